@@ -1,0 +1,74 @@
+package keeper
+
+import (
+	"context"
+	"fmt"
+
+	storetypes "cosmossdk.io/store/types"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// InitGenesis sets the params and imports the streams. If there are any, the first
+// block's journal cell starts with an empty value: heights before that boundary
+// belong to an earlier chain.
+func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) error {
+	if err := genesis.Validate(); err != nil {
+		return err
+	}
+	if err := k.setParams(ctx, genesis.Params); err != nil {
+		return err
+	}
+	if len(genesis.Streams) == 0 {
+		return nil
+	}
+	b := k.block(sdk.UnwrapSDKContext(ctx))
+	for _, stream := range genesis.Streams {
+		cell := *stream.Cell
+		cell.Imported = true
+		raw, err := cell.Marshal()
+		if err != nil {
+			return fmt.Errorf("importing %s: %w", stream.ID, err)
+		}
+		b.store.Set(types.StreamKey(stream.ID), raw)
+	}
+
+	prior, err := b.storedTip(types.JournalID)
+	if err != nil {
+		return err
+	}
+	prog := b.progress()
+	if err := b.open(types.JournalID, prior, &prog); err != nil {
+		return err
+	}
+	journal := newStage(prog, prior)
+	b.stageValues(types.JournalID, &journal, [][]byte{{}}, types.EndStateOpen)
+	b.setStage(types.JournalID, &journal)
+	return nil
+}
+
+// ExportGenesis returns the params and every stream's cell, marked as imported.
+func (k *Keeper) ExportGenesis(ctx context.Context) (*types.GenesisState, error) {
+	store := sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey)
+	genesis := types.DefaultGenesis()
+	if !store.Has(paramsKey) {
+		return genesis, nil
+	}
+	var err error
+	if genesis.Params, err = readParams(store); err != nil {
+		return nil, err
+	}
+	it := storetypes.KVStorePrefixIterator(store, types.StreamKey(""))
+	defer it.Close()
+	for ; it.Valid(); it.Next() {
+		stream := types.Stream{ID: string(it.Key()[1:]), Cell: new(types.StreamCell)}
+		if err := stream.Cell.Unmarshal(it.Value()); err != nil {
+			return nil, fmt.Errorf("exporting %s: %w", stream.ID, err)
+		}
+		stream.Cell.Imported = true
+		genesis.Streams = append(genesis.Streams, stream)
+	}
+	return genesis, nil
+}

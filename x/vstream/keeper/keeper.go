@@ -1,0 +1,92 @@
+// Package keeper is the state machine of x/vstream. Values are staged in the
+// transient store, which rolls back with the transaction, and each stream's cell
+// is written once, in EndBlock.
+//
+// Other modules never hold the [Keeper], only a [Publisher] for their namespace.
+package keeper
+
+import (
+	"context"
+	"fmt"
+
+	"cosmossdk.io/core/address"
+	storetypes "cosmossdk.io/store/types"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// The store's keys besides the streams', which start with 0x01.
+var (
+	// placeholderKey is set only on a chain whose genesis left the module out. An
+	// empty tree could not prove that a stream is absent.
+	placeholderKey = []byte{0x00}
+	paramsKey      = []byte{0x02}
+	// unflushedKey holds the height of a block with staged values. The flush deletes
+	// it, so it is committed only if the EndBlocker did not run.
+	unflushedKey = []byte{0x03}
+)
+
+// Keeper owns the module's stores.
+type Keeper struct {
+	storeKey     *storetypes.KVStoreKey
+	transientKey *storetypes.TransientStoreKey
+	addressCodec address.Codec
+	authority    string
+	claimed      map[string]bool // namespaces; written at wiring only
+}
+
+// NewKeeper returns a keeper whose params only authority may change. It takes store
+// keys rather than store services because it charges gas by its own formula, and so
+// needs the stores unmetered. It panics on a wiring mistake.
+func NewKeeper(
+	storeKey *storetypes.KVStoreKey,
+	transientKey *storetypes.TransientStoreKey,
+	addressCodec address.Codec,
+	authority string,
+) *Keeper {
+	if storeKey == nil || storeKey.Name() != types.StoreKey {
+		panic("vstream: readers prove cells in the store named \"vstream\": pass the key made from types.StoreKey")
+	}
+	if transientKey == nil {
+		panic("vstream: no transient store: make a key from types.TransientStoreKey, mount it and pass it to NewKeeper")
+	}
+	if _, err := addressCodec.StringToBytes(authority); err != nil {
+		panic(fmt.Errorf("vstream: authority %q is not an address of this chain: %w", authority, err))
+	}
+	return &Keeper{
+		storeKey:     storeKey,
+		transientKey: transientKey,
+		addressCodec: addressCodec,
+		authority:    authority,
+		claimed:      map[string]bool{},
+	}
+}
+
+// Params returns the limits in force.
+func (k *Keeper) Params(ctx context.Context) (types.Params, error) {
+	return readParams(sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey))
+}
+
+func readParams(store storetypes.KVStore) (params types.Params, err error) {
+	raw := store.Get(paramsKey)
+	if raw == nil {
+		return params, types.ErrNotInitialized.Wrap(
+			"give vstream an entry in genesis, and run its InitGenesis before that of any module that publishes")
+	}
+	err = params.Unmarshal(raw)
+	return params, err
+}
+
+func (k *Keeper) setParams(ctx context.Context, params types.Params) error {
+	if err := params.Validate(); err != nil {
+		return err
+	}
+	raw, err := params.Marshal()
+	if err != nil {
+		return err
+	}
+	sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey).Set(paramsKey, raw)
+	return nil
+}
