@@ -83,7 +83,7 @@ func (b *block) storeCell(id string, s *stage) error {
 	}
 	b.store.Set(types.StreamKey(id), raw)
 	s.flushed = s.sequence
-	b.setStage(id, s)
+	b.setStage(id, s, s.newRecord(0))
 	return nil
 }
 

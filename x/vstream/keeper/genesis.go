@@ -45,7 +45,6 @@ func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) e
 	}
 	journal := newStage(prog, prior)
 	b.stageValues(types.JournalID, &journal, [][]byte{{}}, types.EndStateOpen)
-	b.setStage(types.JournalID, &journal)
 	return nil
 }
 

@@ -66,7 +66,6 @@ func (k *Keeper) publish(ctx sdk.Context, p publication) (uint64, error) {
 	}
 	first := s.sequence + 1
 	b.stageValues(p.id, &s, p.values, p.kind)
-	b.setStage(p.id, &s)
 	ctx.EventManager().EmitEvent(streamEvent(types.EventTypePublish, p.id, first, &s))
 	if prog.flushes > 0 {
 		return s.sequence, b.flush(ctx, prog, []string{p.id})

@@ -21,7 +21,7 @@ const (
 	tagOpened          // index: the ID of the nth stream opened before the flush
 	tagStage           // ID: the stream's stage
 	tagPrior           // ID: the encoded position before the stream's cell
-	tagChunk           // index and ID: the values of the stream's nth call, encoded as in a cell
+	tagChunk           // index and ID: the nth run of the stream's values, encoded as in a cell
 )
 
 // valueTag is the protobuf tag of StreamCell.Values.
@@ -80,8 +80,14 @@ func (b *block) setProgress(p progress) {
 	b.transient.Set(b.key(tagProgress, 0, ""), binary.BigEndian.AppendUint32(raw, p.flushes))
 }
 
-// stage is a stream's cell in the making. It has a fixed size, so appending costs
-// the same however much is staged.
+const (
+	stageFieldBytes = 37 + sha256.Size // a stage's record up to its tail
+	// maxTailBytes trades the copying of the tail at each call against the cost of a key per chunk.
+	maxTailBytes = 768
+)
+
+// stage is a stream's cell in the making. Its values are the chunks, then the tail.
+// Its size is bounded, so appending costs the same however much is staged.
 type stage struct {
 	unixNano int64
 	sequence uint64
@@ -91,6 +97,7 @@ type stage struct {
 	chunks   uint32
 	endState types.EndState
 	digest   types.Digest
+	tail     []byte // the newest values, encoded; the store's own bytes, so never changed
 }
 
 // newStage returns the empty stage that continues from prior, which may be nil.
@@ -116,18 +123,28 @@ func (b *block) stage(id string) (s stage, staged bool) {
 		bytes:    binary.BigEndian.Uint32(raw[28:]),
 		chunks:   binary.BigEndian.Uint32(raw[32:]),
 		endState: types.EndState(raw[36]),
-		digest:   types.Digest(raw[37:]),
+		digest:   types.Digest(raw[37:stageFieldBytes]),
+		tail:     raw[stageFieldBytes:],
 	}, true
 }
 
-func (b *block) setStage(id string, s *stage) {
-	raw := binary.BigEndian.AppendUint64(make([]byte, 0, 37+len(s.digest)), uint64(s.unixNano))
-	raw = binary.BigEndian.AppendUint64(raw, s.sequence)
-	raw = binary.BigEndian.AppendUint64(raw, s.flushed)
-	raw = binary.BigEndian.AppendUint32(raw, s.values)
-	raw = binary.BigEndian.AppendUint32(raw, s.bytes)
-	raw = binary.BigEndian.AppendUint32(raw, s.chunks)
-	b.transient.Set(b.key(tagStage, 0, id), append(append(raw, byte(s.endState)), s.digest[:]...))
+// newRecord returns the bytes that will save s: blank fields, the tail, and room for more of it.
+func (s *stage) newRecord(room int) []byte {
+	return append(make([]byte, stageFieldBytes, stageFieldBytes+len(s.tail)+room), s.tail...)
+}
+
+// setStage fills in the fields of a new record and saves it.
+func (b *block) setStage(id string, s *stage, record []byte) {
+	binary.BigEndian.PutUint64(record, uint64(s.unixNano))
+	binary.BigEndian.PutUint64(record[8:], s.sequence)
+	binary.BigEndian.PutUint64(record[16:], s.flushed)
+	binary.BigEndian.PutUint32(record[24:], s.values)
+	binary.BigEndian.PutUint32(record[28:], s.bytes)
+	binary.BigEndian.PutUint32(record[32:], s.chunks)
+	record[36] = byte(s.endState)
+	copy(record[37:], s.digest[:])
+	s.tail = record[stageFieldBytes:]
+	b.transient.Set(b.key(tagStage, 0, id), record)
 }
 
 func (b *block) setPrior(id string, prior *types.Position) error {
@@ -149,31 +166,37 @@ func encodedSize(values [][]byte) int {
 	return size
 }
 
-// stageValues appends values, the last of the given kind. The caller saves s.
+// stageValues appends values, the last of the given kind, and saves the stage.
 func (b *block) stageValues(id string, s *stage, values [][]byte, kind types.EndState) {
-	chunk := make([]byte, 0, encodedSize(values))
+	size := encodedSize(values)
+	record := s.newRecord(size)
 	for i, value := range values {
 		if i == len(values)-1 {
 			s.endState = kind
 		}
 		s.sequence++
 		s.digest = s.digest.Next(s.sequence, b.height, s.unixNano, s.endState, sha256.Sum256(value))
-		chunk = protowire.AppendBytes(append(chunk, valueTag), value)
+		record = protowire.AppendBytes(append(record, valueTag), value)
 	}
-	b.transient.Set(b.key(tagChunk, s.chunks, id), chunk)
-	s.chunks++
 	s.values += uint32(len(values))
-	s.bytes += uint32(len(chunk))
+	s.bytes += uint32(size)
+	if tail := record[stageFieldBytes:]; len(tail) > maxTailBytes {
+		b.transient.Set(b.key(tagChunk, s.chunks, id), tail)
+		s.chunks++
+		record = record[:stageFieldBytes]
+	}
+	b.setStage(id, s, record)
 }
 
 // encodeHead returns the fields of a staged cell that come before its values,
 // with room to append so many bytes.
 func (b *block) encodeHead(id string, s *stage, room uint32) ([]byte, error) {
+	digest := s.digest // a slice of s would move every caller's stage to the heap
 	cell := types.StreamCell{
 		Height:   b.height,
 		Time:     time.Unix(0, s.unixNano).UTC(),
 		Sequence: s.sequence,
-		Digest:   s.digest[:],
+		Digest:   digest[:],
 		EndState: s.endState,
 	}
 	if raw := b.transient.Get(b.key(tagPrior, 0, id)); raw != nil {
@@ -197,5 +220,5 @@ func (b *block) encodeCell(id string, s *stage) ([]byte, error) {
 	for i := range s.chunks {
 		raw = append(raw, b.transient.Get(b.key(tagChunk, i, id))...)
 	}
-	return raw, nil
+	return append(raw, s.tail...), nil
 }
