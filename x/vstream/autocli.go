@@ -10,6 +10,7 @@ import (
 func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 	ids := []*autocliv1.PositionalArgDescriptor{{ProtoField: "ids", Varargs: true}}
 	return &autocliv1.ModuleOptions{
+		Tx: txOptions(),
 		Query: &autocliv1.ServiceCommandDescriptor{
 			Service: types.Query_serviceDesc.ServiceName,
 			Short:   "Query streams, without proofs",
@@ -50,6 +51,61 @@ func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 					Short:     "Show the limits on values and cells",
 					Example:   "  query vstream params",
 				},
+			},
+		},
+	}
+}
+
+// txOptions serves chains that don't mount cli.TxCommand. Where that is mounted, its
+// commands stand and only update-params is added.
+func txOptions() *autocliv1.ServiceCommandDescriptor {
+	const bytesHelp = "Each value is read as the name of a file if there is one, else as hex, else as base64."
+	type positional = []*autocliv1.PositionalArgDescriptor
+	return &autocliv1.ServiceCommandDescriptor{
+		Service:              types.Msg_serviceDesc.ServiceName,
+		Short:                "Publish to streams",
+		EnhanceCustomCommand: true,
+		RpcCommandOptions: []*autocliv1.RpcCommandOptions{
+			{
+				RpcMethod:      "UpdateState",
+				Use:            "update-state NAME VALUE...",
+				Short:          "Append values to a stream, creating it if need be",
+				Long:           bytesHelp,
+				Example:        "  tx vstream update-state price/atom price.json --from alice",
+				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "values", Varargs: true}},
+			},
+			{
+				RpcMethod:      "Finish",
+				Use:            "finish NAME VALUE",
+				Short:          "End a stream for good with a last value",
+				Long:           bytesHelp,
+				Example:        "  tx vstream finish auction/7 result.json --from alice",
+				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "value"}},
+			},
+			{
+				RpcMethod:      "Fail",
+				Use:            "fail NAME REASON",
+				Short:          "End a stream for good with an error",
+				Long:           bytesHelp,
+				Example:        "  tx vstream fail auction/7 reason.txt --from alice",
+				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "reason"}},
+			},
+			{
+				RpcMethod:      "Fork",
+				Use:            "fork NAME PARENT VALUE...",
+				Short:          "Start a stream that continues the history of the stream with ID PARENT",
+				Long:           bytesHelp,
+				Example:        "  tx vstream fork my-ticks ticker/blocks first.json --from alice",
+				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "parent"}, {ProtoField: "values", Varargs: true}},
+			},
+			{
+				RpcMethod: "UpdateParams",
+				Use:       "update-params PARAMS",
+				Short:     "Propose new limits to governance, as JSON that gives every field",
+				Example: `  tx vstream update-params '{"max_value_bytes":1024,"max_cell_bytes":65536,"max_cell_values":100,"accounts_may_publish":true}' \
+    --title 'Smaller values' --summary 'One kilobyte is enough.' --deposit 10000000stake --from alice`,
+				PositionalArgs: positional{{ProtoField: "params"}},
+				GovProposal:    true,
 			},
 		},
 	}

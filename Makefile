@@ -1,0 +1,47 @@
+# Building needs only Go. "make proto" and "make lint" install their tools into TOOLS.
+TOOLS ?= $(CURDIR)/build/tools
+export PATH := $(TOOLS):$(PATH)
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+COMMIT ?= $(shell git rev-parse HEAD 2>/dev/null)
+LDFLAGS := -X github.com/cosmos/cosmos-sdk/version.Version=$(VERSION) \
+	-X github.com/cosmos/cosmos-sdk/version.Commit=$(COMMIT)
+
+BINARY := $(CURDIR)/build/vstreamd
+
+.PHONY: build test demo bench proto lint clean
+
+build: ## Build build/vstreamd.
+	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
+
+test: build ## Run all tests. Those that start processes share the one binary.
+	VSTREAM_TEST_BINARY='$(BINARY)' go test -timeout 20m ./...
+
+demo: build ## Publish, follow, fork and finish streams on a real chain.
+	scripts/demo.sh '$(BINARY)'
+
+bench: ## Print the benchmarks and write build/bench.json. ONLY=name picks some.
+	go run ./scripts/bench $(ONLY)
+
+proto: tool-buf tool-protoc-gen-gocosmos tool-protoc-gen-grpc-gateway tool-protoc-gen-swagger ## Regenerate code from proto/.
+	scripts/protogen.sh
+
+lint: tool-golangci-lint ## Check all Go code.
+	go vet ./...
+	golangci-lint run
+
+clean: ## Remove all that was built, tools included.
+	rm -rf build
+
+# Tools stay out of go.mod, where they would raise the versions of every chain that imports us.
+buf := github.com/bufbuild/buf/cmd/buf@v1.75.0
+golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+protoc-gen-gocosmos := github.com/cosmos/gogoproto/protoc-gen-gocosmos@v1.7.2
+protoc-gen-grpc-gateway := github.com/grpc-ecosystem/grpc-gateway/protoc-gen-grpc-gateway@v1.16.0
+protoc-gen-swagger := github.com/grpc-ecosystem/grpc-gateway/protoc-gen-swagger@v1.16.0
+
+# tool-NAME installs NAME unless TOOLS has the pinned version.
+tool-%:
+	@go version -m '$(TOOLS)/$*' 2>/dev/null | grep -q 'mod.*[[:space:]]$(lastword $(subst @, ,$($*)))[[:space:]]' \
+		|| { echo 'installing $($*)'; GOBIN='$(TOOLS)' go install $($*); }
