@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"time"
 
 	storetypes "cosmossdk.io/store/types"
 
@@ -18,6 +20,9 @@ const (
 	publishCalls      = 1000
 	publishValueBytes = 100
 	growthValueBytes  = 32
+	// A block of 1,000 calls is over before the garbage collector starts. Timing ten
+	// together makes it pay its share, as the longer runs that it is compared with do.
+	shortRunRepeats = 10
 )
 
 func publishSuite(ctx context.Context, r *report) error {
@@ -31,8 +36,9 @@ func publishSuite(ctx context.Context, r *report) error {
 
 func publishSpeed(ctx context.Context, r *report) error {
 	var oursGas, baselineGas, floorGas uint64
-	costs, err := fastest(ctx, 25,
-		publishTrial(1, publishCalls, publishValueBytes, &oursGas), jsonAppendTrial(&baselineGas), plainWriteTrial(&floorGas))
+	costs, err := fastest(ctx, 20,
+		publishTrial(shortRunRepeats, 1, publishCalls, publishValueBytes, &oursGas),
+		jsonAppendTrial(&baselineGas), plainWriteTrial(&floorGas))
 	if err != nil {
 		return err
 	}
@@ -50,45 +56,58 @@ func publishSpeed(ctx context.Context, r *report) error {
 
 func publishGrowth(ctx context.Context, r *report) error {
 	var gas uint64
-	costs, err := fastest(ctx, 25,
-		publishTrial(1, 1000, growthValueBytes, &gas), publishTrial(1, 10_000, growthValueBytes, &gas),
-		publishTrial(1000, 1, growthValueBytes, &gas), publishTrial(10_000, 1, growthValueBytes, &gas))
+	values, err := fastest(ctx, 60,
+		publishTrial(shortRunRepeats, 1, 1000, growthValueBytes, &gas), publishTrial(1, 1, 10_000, growthValueBytes, &gas))
 	if err != nil {
 		return err
 	}
-	growth := func(small, large cost) float64 {
-		return max(ratio(large.time, small.time), ratio(large.bytes, small.bytes))
+	streams, err := fastest(ctx, 20,
+		publishTrial(shortRunRepeats, 1000, 1, growthValueBytes, &gas), publishTrial(1, 10_000, 1, growthValueBytes, &gas))
+	if err != nil {
+		return err
 	}
-	r.add("publish_growth_10x", growth(costs[0], costs[1]), atMost(12))
-	r.add("publish_streams_growth_10x", growth(costs[2], costs[3]), atMost(15))
+	add := func(name string, small, large cost, t target) {
+		inTime, inBytes := ratio(large.time, small.time), ratio(large.bytes, small.bytes)
+		r.add(name, max(inTime, inBytes), t)
+		r.add(name+"_time", inTime, noTarget)
+		r.add(name+"_bytes", inBytes, noTarget)
+	}
+	add("publish_growth_10x", values[0], values[1], atMost(12))
+	add("publish_streams_growth_10x", streams[0], streams[1], atMost(15))
 	return nil
 }
 
-// publishTrial makes so many calls to each of so many new streams, in one block.
-func publishTrial(streams, calls, valueBytes int, gas *uint64) trial {
+// publishTrial makes so many calls to each of so many new streams in one block. It
+// does so on several fresh chains, and returns the mean cost.
+func publishTrial(repeats, streams, calls, valueBytes int, gas *uint64) trial {
 	value := bytes.Repeat([]byte("v"), valueBytes)
 	names := make([]string, streams)
 	for i := range names {
 		names[i] = "s" + strconv.Itoa(i)
 	}
 	return func() (cost, error) {
-		chain := startChain()
-		pub := chain.Keeper.Publisher("bench")
-		c, err := timedBlock(chain, gas, func(ctx sdk.Context) error {
-			goCtx := context.Context(ctx) // as a message or a hook gets it
-			for _, name := range names {
-				for range calls {
-					if _, err := pub.UpdateState(goCtx, name, value); err != nil {
+		chains := make([]*streamtest.Chain, repeats)
+		for i := range chains {
+			chains[i] = startChain()
+		}
+		c, err := timed(func() error {
+			for _, chain := range chains {
+				pub := chain.Keeper.Publisher("bench")
+				ctx := context.Context(chain.Context()) // as a message or a hook gets it
+				for i := range streams * calls {
+					if _, err := pub.UpdateState(ctx, names[i%streams], value); err != nil {
 						return err
 					}
 				}
+				*gas = chain.Context().GasMeter().GasConsumed()
+				chain.NextBlock()
 			}
 			return nil
 		})
-		if err != nil {
-			return c, err
+		for _, chain := range chains {
+			err = cmp.Or(err, expectCount("values stored", len(chain.Cell("bench/"+names[streams-1]).GetValues()), calls))
 		}
-		return c, expectCount("values stored", len(chain.Cell(pub.ID(names[streams-1])).GetValues()), calls)
+		return cost{time: c.time / time.Duration(repeats), bytes: c.bytes / uint64(repeats)}, err
 	}
 }
 

@@ -37,6 +37,10 @@ func (d *Digest) UnmarshalText(text []byte) error {
 	if want := hex.EncodedLen(len(d)); len(text) != want {
 		return fmt.Errorf("a digest has %d hex digits, not %d", want, len(text))
 	}
-	_, err := hex.Decode(d[:], text)
-	return err
+	var decoded Digest
+	if _, err := hex.Decode(decoded[:], text); err != nil {
+		return err
+	}
+	*d = decoded
+	return nil
 }
