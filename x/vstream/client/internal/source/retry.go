@@ -1,0 +1,67 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+// ErrUnavailable means that no source could answer now, though one may later.
+var ErrUnavailable = errors.New("no source is available")
+
+// Unavailable says why each source did not answer.
+type Unavailable struct {
+	Reasons []string
+	Missing int // sources that work, and lack what was asked for
+	Failed  int // sources that do not work
+}
+
+func (u *Unavailable) Error() string {
+	return ErrUnavailable.Error() + ": " + strings.Join(u.Reasons, "; ")
+}
+
+func (*Unavailable) Unwrap() error { return ErrUnavailable }
+
+// Backoff returns jittered delays that double from first to longest, without end.
+func Backoff(first, longest time.Duration) backoff.BackOff {
+	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(first), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
+}
+
+// Forever is the patience of a follower.
+const Forever = time.Duration(1<<63 - 1)
+
+// Retry repeats op while its error is an [*Unavailable], until patience runs out.
+// It asks again soon while a source works, since the wait is then for a block.
+func Retry(ctx context.Context, patience time.Duration, op func() error) error {
+	start := time.Now()
+	waiting, failing := Backoff(20*time.Millisecond, 250*time.Millisecond), Backoff(100*time.Millisecond, 3*time.Second)
+	for {
+		err := op()
+		unavailable, ok := errors.AsType[*Unavailable](err)
+		left := patience - time.Since(start)
+		if !ok || left <= 0 {
+			return err
+		}
+		delays := failing
+		if unavailable.Missing > 0 && time.Since(start) < time.Minute {
+			delays = waiting
+		}
+		if err := Sleep(ctx, min(delays.NextBackOff(), left)); err != nil {
+			return err
+		}
+	}
+}
+
+// Sleep waits for the delay, or returns why the context ended first.
+func Sleep(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	cmttypes "github.com/cometbft/cometbft/types"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/client/internal/verify"
+)
+
+// UnverifiedRoot returns the header that a source has at a height, or its newest if
+// that is 0. Nothing checks it: before trusting it, compare its hash with one from
+// somewhere else. Only the config's sources and timeouts are used.
+func UnverifiedRoot(ctx context.Context, config Config, height int64) (root TrustRoot, err error) {
+	config.NoVerify, config.MaxAge, config.Trust, config.Logger = true, 0, TrustRoot{}, slog.New(slog.DiscardHandler)
+	c, err := Dial(ctx, config)
+	if err != nil {
+		return root, err
+	}
+	defer c.Close()
+	err = source.Retry(ctx, dialPatience, func() error {
+		return c.pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
+			at := height
+			if at == 0 {
+				if err := source.Ping(ctx, e); err != nil {
+					return err
+				}
+				at = e.Height()
+			}
+			block, err := e.LightBlock(ctx, at, nil)
+			if err != nil {
+				return err
+			}
+			if block.Height != at {
+				return fmt.Errorf("it answered for height %d, not %d", block.Height, at)
+			}
+			root = TrustRoot{ChainID: block.ChainID, Height: at, Hash: block.Hash()}
+			return nil
+		})
+	})
+	if err != nil {
+		return TrustRoot{}, publicError("", err)
+	}
+	return root, root.Validate()
+}
+
+// SavedHeader returns the newest header that readers have verified from the config's
+// trust root and kept in its StateDir, or nil if there is none.
+func SavedHeader(config Config) (*cmttypes.LightBlock, error) {
+	blocks, err := verify.LoadState(config.lightOptions())
+	if err != nil || len(blocks) == 0 {
+		return nil, err
+	}
+	return blocks[len(blocks)-1], nil
+}

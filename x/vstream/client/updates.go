@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// Updates yields a stream's newest entry, and again whenever there is a newer one.
+// It skips what is outdated by the time the loop is ready, so it suits streams whose
+// every value is a whole state. It waits for a stream that does not exist yet, and
+// ends after the terminal entry.
+func (c *Client) Updates(ctx context.Context, id string) iter.Seq2[Entry, error] {
+	return iterate(ctx, c, id, func(ctx context.Context, send func(Entry) error) error {
+		var delivered uint64
+		return c.follow(ctx, id, true, func(snapshot *Snapshot) error {
+			if snapshot.Cell(id).GetSequence() <= delivered {
+				return nil
+			}
+			entry, err := snapshot.Latest(id)
+			if err != nil {
+				return err
+			}
+			delivered = entry.Sequence
+			return send(entry)
+		})
+	})
+}
+
+// WaitFor returns a stream's newest entry once its sequence is at least the given
+// one. If the stream ends before that, the error is an [ErrNotFound].
+func (c *Client) WaitFor(ctx context.Context, id string, sequence uint64) (Entry, error) {
+	var last uint64
+	for entry, err := range c.Updates(ctx, id) {
+		if err != nil || entry.Sequence >= sequence {
+			return entry, err
+		}
+		last = entry.Sequence
+	}
+	return Entry{}, fmt.Errorf("%w with sequence %d: %s ended at sequence %d", ErrNotFound, sequence, id, last)
+}
+
+// follow passes a stream's state to handle, now and whenever it may have changed,
+// until the stream has ended. With committed, the first state is not one that the
+// sources already know to be outdated, unless the chain has stopped.
+func (c *Client) follow(ctx context.Context, id string, committed bool, handle func(*Snapshot) error) error {
+	waiter := c.watcher.Watch(id)
+	defer waiter.Close()
+	read := headRead{ids: []string{id}, committed: committed, patience: c.config.Timeout}
+	for {
+		snapshot, err := c.readHead(ctx, read)
+		read.committed, read.announced = false, err == nil
+		if errors.Is(err, source.ErrUnavailable) {
+			c.config.Logger.Warn("still waiting for a source", "stream", id, "error", err)
+			continue
+		}
+		if err == nil {
+			err = handle(snapshot)
+		}
+		if err != nil {
+			return err
+		}
+		cell := snapshot.Cell(id)
+		if cell != nil && cell.EndState != types.EndStateOpen {
+			return nil
+		}
+		if err := waiter.Wait(ctx, snapshot.Height, cell.GetSequence()); err != nil {
+			return err
+		}
+	}
+}
