@@ -10,6 +10,7 @@ import (
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	dbm "github.com/cosmos/cosmos-db"
 
+	"cosmossdk.io/core/header"
 	"cosmossdk.io/log"
 	"cosmossdk.io/store/metrics"
 	"cosmossdk.io/store/rootmulti"
@@ -22,6 +23,8 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/keeper"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
+
+const chainID = "streamtest"
 
 // The clock is fixed, so digests are the same in every run.
 const (
@@ -129,8 +132,9 @@ func storeType(key storetypes.StoreKey) storetypes.StoreType {
 
 func (c *Chain) begin(height int64, at time.Time) {
 	c.block = c.store.CacheMultiStore()
-	header := cmtproto.Header{ChainID: "streamtest", Height: height, Time: at}
-	c.ctx = sdk.NewContext(c.block, header, false, log.NewNopLogger()).WithExecMode(sdk.ExecModeFinalize)
+	c.ctx = sdk.NewContext(c.block, cmtproto.Header{ChainID: chainID, Height: height, Time: at}, false, log.NewNopLogger()).
+		WithHeaderInfo(header.Info{ChainID: chainID, Height: height, Time: at}).
+		WithExecMode(sdk.ExecModeFinalize)
 }
 
 // Context returns the context of the block in progress as a block hook gets it,
@@ -176,7 +180,7 @@ func (c *Chain) QueryContext(height int64) sdk.Context {
 	c.t.Helper()
 	stores, err := c.store.CacheMultiStoreWithVersion(height)
 	c.check(err)
-	return sdk.NewContext(stores, cmtproto.Header{ChainID: c.ctx.ChainID(), Height: height}, true, log.NewNopLogger())
+	return sdk.NewContext(stores, cmtproto.Header{ChainID: chainID, Height: height}, true, log.NewNopLogger())
 }
 
 // Prove returns the answer to a store query for a stream's key at [Chain.Height]:

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"cosmossdk.io/core/header"
+
 	"github.com/vstream-zone/vstream/testutil/streamtest"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -16,9 +18,11 @@ func TestEveryPhaseOfABlockArrivesInOrder(t *testing.T) {
 		f := setup(t, streamtest.WithInitialHeight(height))
 		initChain := f.Context().WithBlockTime(f.Context().BlockTime().Add(-time.Minute))
 		if height == 1 {
-			initChain = initChain.WithBlockHeight(0)
+			initChain = initChain.WithBlockHeight(0).WithHeaderInfo(header.Info{})
 		}
 		f.must(f.pub.UpdateState(initChain, "a", []byte("genesis")))
+		// x/staking calls its hooks at height 0 during genesis, whatever the initial height.
+		f.must(f.pub.UpdateState(initChain.WithBlockHeight(0), "hook", []byte("validator")))
 		f.update("a", "begin")
 		f.update("a", "early end")
 		f.endBlock()
@@ -31,6 +35,7 @@ func TestEveryPhaseOfABlockArrivesInOrder(t *testing.T) {
 
 		require.Equal(t, toBytes("genesis", "begin", "early end", "late end"), f.Cell("oracle/a").Values)
 		require.Equal(t, height, f.Cell("oracle/a").Height)
+		f.requireValues("hook", "validator")
 		f.requireValues("b", "late and new", "late finish")
 		f.requireValues("c", "genesis", "begin", "early end", "late end", "late fork")
 		require.Len(t, f.History(types.JournalID), 5, "one entry for EndBlock, and one for each later publication")

@@ -104,7 +104,7 @@ func (m model) apply(ctx sdk.Context, op operation) error {
 func (m model) draw(t *rapid.T) operation {
 	names := rapid.SampledFrom([]string{"a", "b", "c", "a/a", "a/b", "d", "e", "f"})
 	values := rapid.Custom(func(t *rapid.T) []byte {
-		size := rapid.SampledFrom([]int{0, 1, 127, 128, 380, 700}).Draw(t, "size")
+		size := rapid.SampledFrom([]int{0, 1, 127, 128, 381, 700}).Draw(t, "size")
 		return slices.Repeat([]byte{rapid.Byte().Draw(t, "byte")}, size)
 	})
 	op := operation{name: names.Draw(t, "name"), kind: types.EndStateOpen, values: rapid.SliceOfN(values, 1, 4).Draw(t, "values")}

@@ -40,8 +40,9 @@ func (k *Keeper) block(ctx sdk.Context) block {
 	return block{
 		store:     stores.GetKVStore(k.storeKey),
 		transient: stores.GetKVStore(k.transientKey),
-		// InitChain shows height 0, and its writes are committed with block 1.
-		height: max(ctx.BlockHeight(), 1),
+		// Genesis is committed with the first block. InitChain shows height 0 if that is
+		// block 1, and x/staking shows its hooks 0 in any case, but leaves HeaderInfo alone.
+		height: max(ctx.BlockHeight(), ctx.HeaderInfo().Height, 1),
 		time:   ctx.BlockTime(),
 	}
 }
@@ -83,7 +84,7 @@ func (b *block) setProgress(p progress) {
 const (
 	stageFieldBytes = 37 + sha256.Size // a stage's record up to its tail
 	// maxTailBytes trades the copying of the tail at each call against the cost of a key per chunk.
-	maxTailBytes = 768
+	maxTailBytes = 384
 )
 
 // stage is a stream's cell in the making. Its values are the chunks, then the tail.
