@@ -1,0 +1,87 @@
+package vstream_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
+	dbm "github.com/cosmos/cosmos-db"
+	"github.com/stretchr/testify/require"
+
+	runtimev1alpha1 "cosmossdk.io/api/cosmos/app/runtime/v1alpha1"
+	appv1alpha1 "cosmossdk.io/api/cosmos/app/v1alpha1"
+	"cosmossdk.io/core/address"
+	"cosmossdk.io/depinject"
+	"cosmossdk.io/depinject/appconfig"
+	"cosmossdk.io/log"
+
+	addresscodec "github.com/cosmos/cosmos-sdk/codec/address"
+	"github.com/cosmos/cosmos-sdk/runtime"
+	sdk "github.com/cosmos/cosmos-sdk/types"
+	authtypes "github.com/cosmos/cosmos-sdk/x/auth/types"
+
+	"github.com/vstream-zone/vstream/x/vstream/keeper"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	moduletypes "github.com/vstream-zone/vstream/x/vstream/types/module"
+)
+
+func TestDepinject(t *testing.T) {
+	account := sdk.AccAddress("an account, 20 bytes").String()
+	withAuthority := func(authority string) *appv1alpha1.ModuleConfig {
+		return &appv1alpha1.ModuleConfig{Name: types.ModuleName, Config: appconfig.WrapAny(&moduletypes.Module{Authority: authority})}
+	}
+	for authority, config := range map[string]*appv1alpha1.ModuleConfig{
+		authtypes.NewModuleAddress("gov").String():   vstreamConfig,
+		authtypes.NewModuleAddress("group").String(): withAuthority("group"),
+		account: withAuthority(account),
+	} {
+		var (
+			builder *runtime.AppBuilder
+			streams *keeper.Keeper
+			oracle  Oracle
+		)
+		codec, names := addresscodec.NewBech32Codec("cosmos"), []string{types.ModuleName}
+		require.NoError(t, depinject.Inject(depinject.Configs(
+			appconfig.Compose(&appv1alpha1.Config{Modules: []*appv1alpha1.ModuleConfig{
+				{Name: "runtime", Config: appconfig.WrapAny(&runtimev1alpha1.Module{AppName: "test", InitGenesis: names, EndBlockers: names})},
+				config,
+			}}),
+			depinject.ProvideInModule("oracle", NewOracle),
+			depinject.Supply(log.NewNopLogger(),
+				func() address.Codec { return codec },
+				func() runtime.ValidatorAddressCodec { return codec },
+				func() runtime.ConsensusAddressCodec { return codec }),
+		), &builder, &streams, &oracle))
+		app := builder.Build(dbm.NewMemDB(), nil)
+		require.NoError(t, app.Load(true))
+
+		ctx := app.NewUncachedContext(false, cmtproto.Header{Height: 1})
+		update := &types.MsgUpdateParams{Authority: authority, Params: types.DefaultParams()}
+		_, err := app.MsgServiceRouter().Handler(update)(ctx, update)
+		require.NoError(t, err)
+		require.NoError(t, oracle.SetPrice(ctx, "atom", "9.50"))
+		_, err = app.EndBlocker(ctx)
+		require.NoError(t, err)
+		res, err := keeper.NewQueryServer(streams).Cell(ctx, &types.QueryCellRequest{Id: "oracle/price/atom"})
+		require.NoError(t, err)
+		require.Equal(t, [][]byte{[]byte("9.50")}, res.Cell.Values)
+		require.NoError(t, app.Close())
+	}
+}
+
+func TestReadmeCodeIsCompiled(t *testing.T) {
+	read := func(name string) string {
+		raw, err := os.ReadFile(name)
+		require.NoError(t, err)
+		return string(raw)
+	}
+	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	compiled := words(read("example_test.go"))
+	blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("README.md"), -1)
+	require.NotEmpty(t, blocks)
+	for _, block := range blocks {
+		require.Contains(t, compiled, words(block[1]))
+	}
+}
