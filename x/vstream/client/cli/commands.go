@@ -1,0 +1,15 @@
+// Package cli holds the commands that read and publish streams, for vstreamd and for
+// any chain's own binary.
+//
+// An error from a command may have a method ExitCode() int, found by [errors.As],
+// that gives the process's exit status: 2 usage, 3 a followed stream failed, 4 a gap
+// in history, 5 verification failed with no honest source left, 6 no such stream.
+package cli
+
+import "github.com/spf13/cobra"
+
+// ReaderCommands returns latest, follow, history and trust. They take the home
+// folder from the root command's --home flag.
+func ReaderCommands() []*cobra.Command {
+	return []*cobra.Command{latestCommand(), followCommand(), historyCommand(), trustCommand()}
+}

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	sdkclient "github.com/cosmos/cosmos-sdk/client"
+	"github.com/cosmos/cosmos-sdk/client/flags"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+const (
+	flagWitness        = "witness"
+	flagNoVerify       = "no-verify"
+	flagTrustingPeriod = "trusting-period"
+	flagTimeout        = "timeout"
+	flagLimit          = "limit"
+
+	defaultNode = "tcp://localhost:26657"
+)
+
+// AddReaderFlags adds the flags that [ReaderConfig] reads.
+func AddReaderFlags(cmd *cobra.Command) {
+	addSourceFlags(cmd)
+	set := cmd.Flags()
+	set.StringArray(flagWitness, nil, "RPC `URL` of a node that must confirm new headers; with several, any one")
+	set.Bool(flagNoVerify, false, "believe the sources: check no headers and no proofs")
+	set.Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones; keep it below the unbonding time (default 336h)")
+	set.Duration(flagTimeout, 0, "how long to retry, or to wait for the next header (default 20s)")
+}
+
+func addSourceFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArray(flags.FlagNode, nil, "RPC `URL` of a node; repeat it for failover. Replaces all configured sources")
+}
+
+// ReaderConfig returns the client configuration of a command that has the flags of
+// [AddReaderFlags]: those, over the files in its home. It logs to standard error.
+func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
+	config, err := sourceConfig(cmd)
+	if err != nil {
+		return config, err
+	}
+	set := cmd.Flags()
+	if set.Changed(flagWitness) {
+		config.Witnesses, _ = set.GetStringArray(flagWitness)
+	}
+	period, _ := set.GetDuration(flagTrustingPeriod)
+	config.TrustingPeriod = cmp.Or(period, config.TrustingPeriod)
+	config.Timeout, _ = set.GetDuration(flagTimeout)
+	if config.NoVerify, _ = set.GetBool(flagNoVerify); config.NoVerify {
+		config.MaxAge = 0
+		return config, nil
+	}
+
+	if config.Trust, err = readTrustRoot(homeOf(cmd)); err == nil && config.Trust.Height == 0 {
+		err = noTrustRoot(cmd)
+	}
+	return config, err
+}
+
+// sourceConfig is ReaderConfig without the trust root, for a command that has only
+// the flags of addSourceFlags.
+func sourceConfig(cmd *cobra.Command) (client.Config, error) {
+	home := homeOf(cmd)
+	if home == "" {
+		return client.Config{}, errors.New("there is no home folder; give the root command a --home flag")
+	}
+	config, err := settingsConfig(home)
+	if err != nil {
+		return config, err
+	}
+	if cmd.Flags().Changed(flags.FlagNode) {
+		config.Nodes, _ = cmd.Flags().GetStringArray(flags.FlagNode)
+		config.Witnesses = nil
+	} else if len(config.Nodes) == 0 {
+		config.Nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, defaultNode)}
+	}
+	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if attr.Key == slog.TimeKey {
+				return slog.String(slog.TimeKey, attr.Value.Time().Format(time.TimeOnly))
+			}
+			return attr
+		},
+	}))
+	return config, nil
+}
+
+func homeOf(cmd *cobra.Command) string {
+	flag := cmd.Flag(flags.FlagHome)
+	if flag != nil && flag.Changed {
+		return flag.Value.String()
+	}
+	if home := sdkclient.GetClientContextFromCmd(cmd).HomeDir; home != "" || flag == nil {
+		return home
+	}
+	return flag.Value.String()
+}
+
+func noTrustRoot(cmd *cobra.Command) error {
+	return fmt.Errorf("the home %s has no trust root to verify from: set one with \"%s trust set --height H --hash HASH\", "+
+		"or give --home the folder of a dev chain", homeOf(cmd), cmd.Root().Name())
+}
+
+// dial checks the arguments that name streams, and then connects.
+func dial(cmd *cobra.Command, ids []string, adjust ...func(*client.Config)) (*client.Client, error) {
+	for _, id := range ids {
+		if err := types.ValidateID(id); err != nil {
+			return nil, usagef("%w", err)
+		}
+	}
+	config, err := ReaderConfig(cmd)
+	if err != nil {
+		return nil, err
+	}
+	for _, change := range adjust {
+		change(&config)
+	}
+	return client.Dial(cmd.Context(), config)
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+)
+
+const (
+	exitUsage        = 2
+	exitStreamFailed = 3
+	exitGap          = 4
+	exitVerification = 5
+	exitNotFound     = 6
+)
+
+type exitError struct {
+	error
+	status int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+func (e exitError) ExitCode() int { return e.status }
+
+func usagef(format string, args ...any) error { return exitError{fmt.Errorf(format, args...), exitUsage} }
+
+// WithExitCode gives an error from the client the exit status that its kind has.
+func WithExitCode(err error) error {
+	switch {
+	case errors.Is(err, client.ErrGap):
+		return exitError{err, exitGap}
+	case errors.Is(err, client.ErrVerification):
+		return exitError{err, exitVerification}
+	case errors.Is(err, client.ErrNotFound):
+		return exitError{err, exitNotFound}
+	case errors.Is(err, client.ErrBadRequest) && !errors.Is(err, client.ErrBadCursor):
+		return exitError{err, exitUsage}
+	case errors.Is(err, client.ErrTrustExpired):
+		return fmt.Errorf("%w with the command \"trust set\"", err)
+	}
+	return err
+}
+
+// reading adapts a command's body, adding exit statuses to its errors.
+func reading(run func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error { return WithExitCode(run(cmd, args)) }
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+)
+
+const (
+	flagLossy    = "lossy"
+	flagCursor   = "cursor"
+	flagSkipGaps = "skip-gaps"
+)
+
+type followFlags struct {
+	after, limit    uint64
+	lossy, skipGaps bool
+	cursorPath      string
+}
+
+func followCommand() *cobra.Command {
+	var f followFlags
+	cmd := &cobra.Command{
+		Use:   "follow ID...",
+		Short: "Print every verified entry of the streams, in order, and then new ones as they come",
+		Long: `Print every verified entry of the streams, in order, and then new ones as they come.
+
+It starts at sequence 1, waits for a stream that does not exist yet, outlasts outages, and ends when
+all its streams have. The exit status is 3 if one of them failed, 4 if no source has part of the
+history, and 5 if no source passes verification.
+
+With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
+a run that is killed may print its last entries again, but never leaves one out.`,
+		Example: examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy"),
+		Args:    cobra.MinimumNArgs(1),
+		RunE: reading(func(cmd *cobra.Command, ids []string) error {
+			err := f.run(cmd, slices.Compact(slices.Sorted(slices.Values(ids))))
+			if stop := context.Cause(cmd.Context()); stop != nil && errors.Is(err, stop) {
+				return nil // an interrupt is how following usually ends
+			}
+			return err
+		}),
+	}
+	set := cmd.Flags()
+	set.Uint64Var(&f.after, "after", 0, "start after sequence `SEQ`, in each stream that has no saved cursor")
+	set.Uint64Var(&f.limit, flagLimit, 0, "stop after `N` entries (default: no limit)")
+	set.BoolVar(&f.lossy, flagLossy, false, "print only the newest entry each time, skipping older ones")
+	set.StringVar(&f.cursorPath, flagCursor, "", "resume from `FILE`, and keep the place in it")
+	set.BoolVar(&f.skipGaps, flagSkipGaps, false, "report history that no source has, and go on after it")
+	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagCursor)
+	AddReaderFlags(cmd)
+	addOutputFlag(cmd)
+	return cmd
+}
+
+func (f followFlags) run(cmd *cobra.Command, ids []string) error {
+	out, err := newPrinter(cmd)
+	if err != nil {
+		return err
+	}
+	if cmd.Flags().Changed(flagCursor) && f.cursorPath == "" {
+		return usagef("--%s needs a file name", flagCursor)
+	}
+	store, cursors, err := f.openCursors(cmd.Context(), ids)
+	if err != nil {
+		return err
+	}
+	reader, err := dial(cmd, ids)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	bar := newProgressBar(cmd.ErrOrStderr())
+	defer bar.clear()
+	var streams []iter.Seq2[client.Entry, error]
+	for _, cursor := range cursors {
+		streams = append(streams, f.entries(ctx, reader, cursor, bar))
+	}
+	sink := entrySink{out: out, bar: bar, store: store, limit: f.limit}
+	return sink.drain(ctx, streams)
+}
+
+// openCursors returns where each stream starts, and the store if there is one.
+func (f followFlags) openCursors(ctx context.Context, ids []string) (client.CursorStore, []client.Cursor, error) {
+	cursors := make([]client.Cursor, len(ids))
+	for i, id := range ids {
+		cursors[i] = client.Cursor{Stream: id, Sequence: f.after}
+	}
+	if f.cursorPath == "" {
+		return nil, cursors, nil
+	}
+	file, err := client.OpenCursorFile(f.cursorPath)
+	if err != nil {
+		return nil, nil, err
+	}
+	saved, resumed := file.Streams(), false
+	for i, id := range ids {
+		if slices.Contains(saved, id) {
+			if cursors[i], err = file.Load(ctx, id); err != nil {
+				return nil, nil, err
+			}
+			resumed = true
+		}
+	}
+	switch {
+	case resumed:
+		return file, cursors, nil
+	case len(saved) > 0:
+		return nil, nil, fmt.Errorf("%w file %s: it belongs to %.200s, and has none of these streams; name another file",
+			client.ErrBadCursor, f.cursorPath, strings.Join(saved, ", "))
+	}
+	return file, cursors, file.Save(ctx) // learn now if it cannot be written
+}
+
+// entries returns one stream's entries. If the stream failed at or before the
+// cursor, they end with the error that printing its last entry would have given.
+func (f followFlags) entries(ctx context.Context, reader *client.Client, cursor client.Cursor, bar *progressBar) iter.Seq2[client.Entry, error] {
+	options := []client.SinceOption{client.OnProgress(func(verified, total uint64) { bar.update(cursor.Stream, verified, total) })}
+	if f.skipGaps {
+		options = append(options, client.SkipGaps(func(gap *client.GapError) {
+			bar.println(fmt.Sprintf("warning: skipping a gap: no source has sequences %d to %d of %s", gap.First, gap.Last, gap.Stream))
+		}))
+	}
+	entries := reader.Since(ctx, cursor, options...)
+	if f.lossy {
+		entries = reader.Updates(ctx, cursor.Stream)
+	}
+	return func(yield func(client.Entry, error) bool) {
+		for entry, err := range entries {
+			if err == nil && entry.Sequence <= cursor.Sequence {
+				continue
+			}
+			if !yield(entry, err) || err != nil || entry.Terminal() {
+				return
+			}
+		}
+		if last, err := reader.WaitFor(ctx, cursor.Stream, 0); err != nil {
+			yield(client.Entry{}, err)
+		} else if last.Kind == client.KindFail {
+			yield(client.Entry{}, streamFailure{last})
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cosmos/cosmos-sdk/client/flags"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+)
+
+func historyCommand() *cobra.Command {
+	const flagFrom = "from-sequence"
+	var (
+		height          int64
+		sequence, limit uint64
+	)
+	cmd := &cobra.Command{
+		Use:   "history ID",
+		Short: "Print a stream's verified entries, newest first",
+		Long: `Print a stream's verified entries, newest first, through those that a fork inherited.
+
+Where no source has the rest, it prints all that it can reach and exits with status 4.`,
+		Example: examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000"),
+		Args:    cobra.ExactArgs(1),
+		RunE: reading(func(cmd *cobra.Command, ids []string) (err error) {
+			var options []client.HistoryOption
+			if height != 0 {
+				options = append(options, client.FromHeight(height))
+			}
+			if sequence != 0 {
+				options = append(options, client.FromSequence(sequence))
+			}
+			out, err := newPrinter(cmd)
+			if err != nil {
+				return err
+			}
+			reader, err := dial(cmd, ids)
+			if err != nil {
+				return err
+			}
+			defer reader.Close()
+
+			var count uint64
+			for entry, err := range reader.History(cmd.Context(), ids[0], options...) {
+				if err == nil {
+					err = errors.Join(out.entry(entry), out.Flush())
+				}
+				if count++; err != nil || count == limit {
+					return err
+				}
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().Int64Var(&height, flags.FlagHeight, 0, "start with the entry that was newest after block `H` (default: the newest)")
+	cmd.Flags().Uint64Var(&sequence, flagFrom, 0, "start with the entry of sequence `N`")
+	cmd.Flags().Uint64Var(&limit, flagLimit, 0, "stop after `N` entries (default: no limit)")
+	AddReaderFlags(cmd)
+	addOutputFlag(cmd)
+	return cmd
+}

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	sdkclient "github.com/cosmos/cosmos-sdk/client"
+	"github.com/cosmos/cosmos-sdk/client/flags"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+)
+
+func trustCommand() *cobra.Command {
+	show := func(use, short string) *cobra.Command {
+		cmd := &cobra.Command{Use: use, Short: short, Example: examples("trust show"), Args: cobra.NoArgs, RunE: reading(showTrust)}
+		addOutputFlag(cmd)
+		return cmd
+	}
+	cmd := show("trust", "Show or set the block from which readers verify")
+	cmd.Long = `Show or set the trust root: the block from which readers verify all later headers.
+
+Take its height and hash from somewhere other than the nodes that you will read from. It lasts for
+as long as some reader uses this home once in each trusting period.`
+	cmd.Example = examples("trust show", "trust set --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657")
+	cmd.AddCommand(show("show", "Show the trust root, and the newest header verified from it"), trustSetCommand())
+	return cmd
+}
+
+func showTrust(cmd *cobra.Command, _ []string) error {
+	out, err := newPrinter(cmd)
+	if err != nil {
+		return err
+	}
+	config, err := HomeConfig(homeOf(cmd))
+	if err != nil {
+		return err
+	}
+	root := config.Trust
+	if root.Height == 0 {
+		return noTrustRoot(cmd)
+	}
+	newest, err := client.SavedHeader(config)
+	if err != nil {
+		return err
+	}
+	status := struct {
+		ChainID        string    `json:"chain_id"`
+		Height         int64     `json:"height"`
+		Hash           string    `json:"hash"`
+		VerifiedHeight int64     `json:"verified_height,omitzero"`
+		Expires        time.Time `json:"expires,omitzero"`
+	}{ChainID: root.ChainID, Height: root.Height, Hash: fmt.Sprintf("%X", root.Hash)}
+	progress := "nothing yet"
+	if newest != nil {
+		status.VerifiedHeight = newest.Height
+		status.Expires = newest.Time.Add(cmp.Or(config.TrustingPeriod, client.DefaultTrustingPeriod)).UTC()
+		progress = fmt.Sprintf("up to height %d, trusted until %s", newest.Height, status.Expires.Format(time.RFC3339))
+	}
+	if out.json {
+		err = out.object(status)
+	} else {
+		err = out.line(fmt.Appendf(nil, "%sverified  %s", describeRoot(root), progress))
+	}
+	return errors.Join(err, out.Flush())
+}
+
+func describeRoot(root client.TrustRoot) string {
+	return fmt.Sprintf("chain     %s\nheight    %d\nhash      %X\n", printable([]byte(root.ChainID)), root.Height, root.Hash)
+}
+
+type trustFlags struct {
+	chainID, hash string
+	height        int64
+	fromNode, yes bool
+}
+
+func trustSetCommand() *cobra.Command {
+	const flagHash, flagFromNode = "hash", "from-node"
+	var f trustFlags
+	cmd := &cobra.Command{
+		Use:   "set",
+		Short: "Set the trust root, by height and hash or from a node",
+		Long: `Set the trust root, by height and hash or from a node.
+
+A node that supplies the root can make up a whole chain, so --from-node shows what it got and asks
+first. Use it with a node of your own, or compare the hash with one from elsewhere.`,
+		Example: examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes"),
+		Args:    cobra.NoArgs,
+		RunE: reading(func(cmd *cobra.Command, _ []string) error {
+			choose := f.givenRoot
+			if f.fromNode {
+				choose = f.nodeRoot
+			}
+			root, err := choose(cmd)
+			if err == nil {
+				err = WriteTrustRoot(homeOf(cmd), root)
+			}
+			if err != nil {
+				return err
+			}
+			return showTrust(cmd, nil)
+		}),
+	}
+	set := cmd.Flags()
+	set.Int64Var(&f.height, flags.FlagHeight, 0, "the block's height (default with --from-node: the newest)")
+	set.StringVar(&f.hash, flagHash, "", "the block's hash, in hex")
+	set.StringVar(&f.chainID, flags.FlagChainID, "", "the chain's ID (default: that of client.toml, or of the node)")
+	set.BoolVar(&f.fromNode, flagFromNode, false, "take the hash from the node, unverified")
+	set.BoolVarP(&f.yes, flags.FlagSkipConfirmation, "y", false, "accept the node's hash without asking")
+	cmd.MarkFlagsOneRequired(flagHash, flagFromNode)
+	cmd.MarkFlagsMutuallyExclusive(flagHash, flagFromNode)
+	addSourceFlags(cmd)
+	addOutputFlag(cmd)
+	return cmd
+}
+
+func (f *trustFlags) givenRoot(cmd *cobra.Command) (client.TrustRoot, error) {
+	hash, err := parseHash(f.hash)
+	if err != nil {
+		return client.TrustRoot{}, usagef("%w", err)
+	}
+	root := client.TrustRoot{ChainID: cmp.Or(f.chainID, "unknown"), Height: f.height, Hash: hash}
+	if err := root.Validate(); err != nil || f.chainID != "" {
+		return root, err
+	}
+	if root.ChainID = sdkclient.GetClientContextFromCmd(cmd).ChainID; root.ChainID != "" && !cmd.Flags().Changed(flags.FlagNode) {
+		return root, nil
+	}
+	// The hash covers the chain ID, so a node that names a wrong one fails the first read.
+	claimed, err := unverifiedRoot(cmd, 0)
+	if err != nil {
+		return root, fmt.Errorf("give --chain-id, since no node can name the chain: %w", err)
+	}
+	root.ChainID = claimed.ChainID
+	return root, nil
+}
+
+func (f *trustFlags) nodeRoot(cmd *cobra.Command) (client.TrustRoot, error) {
+	if f.height < 0 {
+		return client.TrustRoot{}, usagef("--height is %d, and must be positive", f.height)
+	}
+	root, err := unverifiedRoot(cmd, f.height)
+	switch {
+	case err != nil:
+		return root, err
+	case f.chainID != "" && f.chainID != root.ChainID:
+		return root, fmt.Errorf("the node is on the chain %q, not %q", root.ChainID, f.chainID)
+	case f.yes:
+		return root, nil
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "The node says, and nothing verifies:\n%s", describeRoot(root))
+	if stdin, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(stdin) {
+		fmt.Fprint(cmd.ErrOrStderr(), "Trust this block? [y/N] ")
+		answers := make(chan string, 1)
+		go func() {
+			answer, _ := bufio.NewReader(stdin).ReadString('\n') // no answer is a no
+			answers <- strings.ToLower(strings.TrimSpace(answer))
+		}()
+		select {
+		case answer := <-answers:
+			if answer == "y" || answer == "yes" {
+				return root, nil
+			}
+		case <-cmd.Context().Done():
+		}
+	}
+	return root, errors.New("the trust root is unchanged; to take it from the node, answer yes or give --yes")
+}
+
+func unverifiedRoot(cmd *cobra.Command, height int64) (client.TrustRoot, error) {
+	config, err := sourceConfig(cmd)
+	if err != nil {
+		return client.TrustRoot{}, err
+	}
+	return client.UnverifiedRoot(cmd.Context(), config, height)
+}
