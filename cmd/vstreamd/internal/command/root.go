@@ -16,6 +16,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/app"
+	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 )
 
 const (
@@ -28,9 +29,9 @@ const (
 // streamCommands lists the commands that are not the SDK's. They need no node in their home,
 // and SIGINT or SIGTERM cancels their context.
 func streamCommands() []*cobra.Command {
-	return []*cobra.Command{
+	return append(cli.ReaderCommands(),
 		devCommand(),
-	}
+	)
 }
 
 func newRoot() (*cobra.Command, error) {

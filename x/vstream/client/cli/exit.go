@@ -25,7 +25,9 @@ type exitError struct {
 func (e exitError) Unwrap() error { return e.error }
 func (e exitError) ExitCode() int { return e.status }
 
-func usagef(format string, args ...any) error { return exitError{fmt.Errorf(format, args...), exitUsage} }
+func usagef(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), exitUsage}
+}
 
 // WithExitCode gives an error from the client the exit status that its kind has.
 func WithExitCode(err error) error {

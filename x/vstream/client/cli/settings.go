@@ -39,7 +39,9 @@ func ReadSettings(home string) (settings Settings, err error) {
 }
 
 // WriteSettings replaces a home's settings.
-func WriteSettings(home string, settings Settings) error { return writeTOML(settingsPath(home), settings) }
+func WriteSettings(home string, settings Settings) error {
+	return writeTOML(settingsPath(home), settings)
+}
 
 type trustRootFile struct {
 	ChainID string `toml:"chain-id" comment:"Readers verify from this block. Change it with the command \"trust set\"."`
