@@ -21,6 +21,8 @@ type Dev struct {
 	RPC, GRPC, REST string
 	// Address is that of the key "dev", and so its namespace.
 	Address string
+
+	owner testing.TB
 }
 
 // FreePortBase reserves a range of loopback ports that suits --port-base until the test ends.
@@ -40,7 +42,7 @@ func StartDev(tb testing.TB, flags ...string) *Dev {
 	tb.Helper()
 	base := FreePortBase(tb)
 	dev := &Dev{
-		CLI: New(tb), PortBase: base,
+		CLI: New(tb), PortBase: base, owner: tb,
 		RPC:  fmt.Sprintf("http://127.0.0.1:%d", base),
 		GRPC: fmt.Sprintf("127.0.0.1:%d", base+1),
 		REST: fmt.Sprintf("http://127.0.0.1:%d", base+2),
@@ -51,10 +53,11 @@ func StartDev(tb testing.TB, flags ...string) *Dev {
 }
 
 // Resume starts the chain again after its process has ended, and waits until it is ready.
+// The new process lasts as long as the test that called [StartDev].
 func (d *Dev) Resume(tb testing.TB, flags ...string) {
 	tb.Helper()
 	args := []string{"dev", "--port-base", strconv.Itoa(d.PortBase), "--block-time", "100ms"}
-	d.Process = d.Start(tb, append(args, flags...)...)
+	d.Process = d.Start(d.owner, append(args, flags...)...)
 	d.Process.WaitFor(tb, "ready ")
 }
 
