@@ -1,6 +1,11 @@
 // Package devnet runs a network of the reference chain inside one process: real CometBFT nodes
 // with their state on disk, listening on loopback only. It is what "vstreamd dev" runs, and
 // testutil/localnet adapts it to tests. Its keys are stored unencrypted.
+//
+//	network, err := devnet.Open(devnet.Config{Home: "chain", PortBase: 26657, BlockTime: time.Second})
+//	...
+//	defer network.Close()
+//	err = network.Start(ctx) // It now serves at network.Nodes[0].RPC.
 package devnet
 
 import (

@@ -39,6 +39,7 @@ type Node struct {
 	RPC, GRPC, REST string
 
 	network     *Network
+	index       int
 	home        string
 	addresses   addresses
 	key         *p2p.NodeKey
@@ -72,7 +73,7 @@ func newNode(network *Network, index int) (node *Node, err error) {
 	at := network.config.addresses(index)
 	node = &Node{
 		RPC: "http://" + at.rpc, GRPC: at.grpc, REST: "http://" + at.rest,
-		network: network, home: nodeHome(network.config.Home, index), addresses: at,
+		network: network, index: index, home: nodeHome(network.config.Home, index), addresses: at,
 		logger: network.config.Logger.With("node", index),
 	}
 	if node.key, err = p2p.LoadOrGenNodeKey(node.configFile(cmtcfg.DefaultNodeKeyName)); err != nil {
@@ -80,10 +81,6 @@ func newNode(network *Network, index int) (node *Node, err error) {
 	}
 	node.peerAddress, err = p2p.NewNetAddressString(p2p.IDAddressString(node.key.ID(), at.p2p))
 	return node, err
-}
-
-func (n *Node) peers() []*Node {
-	return slices.DeleteFunc(slices.Clone(n.network.Nodes), func(other *Node) bool { return other == n })
 }
 
 // Start starts the node unless it is running. It does not wait for a block.
@@ -98,13 +95,6 @@ func (n *Node) Start() error {
 		return errors.Join(err, run.close())
 	}
 	n.running.Store(run)
-
-	// CometBFT would wait up to three seconds before it dials, and goes on trying if this fails.
-	for _, peer := range n.peers() {
-		if peer.running.Load() != nil {
-			_ = run.comet.Switch().DialPeerWithAddress(peer.peerAddress)
-		}
-	}
 	return nil
 }
 
@@ -155,7 +145,8 @@ func (n *Node) startComet(run *instance, config *cmtcfg.Config) (err error) {
 	if !exists(config.PrivValidatorStateFile()) {
 		loadValidator = privval.LoadFilePVEmptyState // The data folder was removed to start over.
 	}
-	config.RPC.ListenAddress = "" // See serve.
+	config.RPC.ListenAddress = ""   // See serve.
+	config.P2P.PersistentPeers = "" // See stayConnected.
 	run.comet, err = cmtnode.NewNode(config,
 		loadValidator(config.PrivValidatorKeyFile(), config.PrivValidatorStateFile()), n.key,
 		proxy.NewLocalClientCreator(server.NewCometABCIWrapper(run.app)), genesis, run.openCometDB,
@@ -168,6 +159,7 @@ func (n *Node) startComet(run *instance, config *cmtcfg.Config) (err error) {
 		return err
 	}
 	run.onClose(run.comet.Stop)
+	n.stayConnected(run)
 	return nil
 }
 

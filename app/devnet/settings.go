@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	cmtcfg "github.com/cometbft/cometbft/config"
@@ -61,11 +60,7 @@ func (n *Node) configureComet() (*cmtcfg.Config, error) {
 	config.RPC.PprofListenAddress = ""
 	config.Instrumentation.Prometheus = false
 
-	var peers []string
-	for _, peer := range n.peers() {
-		peers = append(peers, peer.peerAddress.String())
-	}
-	config.P2P.PersistentPeers = strings.Join(peers, ",")
+	config.P2P.PersistentPeers = n.peerList()
 	config.P2P.ListenAddress = "tcp://" + n.addresses.p2p
 	config.P2P.FlushThrottleTimeout = time.Millisecond
 	config.P2P.AllowDuplicateIP = true

@@ -87,3 +87,11 @@ func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 		walk(child, visit)
 	}
 }
+
+// topCommand returns the child of the root that cmd is, or stands below.
+func topCommand(cmd *cobra.Command) *cobra.Command {
+	for cmd.HasParent() && cmd.Parent().HasParent() {
+		cmd = cmd.Parent()
+	}
+	return cmd
+}

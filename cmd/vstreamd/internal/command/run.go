@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"reflect"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -95,8 +93,9 @@ type runFunc = func(*cobra.Command, []string) error
 // refuseUnknownSubcommands makes a command that only groups others print its help when it is
 // given nothing, and fail when given anything else. Left alone, some would succeed.
 func refuseUnknownSubcommands(cmd *cobra.Command) {
-	sdkGroup := cmd.DisableFlagParsing || reflect.ValueOf(cmd.RunE).Pointer() == reflect.ValueOf(client.ValidateCmd).Pointer()
-	if !cmd.HasParent() || !cmd.HasSubCommands() || cmd.Runnable() && !sdkGroup {
+	// The SDK's groups are runnable only to complain. One of ours may do work of its own.
+	worksItself := cmd.Runnable() && topCommand(cmd).GroupID == streamGroup
+	if !cmd.HasParent() || !cmd.HasSubCommands() || worksItself {
 		return
 	}
 	// The flags are those of the command that was meant, so the name is the better complaint.
@@ -109,7 +108,7 @@ func refuseUnknownSubcommands(cmd *cobra.Command) {
 		}
 		message := fmt.Sprintf("unknown command %q for %q", args[0], cmd.CommandPath())
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			message += "; did you mean " + strings.Join(slices.Compact(near), " or ") + "?"
+			message += "; did you mean " + strings.Join(near, " or ") + "?"
 		}
 		return errors.New(message)
 	}

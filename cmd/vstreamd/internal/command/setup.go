@@ -20,10 +20,7 @@ import (
 // setUp reads the settings that cmd needs into its context. The SDK creates the files that are
 // missing, so a command reads no more than it needs.
 func setUp(cmd *cobra.Command, clientCtx client.Context) error {
-	top := cmd
-	for top.HasParent() && top.Parent().HasParent() {
-		top = top.Parent()
-	}
+	top := topCommand(cmd)
 	switch top.Name() {
 	case "dev", "version", "help", "completion", cobra.ShellCompRequestCmd:
 		return nil

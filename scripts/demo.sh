@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Starts a chain in a temporary folder, publishes, follows, forks and finishes streams, and checks
+# all that it reads. Every read is verified against the chain's headers.
+#
+# Usage: scripts/demo.sh [path of vstreamd]
+set -euo pipefail
+
+binary=${1:-$(dirname "$0")/../build/vstreamd}
+work=$(mktemp -d)
+export VSTREAMD_HOME=$work/home
+# The keyring library would otherwise start a session bus where there is none, and leave it running.
+export DBUS_SESSION_BUS_ADDRESS=${DBUS_SESSION_BUS_ADDRESS:-disabled:}
+
+clean_up() {
+  local pid
+  for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
+  wait
+  rm -rf "$work"
+}
+trap clean_up EXIT
+trap 'exit 130' INT TERM
+
+fail() {
+  echo "demo failed: $*" >&2
+  exit 1
+}
+
+say() { printf '\n# %s\n' "$*"; }
+
+# await WHAT COMMAND... repeats the command until it succeeds, for up to three minutes.
+await() {
+  local what=$1 deadline=$((SECONDS + 180))
+  shift
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "gave up waiting for $what"
+    sleep 0.1
+  done
+}
+
+ended() { ! kill -0 "$1" 2>/dev/null; }
+ready() { grep -q '^ready' "$work/dev.log"; }
+ready_or_ended() { ready || ended "$1"; }
+
+start_chain() {
+  local _
+  for _ in 1 2 3 4 5 6 7 8; do
+    "$binary" dev --block-time 200ms --port-base $((10000 + RANDOM % 320 * 50)) >"$work/dev.log" 2>&1 &
+    await "the chain to start" ready_or_ended $!
+    if ready; then return; fi
+    grep -q 'port is taken' "$work/dev.log" || break
+  done
+  fail "the chain did not start: $(cat "$work/dev.log")"
+}
+
+committed() { "$binary" query tx "$1" --output json >"$work/tx" 2>/dev/null; }
+
+# publish ARGUMENTS... signs and sends a message, and waits until it has succeeded in a block.
+publish() {
+  echo "\$ vstreamd tx vstream $* --from dev"
+  "$binary" tx vstream "$@" --from dev --gas auto --yes --output json >"$work/tx" 2>&1 || fail "$(cat "$work/tx")"
+  grep -q '"code":0,' "$work/tx" || fail "the node refused it: $(cat "$work/tx")"
+  await "a block" committed "$(sed -n 's/.*"txhash":"\([0-9A-F]*\)".*/\1/p' "$work/tx")"
+  grep -q '"code":0,' "$work/tx" || fail "it failed in its block: $(cat "$work/tx")"
+}
+
+# expect ENTRIES FILE prints a file of JSON lines, and demands these "sequence:kind:value" entries.
+expect() {
+  local entries
+  cat "$2"
+  entries=$(sed 's/.*"sequence":\([0-9]*\).*"kind":"\([a-z]*\)","value":"\(.*\)","digest".*/\1:\2:\3/' "$2" | paste -sd ' ' -)
+  # shellcheck disable=SC2053 # ENTRIES is a pattern.
+  [[ $entries == $1 ]] || fail "expected $1, but read $entries"
+}
+
+# read_back ENTRIES ARGUMENTS... runs a reading command and checks its output.
+read_back() {
+  local entries=$1
+  shift
+  echo "\$ vstreamd $*"
+  "$binary" "$@" --output json >"$work/entries"
+  expect "$entries" "$work/entries"
+}
+
+say "Start a chain."
+echo '$ vstreamd dev'
+start_chain
+cat "$work/dev.log"
+me=$("$binary" keys show dev --address)
+
+say "A module publishes in every block. Follow its first three values."
+read_back '1:update:*height??:1,* 2:update:*height??:2,* 3:update:*height??:3,*' follow ticker/blocks --limit 3
+
+say "Follow a stream that does not exist yet, and publish to it with signed transactions."
+echo "\$ vstreamd follow $me/price &"
+"$binary" follow "$me/price" --output json >"$work/followed" &
+follower=$!
+publish update-state price 9.41 9.43
+publish update-state price 9.38 --first-sequence 3
+read_back '3:update:9.38' latest "$me/price"
+
+say "Fork it, then finish the original. The follower gets every value, and ends with the stream."
+publish fork what-if "$me/price" 12.00
+publish finish price closed
+await "the follower to end" ended "$follower"
+wait "$follower" || fail "follow exited with status $?"
+expect '1:update:9.41 2:update:9.43 3:update:9.38 4:finish:closed' "$work/followed"
+
+say "Read both histories, newest first. They share their first three values."
+read_back '4:finish:closed 3:update:9.38 2:update:9.43 1:update:9.41' history "$me/price"
+read_back '4:update:12.00 3:update:9.38 2:update:9.43 1:update:9.41' history "$me/what-if"
+
+say "Even the absence of a stream is proved."
+echo "\$ vstreamd latest $me/nothing"
+status=0
+"$binary" latest "$me/nothing" || status=$?
+((status == 6)) || fail "expected exit status 6, not $status"
+
+say "All values arrived, in order and verified."
