@@ -21,6 +21,8 @@ import (
 	"github.com/cosmos/cosmos-sdk/types/module"
 	"github.com/cosmos/cosmos-sdk/version"
 	"github.com/cosmos/cosmos-sdk/x/auth/ante"
+
+	vstreamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // Name is the name that the chain reports over ABCI.
@@ -85,10 +87,20 @@ func (app *App) DefaultGenesis() GenesisState {
 // panics when it is closed twice.
 func (app *App) Close() error { return app.closeOnce() }
 
-func (app *App) initChain(ctx sdk.Context, req *abci.RequestInitChain) (*abci.ResponseInitChain, error) {
+func (app *App) initChain(ctx sdk.Context, req *abci.RequestInitChain) (_ *abci.ResponseInitChain, err error) {
+	defer func() {
+		// A module has no other way to refuse its genesis.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("import the genesis file: %v", cause)
+		}
+	}()
 	var state GenesisState
 	if err := json.Unmarshal(req.AppStateBytes, &state); err != nil {
 		return nil, fmt.Errorf("read app_state of the genesis file: %w", err)
+	}
+	if state[vstreamtypes.ModuleName] == nil {
+		// The SDK would pass over the module, and the chain would refuse every publish.
+		return nil, fmt.Errorf("app_state of the genesis file has no entry for %s; copy the one that \"init\" writes", vstreamtypes.ModuleName)
 	}
 	if err := app.UpgradeKeeper.SetModuleVersionMap(ctx, app.Modules.GetVersionMap()); err != nil {
 		return nil, fmt.Errorf("record module versions: %w", err)

@@ -1,12 +1,12 @@
 package app_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	abci "github.com/cometbft/cometbft/abci/types"
 	dbm "github.com/cosmos/cosmos-db"
@@ -14,25 +14,17 @@ import (
 	"github.com/spf13/viper"
 	"github.com/stretchr/testify/require"
 
-	runtimev1 "cosmossdk.io/api/cosmos/app/runtime/v1alpha1"
-	appv1 "cosmossdk.io/api/cosmos/app/v1alpha1"
-	authmodulev1 "cosmossdk.io/api/cosmos/auth/module/v1"
 	"cosmossdk.io/client/v2/autocli"
 	"cosmossdk.io/core/appmodule"
-	"cosmossdk.io/depinject"
-	"cosmossdk.io/depinject/appconfig"
 	"cosmossdk.io/log"
 
 	"github.com/cosmos/cosmos-sdk/client"
-	"github.com/cosmos/cosmos-sdk/runtime"
 	servercmd "github.com/cosmos/cosmos-sdk/server/cmd"
-	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/app"
+	"github.com/vstream-zone/vstream/app/devnet"
 	"github.com/vstream-zone/vstream/x/vstream"
-	"github.com/vstream-zone/vstream/x/vstream/keeper"
 	"github.com/vstream-zone/vstream/x/vstream/types"
-	vstreammodule "github.com/vstream-zone/vstream/x/vstream/types/module"
 )
 
 func Example() {
@@ -44,46 +36,21 @@ func Example() {
 	// {"enabled":true}
 }
 
-func TestWiringByDepinject(t *testing.T) {
-	config := appconfig.Compose(&appv1.Config{Modules: []*appv1.ModuleConfig{
-		{Name: "runtime", Config: appconfig.WrapAny(&runtimev1.Module{
-			AppName: "minimal", InitGenesis: []string{"auth", types.ModuleName}, EndBlockers: []string{types.ModuleName},
-		})},
-		{Name: "auth", Config: appconfig.WrapAny(&authmodulev1.Module{Bech32Prefix: "cosmos"})},
-		{Name: types.ModuleName, Config: appconfig.WrapAny(&vstreammodule.Module{})},
-	}})
-	var (
-		builder *runtime.AppBuilder
-		streams *keeper.Keeper
-	)
-	require.NoError(t, depinject.Inject(depinject.Configs(config, depinject.Supply(log.NewNopLogger())), &builder, &streams))
-	minimal := builder.Build(dbm.NewMemDB(), nil)
-	publisher := streams.Publisher("oracle")
-
-	smaller := types.DefaultParams()
-	smaller.MaxValueBytes = 100
-	// The SDK's own InitChainer insists on validators, and this chain has no staking.
-	minimal.SetInitChainer(func(ctx sdk.Context, _ *abci.RequestInitChain) (*abci.ResponseInitChain, error) {
-		require.NoError(t, streams.InitGenesis(ctx, types.DefaultGenesis()))
-		byDefaultAuthority := &types.MsgUpdateParams{Authority: governance, Params: smaller}
-		_, err := minimal.MsgServiceRouter().Handler(byDefaultAuthority)(ctx, byDefaultAuthority)
-		require.NoError(t, err)
-		_, err = publisher.UpdateState(ctx, "price", []byte("9.41"))
-		return &abci.ResponseInitChain{}, err
-	})
-	require.NoError(t, minimal.Load(true))
-	_, err := minimal.InitChain(&abci.RequestInitChain{Time: time.Unix(1, 0)})
-	require.NoError(t, err)
-	_, err = minimal.FinalizeBlock(&abci.RequestFinalizeBlock{Height: 1, Time: time.Unix(1, 0)})
-	require.NoError(t, err)
-	_, err = minimal.Commit()
-	require.NoError(t, err)
-
-	answer, err := minimal.Query(t.Context(), &abci.RequestQuery{Path: "/store/vstream/key", Data: types.StreamKey("oracle/price")})
-	require.NoError(t, err)
-	cell, err := types.DecodeCell(answer.Value)
-	require.NoError(t, err)
-	require.Equal(t, toBytes("9.41"), cell.Values)
+func TestBrokenGenesisIsAnError(t *testing.T) {
+	for want, part := range map[string]json.RawMessage{
+		"no entry for vstream": nil,
+		"65536":                []byte(`{"params":{"max_value_bytes":70000,"max_cell_bytes":524288,"max_cell_values":1}}`),
+		`unknown field "typo"`: []byte(`{"typo":1}`),
+	} {
+		c := newChain(t, devnet.Config{})
+		c.editGenesis(func(state app.GenesisState) {
+			if state[types.ModuleName] = part; part == nil {
+				delete(state, types.ModuleName)
+			}
+		})
+		_, err := c.InitChain(&abci.RequestInitChain{ChainId: c.genesis.ChainID, AppStateBytes: c.genesis.AppState})
+		require.ErrorContains(t, err, want)
+	}
 }
 
 // A chain that mounts none of our commands still gets working ones from autocli.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"path/filepath"
 	"regexp"
@@ -67,6 +68,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("the port base must be from 1 to %d, not %d", 1<<16-portRange, c.PortBase)
 	case c.BlockTime < time.Millisecond:
 		return fmt.Errorf("the block time must be at least 1ms, not %s", c.BlockTime)
+	case c.KeepVersions > math.MaxInt32:
+		return fmt.Errorf("the versions to keep must be at most %d, or 0 for all, not %d", math.MaxInt32, c.KeepVersions)
 	case c.Validators < 0 || c.Validators > MaxValidators:
 		return fmt.Errorf("the number of validators must be from 1 to %d, not %d", MaxValidators, c.Validators)
 	case !chainIDPattern.MatchString(cmp.Or(c.ChainID, DefaultChainID)):

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,6 +58,18 @@ func TestDev(t *testing.T) {
 		t.Helper()
 		return queryCell(t, dev.CLI, id(name), dev.Commit(t, append([]string{"vstream", args[0], name}, args[1:]...)...))
 	}
+
+	trustRoot := func(t *testing.T) string {
+		root, err := os.ReadFile(filepath.Join(dev.Home, "config", "trust.toml"))
+		require.NoError(t, err)
+		return string(root)
+	}
+	firstRoot := trustRoot(t)
+
+	t.Run("verified reading works at once", func(t *testing.T) {
+		require.Contains(t, firstRoot, "height = 1\n")
+		requireFailure(t, dev.Run(t, "latest", id("nothing")), 6, "no such stream")
+	})
 
 	t.Run("values are read as the flags say", func(t *testing.T) {
 		const saved = "\xef\xbb\xbfline\r\n\x00"
@@ -112,6 +125,7 @@ func TestDev(t *testing.T) {
 	t.Run("a second one says what is in its way", func(t *testing.T) {
 		elsewhere := strconv.Itoa(clitest.FreePortBase(t))
 		requireFailure(t, dev.Run(t, "dev", "--port-base", elsewhere), 1, "is in use")
+		requireFailure(t, dev.Run(t, "export"), 1, "is in use")
 		requireFailure(t, clitest.New(t).Run(t, "dev", "--port-base", strconv.Itoa(dev.PortBase)), 1, "another --port-base")
 		requireFailure(t, dev.Run(t, "dev", "--port-base", elsewhere, "--chain-id", "other"), 2, "--chain-id=mine-1")
 	})
@@ -127,18 +141,23 @@ func TestDev(t *testing.T) {
 		}
 		require.EqualValues(t, 3, publish(t, "resumed", "update-state", "value").Sequence)
 		require.Contains(t, dev.Process.Stdout(), "mine-1")
+		require.Equal(t, firstRoot, trustRoot(t))
+		require.Len(t, strings.Split(dev.Output(t, "history", id("resumed")), "\n"), 3)
 	})
 
 	t.Run("it goes on from its own export", func(t *testing.T) {
 		for _, export := range [][]string{{"export"}, {"export", "--for-zero-height"}} {
 			before := publish(t, "exported", "update-state", "before")
 			require.Zero(t, dev.Process.Stop(t).Status)
-			writeFile(t, filepath.Join(dev.Home, "config", "genesis.json"), dev.Output(t, export...))
+			// The first block takes the genesis time, so the first trust root has expired.
+			genesis := regexp.MustCompile(`"genesis_time":"\d+`).ReplaceAllString(dev.Output(t, export...), `"genesis_time":"2020`)
+			writeFile(t, filepath.Join(dev.Home, "config", "genesis.json"), genesis)
 			require.NoError(t, os.RemoveAll(filepath.Join(dev.Home, "data")))
 			dev.Resume(t)
 			after := publish(t, "exported", "update-state", "after")
 			require.Equal(t, before.Sequence+1, after.Sequence)
 			require.Equal(t, before.Digest, after.Prior.Digest)
+			require.Contains(t, dev.Output(t, "latest", id("exported")), `"value":"after"`)
 		}
 	})
 }

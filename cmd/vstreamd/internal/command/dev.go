@@ -35,8 +35,8 @@ func devCommand() *cobra.Command {
 		Short: "Run a local chain, ready for publishing and verified reading",
 		Long: `Run a local chain until interrupted. It is created if the home is empty, and resumed otherwise.
 
-The home gets a funded key "dev" in the unencrypted test keyring, and all client settings, so
-other commands need only --home. A line that starts with "ready" says when they will work.
+The home gets a funded key "dev" in the unencrypted test keyring, all client settings and a trust
+root, so other commands need only --home. A line that starts with "ready" says when they will work.
 
 Everything listens on 127.0.0.1, on ports from N to N+49: RPC on N, gRPC on N+1, REST on N+2.
 --chain-id, --validators and --no-ticker are fixed when the chain is created. The other flags
@@ -128,7 +128,9 @@ func runDev(ctx context.Context, config devnet.Config, out io.Writer) (err error
 	}
 	defer func() { err = errors.Join(err, network.Close()) }()
 
-	err = network.Start(ctx)
+	if err = network.Start(ctx); err == nil {
+		err = setUpReaders(ctx, network)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
 	dbm "github.com/cosmos/cosmos-db"
 	"github.com/spf13/cobra"
@@ -32,12 +33,16 @@ func addNodeCommands(root *cobra.Command, blank *app.App, home string) {
 	)
 	server.AddCommands(root, home, openApp, exportApp, func(*cobra.Command) {})
 
-	for _, cmd := range root.Commands() {
-		switch cmd.Name() {
-		case "start", "export", "rollback", "prune", "snapshots", "comet", "module-hash-by-height":
-			walk(cmd, useSafeDatabase)
+	walk(root, func(cmd *cobra.Command) {
+		switch topCommand(cmd).Name() {
+		case "start", "export", "rollback", "prune", "snapshots", "module-hash-by-height":
+			useSafeDatabase(cmd)
+		case "comet":
+			if cmd.Name() == "bootstrap-state" {
+				useSafeDatabase(cmd)
+			}
 		}
-	}
+	})
 }
 
 // useSafeDatabase replaces the SDK's defaults in a command that may open the application's
@@ -74,7 +79,11 @@ func useSafeDatabase(cmd *cobra.Command) {
 				return err
 			}
 		}
-		return run(cmd, args)
+		err := run(cmd, args)
+		if errors.Is(err, syscall.EAGAIN) {
+			return fmt.Errorf("the home is in use: stop the node that runs there first: %w", err)
+		}
+		return err
 	}
 }
 

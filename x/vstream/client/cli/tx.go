@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -118,7 +117,7 @@ func (s txSpec) command() *cobra.Command {
 				return err
 			}
 			if clientCtx.FromAddress.Empty() {
-				return badArgument{errors.New("give the key that owns the stream with --from")}
+				return usagef("give the key that owns the stream with --from")
 			}
 			request.owner, err = clientCtx.TxConfig.SigningContext().AddressCodec().BytesToString(clientCtx.FromAddress)
 			if err != nil {
@@ -126,12 +125,12 @@ func (s txSpec) command() *cobra.Command {
 			}
 			request.name, args = args[0], args[1:]
 			if err := types.ValidateID(request.owner + "/" + request.name); err != nil {
-				return badArgument{fmt.Errorf("NAME: %w", err)}
+				return usagef("NAME: %w", err)
 			}
 			if s.hasParent {
 				request.parent, args = args[0], args[1:]
 				if err := types.ValidateID(request.parent); err != nil {
-					return badArgument{fmt.Errorf("PARENT: %w", err)}
+					return usagef("PARENT: %w", err)
 				}
 			}
 			if request.values, err = format.readAll(args, cmd.InOrStdin()); err != nil {
@@ -156,12 +155,6 @@ func (s txSpec) command() *cobra.Command {
 	return cmd
 }
 
-// badArgument is a mistake in the command line.
-type badArgument struct{ error }
-
-func (e badArgument) Unwrap() error { return e.error }
-func (badArgument) ExitCode() int   { return 2 }
-
 // valueFormat says how value arguments are read. With nothing set, each is its own bytes.
 type valueFormat struct{ hex, base64, file bool }
 
@@ -169,7 +162,7 @@ func (f valueFormat) readAll(args []string, stdin io.Reader) ([][]byte, error) {
 	values := make([][]byte, len(args))
 	for i, arg := range args {
 		if f.file && arg == "-" && slices.Contains(args[:i], arg) {
-			return nil, badArgument{errors.New("standard input can give only one value")}
+			return nil, usagef("standard input can give only one value")
 		}
 		value, err := f.read(arg, stdin)
 		if err == nil && len(value) > types.MaxValueBytes {
@@ -195,7 +188,7 @@ func (f valueFormat) read(arg string, stdin io.Reader) (value []byte, err error)
 		value = []byte(arg)
 	}
 	if err != nil {
-		return nil, badArgument{err}
+		return nil, usagef("%w", err)
 	}
 	return value, nil
 }
