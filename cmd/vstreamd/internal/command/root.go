@@ -30,6 +30,7 @@ const (
 // and SIGINT or SIGTERM cancels their context.
 func streamCommands() []*cobra.Command {
 	return append(cli.ReaderCommands(),
+		cli.PublishCommand(),
 		devCommand(),
 	)
 }

@@ -12,9 +12,26 @@ import (
 )
 
 // NewReader returns r's text as UTF-8 without a byte order mark. Text that has no
-// mark passes unchanged.
+// mark passes unchanged, and as soon as it arrives.
 func NewReader(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	return transform.NewReader(r, &decoder{Transformer: unicode.BOMOverride(transform.Nop)})
+}
+
+// decoder spares text that cannot start with a mark the wait for three bytes, which
+// would hold back a short first line in a pipe.
+type decoder struct {
+	transform.Transformer
+	started bool
+}
+
+func (d *decoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	if !d.started && len(src) > 0 {
+		d.started = true
+		if src[0] != 0xEF && src[0] != 0xFE && src[0] != 0xFF {
+			d.Transformer = transform.Nop
+		}
+	}
+	return d.Transformer.Transform(dst, src, atEOF)
 }
 
 // Read returns a file's text as [NewReader] gives it, refusing more than limit bytes.

@@ -1,0 +1,222 @@
+// Package publish writes to an account's streams, on any chain that has the module.
+// It packs values into transactions within the chain's limits, estimates their gas
+// and waits for each commit. No time-out, lost reply or restart makes it drop or
+// repeat a value.
+//
+// Every transaction names the sequence that its first value must get, so of all
+// attempts at the same values at most one can succeed. An attempt counts as done
+// only when that very transaction is found in a block.
+//
+// The publisher takes its node's word for all this. To know without trust, read the
+// stream back with package client.
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/cosmos/cosmos-sdk/crypto/keyring"
+	cryptotypes "github.com/cosmos/cosmos-sdk/crypto/types"
+	sdk "github.com/cosmos/cosmos-sdk/types"
+	"github.com/cosmos/cosmos-sdk/types/bech32"
+	"github.com/cosmos/cosmos-sdk/types/tx/signing"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// The chain's own refusals match its registered errors, such as
+// [types.ErrStreamEnded] and [types.ErrValueTooLarge]. These two are the publisher's,
+// and a [Stream] that has returned one returns it from then on.
+var (
+	// ErrConflict means that the stream is not where this publisher expects it,
+	// because something else has published to it.
+	ErrConflict = errors.New("conflict with another publisher")
+	// ErrUnknownOutcome means that the publisher had to give up on a transaction that
+	// has been or may yet be committed. [Publisher.Resume] goes on safely.
+	ErrUnknownOutcome = errors.New("a transaction was sent, and its outcome is unknown")
+)
+
+// DefaultTimeout and DefaultGasAdjustment stand in for zero values in a [Config].
+const (
+	DefaultTimeout       = 2 * time.Minute
+	DefaultGasAdjustment = 1.2
+)
+
+const (
+	defaultRequestTimeout = 15 * time.Second
+	// dialPatience is short, as a node that has never answered is likely a wrong address.
+	dialPatience = 3 * time.Second
+)
+
+// Signer signs transactions. A private key of the SDK is one, and [FromKeyring] makes one.
+type Signer interface {
+	PubKey() cryptotypes.PubKey
+	Sign(message []byte) ([]byte, error)
+}
+
+// FromKeyring returns the signer for a named key whose private half is in the keyring.
+func FromKeyring(keys keyring.Keyring, name string) (Signer, error) {
+	record, err := keys.Key(name)
+	if err != nil {
+		return nil, fmt.Errorf("key %q: %w", name, err)
+	}
+	if record.GetType() != keyring.TypeLocal {
+		return nil, fmt.Errorf("key %q is of type %s, and the publisher needs a local one, which signs unattended", name, record.GetType())
+	}
+	key, err := record.GetPubKey()
+	if err != nil {
+		return nil, fmt.Errorf("key %q: %w", name, err)
+	}
+	return keyringSigner{keys, name, key}, nil
+}
+
+type keyringSigner struct {
+	keys keyring.Keyring
+	name string
+	key  cryptotypes.PubKey
+}
+
+func (s keyringSigner) PubKey() cryptotypes.PubKey { return s.key }
+
+func (s keyringSigner) Sign(message []byte) ([]byte, error) {
+	signature, _, err := s.keys.Sign(s.name, message, signing.SignMode_SIGN_MODE_DIRECT)
+	return signature, err
+}
+
+// Config describes a publisher. Node and Signer are required.
+type Config struct {
+	// Node is the URL of a node's CometBFT RPC.
+	Node string
+	// Signer holds the key of the account whose streams are written.
+	Signer Signer
+	// ChainID, if set, must be the node's.
+	ChainID string
+
+	// GasPrices give each transaction's fee. Fees instead fixes it. With neither, no
+	// fee is paid: the publisher never lets a node name the price.
+	GasPrices sdk.DecCoins
+	Fees      sdk.Coins
+	// FeeGranter is the address of an account that has granted the fees.
+	FeeGranter string
+	// GasAdjustment multiplies the simulated gas.
+	GasAdjustment float64
+	// Memo starts each transaction's memo. A random word of 16 characters follows,
+	// so that two publishers never sign the same bytes.
+	Memo string
+
+	// Timeout bounds the work on one transaction, all retries included.
+	Timeout time.Duration
+	// RequestTimeout bounds one request to the node, and defaults to 15 seconds.
+	RequestTimeout time.Duration
+	// OnRetry, if set, is told of each problem that the publisher is waiting out.
+	OnRetry func(error)
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Node == "" || c.Signer == nil:
+		return errors.New("a publisher needs a node and a signer")
+	case !c.GasPrices.IsZero() && !c.Fees.IsZero():
+		return errors.New("give gas prices or fees, not both")
+	case !(c.GasAdjustment >= 1 && c.GasAdjustment <= 100):
+		return fmt.Errorf("the gas adjustment is %v, and must be 1 to 100", c.GasAdjustment)
+	case c.Timeout < 0 || c.RequestTimeout < 0:
+		return errors.New("a timeout must not be negative")
+	}
+	return nil
+}
+
+// Publisher writes the streams of one account. It is safe for concurrent use, and
+// the account may send other transactions meanwhile.
+type Publisher struct {
+	config  Config
+	node    *node
+	address string
+}
+
+// Dial asks the node for the chain's ID and address prefix, and returns a publisher.
+func Dial(ctx context.Context, config Config) (*Publisher, error) {
+	config.GasAdjustment = cmp.Or(config.GasAdjustment, DefaultGasAdjustment)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.RequestTimeout = cmp.Or(config.RequestTimeout, defaultRequestTimeout)
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	node, err := newNode(config.Node, config.RequestTimeout)
+	if err != nil {
+		return nil, err
+	}
+	p := &Publisher{config: config, node: node}
+	if err := p.introduce(ctx); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Publisher) introduce(ctx context.Context) error {
+	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.chainID(ctx) }, pauses(ctx, dialPatience))
+	if err != nil {
+		return fmt.Errorf("no usable node at %s: %w", p.node.name, err)
+	}
+	if want := p.config.ChainID; want != "" && want != chainID {
+		return fmt.Errorf("the node at %s serves chain %q, not %q; correct the chain ID or the node", p.node.name, chainID, want)
+	}
+	p.config.ChainID = chainID
+	return p.retry(ctx, func(ctx context.Context) error {
+		prefix, err := p.node.addressPrefix(ctx)
+		if err == nil {
+			p.address, err = bech32.ConvertAndEncode(prefix, p.config.Signer.PubKey().Address())
+		}
+		return err
+	})
+}
+
+// Address returns the account's address on this chain, which is its streams' namespace.
+func (p *Publisher) Address() string { return p.address }
+
+// Params returns the chain's limits.
+func (p *Publisher) Params(ctx context.Context) (params types.Params, err error) {
+	err = p.retry(ctx, func(ctx context.Context) (err error) {
+		params, err = p.node.params(ctx)
+		return err
+	})
+	return params, err
+}
+
+// Close releases the idle connections to the node.
+func (p *Publisher) Close() { p.node.http.CloseIdleConnections() }
+
+// errWaiting asks for another try although nothing is wrong.
+var errWaiting = errors.New("no block has included the transaction")
+
+// retry repeats try until it succeeds, returns a [backoff.Permanent] error or runs out of time.
+func (p *Publisher) retry(parent context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(parent, p.config.Timeout)
+	defer cancel()
+	var problem error
+	err := backoff.RetryNotify(func() error { return try(ctx) }, pauses(ctx, 0), func(err error, _ time.Duration) {
+		problem = err
+		if p.config.OnRetry != nil && !errors.Is(err, errWaiting) {
+			p.config.OnRetry(err)
+		}
+	})
+	if errors.Is(err, context.DeadlineExceeded) && parent.Err() == nil {
+		return fmt.Errorf("gave up after %s: %w", p.config.Timeout, cmp.Or(problem, err))
+	}
+	return err
+}
+
+// pauses are short, because they also pace the wait for a block. A limit of 0 is none.
+func pauses(ctx context.Context, limit time.Duration) backoff.BackOff {
+	return backoff.WithContext(backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(10*time.Millisecond),
+		backoff.WithMaxInterval(200*time.Millisecond),
+		backoff.WithMaxElapsedTime(limit),
+	), ctx)
+}

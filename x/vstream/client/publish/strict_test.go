@@ -1,0 +1,86 @@
+package publish_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
+	genutiltypes "github.com/cosmos/cosmos-sdk/x/genutil/types"
+
+	"github.com/vstream-zone/vstream/app"
+	"github.com/vstream-zone/vstream/testutil/faultproxy"
+	"github.com/vstream-zone/vstream/testutil/localnet"
+	"github.com/vstream-zone/vstream/x/vstream/client/publish"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// strictNetwork has low limits, wants fees, and keeps neither a transaction index nor block results.
+func strictNetwork(t *testing.T) *localnet.Network {
+	t.Helper()
+	network := localnet.New(t, localnet.Config{
+		EditState: func(encoding app.Encoding, state app.GenesisState) error {
+			state[types.ModuleName] = encoding.Codec.MustMarshalJSON(&types.GenesisState{
+				Params: types.Params{MaxValueBytes: 30_000, MaxCellBytes: 40_000, MaxCellValues: 2000, AccountsMayPublish: true},
+			})
+			return nil
+		},
+		EditGenesis: func(genesis *genutiltypes.AppGenesis) { genesis.Consensus.Params.Block.MaxGas = 1_000_000 },
+	})
+	require.NoError(t, network.Stop())
+	for _, s := range []struct{ file, key, value string }{
+		{"config.toml", "indexer", `"null"`},
+		{"config.toml", "discard_abci_responses", "true"},
+		{"config.toml", "max_tx_bytes", "12000"},
+		{"app.toml", "minimum-gas-prices", `"0.01stake"`},
+	} {
+		path := filepath.Join(network.Home(), "config", s.file)
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		setting := regexp.MustCompile(`(?m)^` + s.key + ` = .*$`)
+		require.Regexp(t, setting, string(text))
+		require.NoError(t, os.WriteFile(path, setting.ReplaceAll(text, []byte(s.key+" = "+s.value)), 0o600))
+	}
+	require.NoError(t, network.Start(t.Context()))
+	return network
+}
+
+func TestStrictChain(t *testing.T) {
+	network := strictNetwork(t)
+	prices, err := sdk.ParseDecCoins("0.01stake")
+	require.NoError(t, err)
+	paying := publish.Config{GasPrices: prices}
+
+	run(t, network, "no fee", func(f fixture) {
+		_, err := f.update(f.open(publish.Config{}), "1")
+		require.ErrorIs(f, err, sdkerrors.ErrInsufficientFee)
+		require.NotErrorIs(f, err, publish.ErrUnknownOutcome)
+	})
+
+	run(t, network, "limits", func(f fixture) {
+		values := append(numbered(4100, 1), numbered(20, 3000)...)
+		stream := f.open(paying)
+		f.proxy.Set(fault{Name: faultproxy.LoseReply, Method: broadcast, Times: 2})
+		f.mustUpdate(stream, values...)
+		require.Equal(f, 2, f.proxy.Fired(faultproxy.LoseReply))
+
+		for size, want := range map[int]string{15_000: "one value of 15000 bytes", 29_000: "blocks hold 1000000", 30_001: "limit is 30000"} {
+			_, err := f.update(stream, numbered(1, size)...)
+			require.ErrorContains(f, err, want)
+		}
+		_, err = stream.Finish(f.Context(), []byte("end"))
+		require.NoError(f, err)
+		f.requireValues(append(values, "end")...)
+
+		f.name += "/child"
+		reached, err := f.open(paying).Fork(f.Context(), stream.ID(), 0, []byte("own"))
+		require.NoError(f, err)
+		require.EqualValues(f, len(values)+1, reached)
+	})
+
+	run(t, network, "a competitor with the same values", testCompetitor(paying))
+}
