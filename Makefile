@@ -29,7 +29,7 @@ proto: tool-buf tool-protoc-gen-gocosmos tool-protoc-gen-grpc-gateway tool-proto
 
 lint: tool-golangci-lint ## Check all Go code.
 	go vet ./...
-	golangci-lint run
+	'$(TOOLS)/golangci-lint' run
 
 clean: ## Remove all that was built, tools included.
 	rm -rf build
