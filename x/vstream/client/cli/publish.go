@@ -92,7 +92,7 @@ func PublishCommand() *cobra.Command {
 
 func (o *publishOptions) run(cmd *cobra.Command, args []string) error {
 	if err := o.check(args[0]); err != nil {
-		return badArgument{err}
+		return usagef("%w", err)
 	}
 	input := cmd.InOrStdin()
 	if len(args) == 2 && args[1] != "-" {
@@ -167,7 +167,7 @@ func (o *publishOptions) dial(cmd *cobra.Command) (*publish.Publisher, error) {
 		from = clientCtx.From
 	}
 	if from == "" {
-		return nil, badArgument{errors.New("give the key that owns the stream with --from")}
+		return nil, usagef("give the key that owns the stream with --from")
 	}
 	_, name, _, err := sdkclient.GetFromFields(clientCtx, clientCtx.Keyring, from)
 	if err != nil {
