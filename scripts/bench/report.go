@@ -22,6 +22,7 @@ type target struct {
 var noTarget target
 
 func atLeast(low float64) target { return target{fmt.Sprintf("at least %g", low), low, math.Inf(1)} }
+
 func atMost(high float64) target { return target{fmt.Sprintf("at most %g", high), math.Inf(-1), high} }
 
 func between(low, high float64) target { return target{fmt.Sprintf("%g to %g", low, high), low, high} }

@@ -28,7 +28,7 @@ import (
 const consensusVersion = 1
 
 var (
-	_ module.AppModule           = AppModule{}
+	_ module.AppModule           = AppModule{} //nolint:staticcheck // module.NewManager takes it
 	_ module.HasGenesis          = AppModule{}
 	_ module.HasConsensusVersion = AppModule{}
 	_ appmodule.HasServices      = AppModule{}
