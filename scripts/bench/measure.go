@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -29,11 +31,11 @@ func timed(work func() error) (cost, error) {
 	return cost{time: elapsed, bytes: after.TotalAlloc - before.TotalAlloc}, err
 }
 
-// fastest runs the trials in turn, round after round, and returns each one's
-// fastest run. Taking turns exposes all to the same load, and load only ever adds time.
-func fastest(ctx context.Context, rounds int, trials ...trial) ([]cost, error) {
-	best := make([]cost, len(trials))
-	for round := range rounds {
+// inTurn runs the trials in turn, round after round, which exposes all of them to
+// the same load. It returns each one's costs by round.
+func inTurn(ctx context.Context, rounds int, trials ...trial) ([][]cost, error) {
+	costs := make([][]cost, len(trials))
+	for range rounds {
 		for i, run := range trials {
 			if err := ctx.Err(); err != nil {
 				return nil, err
@@ -42,12 +44,38 @@ func fastest(ctx context.Context, rounds int, trials ...trial) ([]cost, error) {
 			if err != nil {
 				return nil, err
 			}
-			if round == 0 || c.time < best[i].time {
-				best[i] = c
-			}
+			costs[i] = append(costs[i], c)
 		}
 	}
-	return best, nil
+	return costs, nil
+}
+
+// fastest runs the trials in turn and returns each one's fastest run: load only ever adds time.
+func fastest(ctx context.Context, rounds int, trials ...trial) ([]cost, error) {
+	costs, err := inTurn(ctx, rounds, trials...)
+	best := make([]cost, len(costs))
+	for i, runs := range costs {
+		best[i] = slices.MinFunc(runs, func(a, b cost) int { return cmp.Compare(a.time, b.time) })
+	}
+	return best, err
+}
+
+// medianRatio runs two trials in turn and returns the median of a's cost over b's in
+// the same round. Where both run about as long, it is steadier than their fastest
+// runs, of which one may have been lucky.
+func medianRatio(ctx context.Context, rounds int, a, b trial) (inTime, inBytes float64, err error) {
+	costs, err := inTurn(ctx, rounds, a, b)
+	if err != nil {
+		return 0, 0, err
+	}
+	times, bytes := make([]float64, rounds), make([]float64, rounds)
+	for round := range rounds {
+		times[round] = ratio(costs[0][round].time, costs[1][round].time)
+		bytes[round] = ratio(costs[0][round].bytes, costs[1][round].bytes)
+	}
+	slices.Sort(times)
+	slices.Sort(bytes)
+	return times[rounds/2], bytes[rounds/2], nil
 }
 
 func ratio[T time.Duration | uint64](a, b T) float64 { return float64(a) / float64(b) }

@@ -56,24 +56,25 @@ func publishSpeed(ctx context.Context, r *report) error {
 
 func publishGrowth(ctx context.Context, r *report) error {
 	var gas uint64
-	values, err := fastest(ctx, 60,
-		publishTrial(shortRunRepeats, 1, 1000, growthValueBytes, &gas), publishTrial(1, 1, 10_000, growthValueBytes, &gas))
-	if err != nil {
-		return err
+	values := func(repeats, n int) trial { return publishTrial(repeats, 1, n, growthValueBytes, &gas) }
+	streams := func(repeats, n int) trial { return publishTrial(repeats, n, 1, growthValueBytes, &gas) }
+	for _, growth := range []struct {
+		name   string
+		trial  func(repeats, n int) trial
+		rounds int
+		target target
+	}{
+		{"publish_growth_10x", values, 101, atMost(12)},
+		{"publish_streams_growth_10x", streams, 31, atMost(15)},
+	} {
+		inTime, inBytes, err := medianRatio(ctx, growth.rounds, growth.trial(1, 10_000), growth.trial(shortRunRepeats, 1000))
+		if err != nil {
+			return err
+		}
+		r.add(growth.name, max(inTime, inBytes), growth.target)
+		r.add(growth.name+"_time", inTime, noTarget)
+		r.add(growth.name+"_bytes", inBytes, noTarget)
 	}
-	streams, err := fastest(ctx, 20,
-		publishTrial(shortRunRepeats, 1000, 1, growthValueBytes, &gas), publishTrial(1, 10_000, 1, growthValueBytes, &gas))
-	if err != nil {
-		return err
-	}
-	add := func(name string, small, large cost, t target) {
-		inTime, inBytes := ratio(large.time, small.time), ratio(large.bytes, small.bytes)
-		r.add(name, max(inTime, inBytes), t)
-		r.add(name+"_time", inTime, noTarget)
-		r.add(name+"_bytes", inBytes, noTarget)
-	}
-	add("publish_growth_10x", values[0], values[1], atMost(12))
-	add("publish_streams_growth_10x", streams[0], streams[1], atMost(15))
 	return nil
 }
 
