@@ -146,7 +146,8 @@ func newState(config Config, blank *app.App, keys keyring.Keyring) (app.GenesisS
 		blank.EditGenesis(state, banktypes.ModuleName, &bank, func() {
 			// Staking moves the stake to the bonded pool as it bonds the validators.
 			pool := authtypes.NewModuleAddress(stakingtypes.NotBondedPoolName)
-			bank.Balances = append(f.balances, balance(pool, validatorStake*int64(config.Validators)))
+			f.balances = append(f.balances, balance(pool, validatorStake*int64(config.Validators)))
+			bank.Balances = f.balances
 		}),
 		blank.EditGenesis(state, stakingtypes.ModuleName, &stake, func() {
 			stake.Validators, stake.Delegations = f.validators, f.delegations
