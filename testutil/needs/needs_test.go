@@ -1,6 +1,7 @@
 package needs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,18 +10,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// recorder notes how a test would have ended.
+// recorder notes how a test would have ended: by its first skip or failure.
 type recorder struct {
 	testing.TB
 	outcome string
 }
 
 func (r *recorder) Skipf(format string, args ...any) {
-	r.outcome = "skip: " + fmt.Sprintf(format, args...)
+	r.outcome = cmp.Or(r.outcome, "skip: "+fmt.Sprintf(format, args...))
 }
 
 func (r *recorder) Fatalf(format string, args ...any) {
-	r.outcome = "fail: " + fmt.Sprintf(format, args...)
+	r.outcome = cmp.Or(r.outcome, "fail: "+fmt.Sprintf(format, args...))
 }
 
 func TestProgram(t *testing.T) {
@@ -36,6 +37,7 @@ func TestProgram(t *testing.T) {
 	Program(test, "absent")
 	require.Contains(t, test.outcome, "fail: this test needs the program absent")
 	t.Setenv(noSkip, "")
+	test = &recorder{TB: t}
 	Program(test, "absent", "gone")
 	require.Equal(t, "skip: this test needs the program absent or gone", test.outcome)
 }
