@@ -25,9 +25,6 @@ linters:
     presets:
       - std-error-handling
     rules:
-      # The SDK deprecates this interface, and its module manager still demands it.
-      - linters: [staticcheck]
-        text: 'types/module\.AppModule is deprecated'
       # In tests, *testing.T comes before a context and helpers need no comment.
       - path: _test\.go
         linters: [revive]

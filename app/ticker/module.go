@@ -20,7 +20,7 @@ import (
 var enabledKey = []byte{0x01}
 
 var (
-	_ module.AppModule  = AppModule{}
+	_ module.AppModule  = AppModule{} //nolint:staticcheck // module.NewManager takes it
 	_ module.HasGenesis = AppModule{}
 )
 
