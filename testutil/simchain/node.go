@@ -64,7 +64,7 @@ func (n *Node) StandAt(height int64) {
 	n.set(func() { n.standsAt = height })
 }
 
-// HoldCommit, while on, keeps the node where a real one is during a block: status
+// HoldCommit can keep the node where a real one is in the middle of a block: status
 // and commit have the newest height, and the application and the events do not.
 func (n *Node) HoldCommit(on bool) {
 	n.set(func() { n.appLags = on })

@@ -43,6 +43,7 @@ type publishOptions struct {
 	parent          string
 	parentSequence  uint64
 	lines           lineFormat
+	gas             string
 	gasPrices, fees string
 	config          publish.Config
 }
@@ -81,6 +82,7 @@ func PublishCommand() *cobra.Command {
 	flags.AddKeyringFlags(set)
 	// Scripts pass these to every command that sends transactions.
 	set.BoolP(flags.FlagSkipConfirmation, "y", false, "no effect: the command never asks")
+	set.StringVar(&o.gas, flags.FlagGas, flags.GasFlagAuto, "only auto: gas is always estimated")
 	set.StringP(flags.FlagOutput, "o", flags.OutputFormatJSON, "no effect: the output is always JSON")
 
 	cmd.MarkFlagsMutuallyExclusive("finish", "fail")
@@ -145,6 +147,9 @@ func (o *publishOptions) check(name string) (err error) {
 	} else if o.parentSequence != 0 {
 		return errors.New("--parent-sequence needs --fork")
 	}
+	if o.gas != flags.GasFlagAuto {
+		return errors.New("--gas: transactions differ in size, so each is estimated; use --gas-adjustment for a margin")
+	}
 	if o.config.GasPrices, err = sdk.ParseDecCoins(o.gasPrices); err != nil {
 		return fmt.Errorf("--gas-prices: %w", err)
 	}
@@ -171,7 +176,8 @@ func (o *publishOptions) dial(cmd *cobra.Command) (*publish.Publisher, error) {
 	}
 	_, name, _, err := sdkclient.GetFromFields(clientCtx, clientCtx.Keyring, from)
 	if err != nil {
-		return nil, fmt.Errorf(`--from: %w; "keys list" shows the keys`, err)
+		// Printed by itself, the SDK's error would add a source position.
+		return nil, fmt.Errorf(`cannot use the key %q: %s; "keys list" shows the keys`, from, err.Error())
 	}
 	config := o.config
 	if config.Signer, err = publish.FromKeyring(clientCtx.Keyring, name); err != nil {

@@ -59,13 +59,15 @@ type refusal struct {
 
 func (r *refusal) Unwrap() error { return errorsmod.ABCIError(r.codespace, r.code, "") }
 
+// Error leaves out the stack trace that follows a panic's first line.
 func (r *refusal) Error() string {
+	cause, _, _ := strings.Cut(r.log, "\n")
 	return strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) {
 			return ' '
 		}
 		return c
-	}, r.log)
+	}, cause)
 }
 
 func (n *node) chainID(ctx context.Context) (string, error) {

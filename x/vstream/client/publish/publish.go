@@ -168,13 +168,21 @@ func (p *Publisher) introduce(ctx context.Context) error {
 		return fmt.Errorf("the node at %s serves chain %q, not %q; correct the chain ID or the node", p.node.name, chainID, want)
 	}
 	p.config.ChainID = chainID
-	return p.retry(ctx, func(ctx context.Context) error {
-		prefix, err := p.node.addressPrefix(ctx)
-		if err == nil {
-			p.address, err = bech32.ConvertAndEncode(prefix, p.config.Signer.PubKey().Address())
-		}
+	var prefix string
+	err = p.retry(ctx, func(ctx context.Context) (err error) {
+		prefix, err = p.node.addressPrefix(ctx)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	if granter := p.config.FeeGranter; granter != "" {
+		if _, err := sdk.GetFromBech32(granter, prefix); err != nil {
+			return fmt.Errorf("the fee granter %q is not an address of this chain: %w", granter, err)
+		}
+	}
+	p.address, err = bech32.ConvertAndEncode(prefix, p.config.Signer.PubKey().Address())
+	return err
 }
 
 // Address returns the account's address on this chain, which is its streams' namespace.

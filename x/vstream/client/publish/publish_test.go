@@ -14,14 +14,13 @@ import (
 
 	"github.com/cosmos/cosmos-sdk/crypto/keys/secp256k1"
 	sdk "github.com/cosmos/cosmos-sdk/types"
+	banktypes "github.com/cosmos/cosmos-sdk/x/bank/types"
 
 	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/testutil/localnet"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
 	"github.com/vstream-zone/vstream/x/vstream/types"
-
-	banktypes "github.com/cosmos/cosmos-sdk/x/bank/types"
 )
 
 func TestPublisher(t *testing.T) {
@@ -177,6 +176,8 @@ func TestPublisher(t *testing.T) {
 		key := secp256k1.GenPrivKey()
 		_, err := publish.Dial(f.Context(), publish.Config{Node: network.RPC, Signer: key, ChainID: "another"})
 		require.ErrorContains(f, err, `not "another"`)
+		_, err = publish.Dial(f.Context(), publish.Config{Node: network.RPC, Signer: key, FeeGranter: "junk"})
+		require.ErrorContains(f, err, "not an address")
 		_, err = f.update(f.open(publish.Config{Signer: key}), "1")
 		require.ErrorContains(f, err, "send it some tokens")
 		_, err = f.dial(publish.Config{}).Open(f.Context(), "a b")
