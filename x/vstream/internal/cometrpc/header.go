@@ -22,7 +22,12 @@ const (
 // LightBlock fetches the signed header and the validators at a positive height,
 // unchecked. It saves the second request if the header names the known set, which
 // may be nil.
-func (c *Client) LightBlock(ctx context.Context, height int64, known *cmttypes.ValidatorSet) (*cmttypes.LightBlock, error) {
+func (c *Client) LightBlock(ctx context.Context, height int64, known *cmttypes.ValidatorSet) (_ *cmttypes.LightBlock, err error) {
+	defer func() {
+		if r := recover(); r != nil { // CometBFT panics on a key of the wrong type or size
+			err = fmt.Errorf("the light block at height %d is malformed: %.200q", height, fmt.Sprint(r))
+		}
+	}()
 	if height < 1 {
 		return nil, fmt.Errorf("there is no header at height %d", height)
 	}
@@ -51,7 +56,6 @@ func (c *Client) LightBlock(ctx context.Context, height int64, known *cmttypes.V
 			break
 		}
 	}
-	var err error
 	if block.ValidatorSet, err = cmttypes.ValidatorSetFromExistingValidators(validators); err != nil {
 		return nil, fmt.Errorf("the validators at height %d: %w", height, err)
 	}
@@ -59,16 +63,11 @@ func (c *Client) LightBlock(ctx context.Context, height int64, known *cmttypes.V
 }
 
 // callTagged makes a call whose result needs CometBFT's own JSON decoder.
-func (c *Client) callTagged(ctx context.Context, method string, params any, limit int64, result any) (err error) {
+func (c *Client) callTagged(ctx context.Context, method string, params any, limit int64, result any) error {
 	raw, err := Call[json.RawMessage](ctx, c, method, params, limit)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if r := recover(); r != nil { // it panics on a value of the wrong registered type
-			err = fmt.Errorf("the reply to %s is malformed: %.200q", method, fmt.Sprint(r))
-		}
-	}()
 	if err := cmtjson.Unmarshal(*raw, result); err != nil {
 		return fmt.Errorf("the reply to %s is malformed: %.200q", method, err.Error())
 	}

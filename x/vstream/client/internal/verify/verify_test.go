@@ -73,6 +73,11 @@ func TestLightClientVectors(t *testing.T) {
 		Period       int64                  `json:"trusting_period"`
 	}
 	light := func(header *cmttypes.SignedHeader, set *cmttypes.ValidatorSet) *cmttypes.LightBlock {
+		for i, signature := range header.Commit.Signatures {
+			if signature.BlockIDFlag == cmttypes.BlockIDFlagAbsent { // the files spell its empty time as the Unix epoch
+				header.Commit.Signatures[i] = cmttypes.NewCommitSigAbsent()
+			}
+		}
 		sorted, _ := cmttypes.ValidatorSetFromExistingValidators(set.Validators) // an empty set makes a malformed block
 		return &cmttypes.LightBlock{SignedHeader: header, ValidatorSet: sorted}
 	}
@@ -85,7 +90,9 @@ func TestLightClientVectors(t *testing.T) {
 				Verdict string    `json:"verdict"`
 			} `json:"input"`
 		}
-		readJSON(t, path, cmtjson.Unmarshal, &file)
+		readJSON(t, path, func(text []byte, into any) error { // the files come from the Rust client, which names one field differently
+			return cmtjson.Unmarshal(bytes.ReplaceAll(text, []byte(`"part_set_header"`), []byte(`"parts"`)), into)
+		}, &file)
 		trusted := light(file.Initial.SignedHeader, file.Initial.Next)
 		for i, input := range file.Input {
 			r := rules{chainID: trusted.ChainID, trustingPeriod: time.Duration(file.Initial.Period), now: func() time.Time { return input.Now }}
