@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	cmtdb "github.com/cometbft/cometbft-db"
 	"github.com/cometbft/cometbft/crypto/merkle"
 	"github.com/cometbft/cometbft/light"
 	"github.com/cometbft/cometbft/light/provider"
@@ -15,7 +16,6 @@ import (
 	lightdb "github.com/cometbft/cometbft/light/store/db"
 	rpcclient "github.com/cometbft/cometbft/rpc/client"
 	rpchttp "github.com/cometbft/cometbft/rpc/client/http"
-	cmtdb "github.com/cometbft/cometbft-db"
 
 	"cosmossdk.io/store/rootmulti"
 

@@ -24,9 +24,17 @@ type suite struct {
 
 var suites = []suite{
 	{"publish", publishSuite},
+	{"catchup", catchupSuite},
 }
 
 func main() {
+	if job := os.Getenv(heapJobVariable); job != "" {
+		if err := runHeapJob(job); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	output := flag.String("o", "build/bench.json", "write this run's figures to `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to `file`")
 	flag.Usage = func() {
