@@ -1,0 +1,244 @@
+package archive
+
+import (
+	"cmp"
+	"database/sql"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+// Selection names streams by ID or by prefix. Its zero value names none.
+type Selection struct {
+	Streams  []string
+	Prefixes []string
+}
+
+// Query asks for the blocks after a position.
+type Query struct {
+	// After is a position. If it lies inside a block, the page starts with that block.
+	After uint64
+	// MaxBlocks bounds the blocks that are looked at. The default is 1,000.
+	MaxBlocks int
+	// MaxBytes ends the page with the block that reaches it. The default is 1 MiB.
+	MaxBytes int
+	// Only, if set, makes the database leave out the cells of all other streams.
+	Only *Selection
+	// Sparse leaves out all leaves, and the blocks that have no cell left.
+	Sparse bool
+}
+
+// Page is a run of blocks with none missing in between.
+type Page struct {
+	Blocks []*Block
+	// Position is how far the page reaches: the next query's After.
+	Position uint64
+	// Height is the height on the present chain through which everything was read: the
+	// archive's own once the page reaches its end. It is 0 if the page gives none.
+	Height int64
+	// Missing is set, in a page with nothing else, if the archive lacks what follows
+	// After. To go on past it, ask again after Missing.Last.
+	Missing *Range
+	// State is the state that was read.
+	State State
+}
+
+// Range is a run of journal entries whose blocks the archive lacks.
+type Range struct {
+	First, Last uint64 // inclusive
+	// The blocks lie within these heights, unless a restart from an export does too.
+	FirstHeight, LastHeight int64
+	// Pruned says that retention removed them, so they will not come back.
+	Pruned bool
+}
+
+// Blocks returns a page of whole blocks.
+func (tx *Tx) Blocks(q Query) (Page, error) {
+	state, err := tx.State()
+	if err != nil {
+		return Page{}, err
+	}
+	page := Page{Position: q.After, State: state}
+	if q.After < state.Position {
+		if q.After < state.Pruned {
+			page.Missing = &Range{First: q.After + 1, Last: state.Pruned, FirstHeight: 1, LastHeight: state.PrunedHeight, Pruned: true}
+			return page, nil
+		}
+		missing, err := tx.Missing(q.After, 1)
+		if err != nil {
+			return Page{}, err
+		}
+		end := state.Position
+		if len(missing) > 0 {
+			if end = missing[0].First - 1; end <= q.After {
+				page.Missing = &missing[0]
+				page.Missing.First = q.After + 1
+				return page, nil
+			}
+		}
+		if err := tx.fill(&page, q, end); err != nil {
+			return Page{}, err
+		}
+	}
+	if page.Position >= state.Position {
+		page.Height = state.Height
+	}
+	return page, nil
+}
+
+// fill reads blocks up to the end at most. It measures them first, so that no database
+// sends more than the page holds.
+func (tx *Tx) fill(page *Page, q Query, end uint64) error {
+	type extent struct {
+		position     uint64
+		height, size int64
+	}
+	var extents []extent
+	err := tx.Each(func(rows *sql.Rows) error {
+		extents = append(extents, extent{})
+		e := &extents[len(extents)-1]
+		return rows.Scan(&e.position, &e.height, &e.size)
+	}, "SELECT sequence, height, size FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?", q.After, end, cmp.Or(q.MaxBlocks, 1000))
+	if err != nil {
+		return err
+	}
+	if len(extents) == 0 {
+		return fmt.Errorf("the archive is damaged: it has no block after position %d", q.After)
+	}
+
+	condition, args := q.Only.condition()
+	from := " FROM cells WHERE block > ? AND block <= ? AND stream <> ? AND " + condition
+	args = append([]any{q.After, extents[len(extents)-1].position, types.JournalID}, args...)
+	var selected map[uint64]int64
+	if q.Sparse && q.Only != nil {
+		selected = map[uint64]int64{}
+		err := tx.Each(func(rows *sql.Rows) error {
+			var e extent
+			err := rows.Scan(&e.position, &e.size)
+			selected[e.position] = e.size
+			return err
+		}, "SELECT block, SUM(length(cell))"+from+" GROUP BY block", args...)
+		if err != nil {
+			return err
+		}
+	}
+	room := int64(cmp.Or(q.MaxBytes, 1<<20))
+	for _, e := range extents {
+		if selected != nil {
+			e.size = selected[e.position]
+		}
+		if page.Position = e.position; e.position >= page.State.Boundary {
+			page.Height = e.height
+		}
+		if room -= e.size; room <= 0 {
+			break
+		}
+	}
+	if selected != nil && len(selected) == 0 {
+		return nil
+	}
+
+	cells := map[uint64][]types.Stream{}
+	args[1] = page.Position
+	err = tx.Each(func(rows *sql.Rows) error {
+		var position uint64
+		stream := types.Stream{Cell: new(types.StreamCell)}
+		err := rows.Scan(&position, &stream.ID, decoded{stream.Cell})
+		cells[position] = append(cells[position], stream)
+		return err
+	}, "SELECT block, stream, cell"+from+" ORDER BY block, stream", args...)
+	if err != nil {
+		return err
+	}
+	leaves := "leaves"
+	if q.Sparse {
+		leaves = "NULL"
+	}
+	return tx.Each(func(rows *sql.Rows) error {
+		message := serverv1.Block{Journal: new(types.StreamCell)}
+		if err := rows.Scan(decoded{message.Journal}, decoded{&message}); err != nil {
+			return err
+		}
+		if message.Cells = cells[message.Journal.Sequence]; !q.Sparse || len(message.Cells) > 0 {
+			page.Blocks = append(page.Blocks, BlockFromProto(message))
+		}
+		return nil
+	}, "SELECT journal, "+leaves+" FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence", q.After, page.Position)
+}
+
+// decoded scans a column into a protobuf message.
+type decoded struct {
+	message interface{ Unmarshal([]byte) error }
+}
+
+func (d decoded) Scan(column any) error {
+	raw, _ := column.([]byte)
+	return d.message.Unmarshal(raw)
+}
+
+// condition returns SQL that holds for the selected streams, or for all if s is nil.
+func (s *Selection) condition() (string, []any) {
+	if s == nil {
+		return "TRUE", nil
+	}
+	var terms []string
+	var args []any
+	if len(s.Streams) > 0 {
+		terms = append(terms, "stream IN (?"+strings.Repeat(",?", len(s.Streams)-1)+")")
+		for _, id := range s.Streams {
+			args = append(args, id)
+		}
+	}
+	for _, prefix := range s.Prefixes {
+		terms, args = append(terms, "stream BETWEEN ? AND ?"), append(args, prefix, prefix+"~") // no ID has a byte that high
+	}
+	// Testing the whole keeps SQLite on the index by block, and off those of streams with long histories.
+	return "(" + anyOf(terms) + ") IS TRUE", args
+}
+
+// anyOf joins terms in a balanced tree, since SQLite limits an expression's depth.
+func anyOf(terms []string) string {
+	switch half := len(terms) / 2; len(terms) {
+	case 0:
+		return "FALSE"
+	case 1:
+		return terms[0]
+	default:
+		return "(" + anyOf(terms[:half]) + " OR " + anyOf(terms[half:]) + ")"
+	}
+}
+
+// Missing returns, in order, up to limit ranges that end after a position and that
+// backfill may yet bring. With a limit of 0 it returns all.
+func (tx *Tx) Missing(after uint64, limit int) (ranges []Range, err error) {
+	err = tx.Each(func(rows *sql.Rows) error {
+		var r Range
+		err := rows.Scan(&r.First, &r.Last, &r.FirstHeight, &r.LastHeight)
+		ranges = append(ranges, r)
+		return err
+	}, "SELECT first_sequence, sequence, first_height, height FROM missing WHERE sequence > ? ORDER BY first_sequence LIMIT ?", after, cmp.Or(limit, math.MaxInt32))
+	return ranges, err
+}
+
+// PositionBefore returns the position from which reading gives the present chain's
+// blocks at and above a height, after any missing range that may hold some of them.
+// For a height beyond the archive's that is its end, and lower blocks may yet follow.
+func (tx *Tx) PositionBefore(height int64) (uint64, error) {
+	state, err := tx.State()
+	if err != nil {
+		return 0, err
+	}
+	var block, missing uint64
+	err = tx.QueryRow(`SELECT
+		COALESCE((SELECT sequence FROM blocks WHERE height < ? AND sequence + 0 >= ? ORDER BY height DESC, sequence DESC LIMIT 1), 0),
+		COALESCE((SELECT MAX(sequence) FROM missing WHERE height < ? AND sequence >= ?), 0)`,
+		height, state.Boundary, height, state.Boundary).Scan(&block, &missing)
+	position := max(block, missing, max(state.Boundary, 1)-1)
+	if state.PrunedHeight < height {
+		position = max(position, state.Pruned)
+	}
+	return position, err
+}

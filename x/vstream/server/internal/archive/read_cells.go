@@ -1,0 +1,170 @@
+package archive
+
+import (
+	"cmp"
+	"database/sql"
+	"math"
+	"time"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+// CellQuery asks for a run of the cells that one stream's key held.
+type CellQuery struct {
+	Stream string
+	// Sequence is held by the first cell. 0 is the newest, or going forward the oldest.
+	Sequence uint64
+	// Forward goes toward newer cells, instead of older ones.
+	Forward bool
+	// Until is held by the last cell. 0 sets no end.
+	Until uint64
+	// MaxCells is 10,000 by default.
+	MaxCells int
+	// MaxBytes ends the run with the cell that reaches it. The default is 1 MiB.
+	MaxBytes int
+}
+
+// Cells returns stored cells, each next to the one before. It stops at a gap, and
+// returns none if the archive lacks the first.
+func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
+	start := q.Sequence
+	if start > 0 {
+		held, err := tx.cellAtOrBefore(q.Stream, start)
+		if err != nil || held.GetSequence() < start {
+			return nil, err
+		}
+		start = held.FirstSequence()
+	}
+	// No cell has more values than MaxCellValues and a terminal one, so the index can end the search.
+	order, low, high := "first_sequence DESC", max(q.Until, types.MaxCellValues)-types.MaxCellValues, cmp.Or(start, math.MaxInt64)
+	if q.Forward {
+		order, low, high = "first_sequence", start, cmp.Or(q.Until, math.MaxInt64)
+	}
+	room := cmp.Or(q.MaxBytes, 1<<20)
+	query := "SELECT first_sequence, sequence, cell FROM cells WHERE stream = ? AND first_sequence BETWEEN ? AND ? ORDER BY " + order + " LIMIT ?"
+	args := []any{q.Stream, min(low, math.MaxInt64), min(high, math.MaxInt64), cmp.Or(q.MaxCells, 10_000)}
+	if tx.Postgres() { // it sends all rows, whether or not they are read
+		query = "SELECT first_sequence, sequence, cell FROM (SELECT *, SUM(length(cell)) OVER (ORDER BY " + order + ") - length(cell) AS sent FROM (" +
+			query + ") AS run) AS measured WHERE sent < ? ORDER BY " + order
+		args = append(args, room)
+	}
+	var first, last, lastFirst, lastLast int64
+	var cell []byte
+	err = tx.Each(func(rows *sql.Rows) error {
+		if err := rows.Scan(&first, &last, &cell); err != nil {
+			return err
+		}
+		if len(cells) > 0 && first != lastLast+1 && last != lastFirst-1 || !q.Forward && uint64(last) < q.Until {
+			return errEnough
+		}
+		cells, lastFirst, lastLast = append(cells, cell), first, last
+		if room -= len(cell); room <= 0 {
+			return errEnough
+		}
+		return nil
+	}, query, args...)
+	return cells, err
+}
+
+// Cell returns the cell that holds a stream's sequence, or nil if the archive lacks it.
+func (tx *Tx) Cell(stream string, sequence uint64) (*types.StreamCell, error) {
+	cell, err := tx.cellAtOrBefore(stream, sequence)
+	if err != nil || cell.GetSequence() < sequence {
+		return nil, err
+	}
+	return cell, nil
+}
+
+// cellAtOrBefore returns the stream's last cell that starts at or before a sequence, or nil.
+func (tx *Tx) cellAtOrBefore(stream string, sequence uint64) (*types.StreamCell, error) {
+	stmt, err := tx.statement("SELECT cell FROM cells WHERE stream = ? AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1")
+	if err != nil {
+		return nil, err
+	}
+	cell := new(types.StreamCell)
+	if ok, err := found(stmt.QueryRowContext(tx.ctx, stream, min(sequence, math.MaxInt64)).Scan(decoded{cell})); !ok {
+		return nil, err
+	}
+	return cell, nil
+}
+
+// NextStream returns the first ID after the given one of which a cell is held, or "".
+func (tx *Tx) NextStream(after string) (id string, err error) {
+	_, err = found(tx.QueryRow("SELECT stream FROM cells WHERE stream > ? ORDER BY stream LIMIT 1", after).Scan(&id))
+	return id, err
+}
+
+// LooseCellsAt returns, in order of ID, the cells from one block time that are held
+// without their block. The journal's is not among them.
+func (tx *Tx) LooseCellsAt(blockTime time.Time) (cells []types.Stream, err error) {
+	err = tx.eachCell(func(stream types.Stream) error {
+		cells = append(cells, stream)
+		return nil
+	}, "block = 0 AND unix_nano = ? AND stream <> ? ORDER BY stream || ''", blockTime.UnixNano(), types.JournalID)
+	return cells, err
+}
+
+// EachLooseCell visits every cell that is held without its block, by stream and sequence.
+func (tx *Tx) EachLooseCell(visit func(types.Stream) error) error {
+	return tx.eachCell(visit, "block = 0 ORDER BY stream, first_sequence")
+}
+
+// EachCell visits every held cell of a stream, newest first.
+func (tx *Tx) EachCell(id string, visit func(types.Stream) error) error {
+	return tx.eachCell(visit, "stream = ? ORDER BY first_sequence DESC", id)
+}
+
+func (tx *Tx) eachCell(visit func(types.Stream) error, where string, args ...any) error {
+	return tx.Each(func(rows *sql.Rows) error {
+		stream := types.Stream{Cell: new(types.StreamCell)}
+		if err := rows.Scan(&stream.ID, decoded{stream.Cell}); err != nil {
+			return err
+		}
+		return visit(stream)
+	}, "SELECT stream, cell FROM cells WHERE "+where, args...)
+}
+
+// Gap is a run of one stream's entries that a held cell follows, and that the archive
+// lacks and still looks for. What retention removed is no gap: see [Tx.PrunedThrough].
+type Gap struct {
+	Stream string
+	// First and Last are inclusive. A fork may turn out to have inherited the first ones.
+	First, Last uint64
+	// Height and Digest are those of the last entry.
+	Height int64
+	Digest types.Digest
+}
+
+// Gaps returns the gaps of the selected streams, or of all if only is nil, by stream and sequence.
+func (tx *Tx) Gaps(only *Selection) ([]Gap, error) {
+	condition, args := only.condition()
+	return tx.gaps(condition, args...)
+}
+
+// StreamGaps returns one stream's gaps in order.
+func (tx *Tx) StreamGaps(id string) ([]Gap, error) { return tx.gaps("stream = ?", id) }
+
+func (tx *Tx) gaps(where string, args ...any) (gaps []Gap, err error) {
+	err = tx.Each(func(rows *sql.Rows) error {
+		var gap Gap
+		var digest []byte
+		err := rows.Scan(&gap.Stream, &gap.First, &gap.Last, &gap.Height, &digest)
+		copy(gap.Digest[:], digest)
+		gaps = append(gaps, gap)
+		return err
+	}, "SELECT stream, first_sequence, sequence, height, digest FROM gaps WHERE "+where+" ORDER BY stream, first_sequence", args...)
+	return gaps, err
+}
+
+// PrunedThrough returns the sequence through which retention has removed a stream's entries.
+func (tx *Tx) PrunedThrough(id string) (sequence uint64, err error) {
+	_, err = found(tx.QueryRow("SELECT sequence FROM pruned WHERE stream = ?", id).Scan(&sequence))
+	return sequence, err
+}
+
+// Lacking counts the journal entries in missing ranges, and the gaps.
+func (tx *Tx) Lacking() (entries, gaps uint64, err error) {
+	err = tx.QueryRow("SELECT (SELECT CAST(COALESCE(SUM(sequence - first_sequence + 1), 0) AS BIGINT) FROM missing), (SELECT COUNT(*) FROM gaps)").Scan(&entries, &gaps)
+	return entries, gaps, err
+}

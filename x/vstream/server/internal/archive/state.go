@@ -1,0 +1,155 @@
+package archive
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// pollInterval bounds the delay of a wake-up that was lost, or that SQLite cannot send to another process.
+	pollInterval  = time.Second
+	notifyChannel = "vstream_archive"
+)
+
+// State says how far the archive is. Its zero value is an empty archive's.
+type State struct {
+	ChainID string
+	// Height is the height through which every block is held or known to be missing. It
+	// advances over empty blocks too, and falls when the chain restarts from an export.
+	Height int64
+	// Position is the journal's sequence as of Height.
+	Position uint64
+	// Boundary is the journal's first sequence on the present chain, or 0 if no restart
+	// from an export is known. Heights select only blocks from there on.
+	Boundary uint64
+	// Pruned is the position through which retention has removed blocks, and
+	// PrunedHeight is the height of the last of them.
+	Pruned       uint64
+	PrunedHeight int64
+	// Backfills rises whenever something other than the newest blocks is added.
+	Backfills uint64
+	// Revision rises with every change.
+	Revision uint64
+}
+
+// Watch returns the newest state without asking the database, and a channel that is
+// closed once there is a newer one, whichever process made it.
+func (a *Archive) Watch() (State, <-chan struct{}) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.state, a.changed
+}
+
+// State is [Archive.Watch] without the channel.
+func (a *Archive) State() State {
+	state, _ := a.Watch()
+	return state
+}
+
+func (a *Archive) announce(state State) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if state.Revision > a.state.Revision {
+		close(a.changed)
+		a.state, a.changed = state, make(chan struct{})
+	}
+}
+
+func (a *Archive) refresh(ctx context.Context) error {
+	state, err := Read(ctx, a, (*Tx).State)
+	if err == nil {
+		a.announce(state)
+	}
+	return err
+}
+
+func (a *Archive) poll(ctx context.Context) {
+	for pause(ctx, pollInterval) {
+		_ = a.refresh(ctx) // whoever needs the database reports that it is away
+	}
+}
+
+// listen hears of other servers' commits at once.
+func (a *Archive) listen(ctx context.Context) {
+	for ok := true; ok; ok = pause(ctx, pollInterval) {
+		conn, err := pgx.ConnectConfig(ctx, a.postgres)
+		if err != nil {
+			continue
+		}
+		for _, err = conn.Exec(ctx, "LISTEN "+notifyChannel); err == nil; _, err = conn.WaitForNotification(ctx) {
+			_ = a.refresh(ctx)
+		}
+		if ctx.Err() == nil {
+			a.logger.Warn("lost the archive's notifications, and will listen again", "error", err)
+		}
+		_ = conn.Close(ctx)
+	}
+}
+
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(delay):
+		return true
+	}
+}
+
+// State returns the state that the transaction sees.
+func (tx *Tx) State() (State, error) {
+	if tx.state != nil {
+		return *tx.state, nil
+	}
+	return tx.readState("")
+}
+
+func (tx *Tx) readState(suffix string) (s State, err error) {
+	err = tx.QueryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, backfills, revision FROM state"+suffix).
+		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Backfills, &s.Revision)
+	return s, err
+}
+
+// Lock makes this the only transaction that writes history or prunes it, until it ends.
+func (tx *Tx) Lock() error {
+	if tx.state != nil {
+		return nil
+	}
+	var suffix string
+	if tx.Postgres() {
+		suffix = " FOR UPDATE"
+	}
+	state, err := tx.readState(suffix)
+	if err == nil {
+		tx.state = &state
+	}
+	return err
+}
+
+func (tx *Tx) saveState() error {
+	s := tx.state
+	s.Revision++
+	_, err := tx.Exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, backfills = ?, revision = ?",
+		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Backfills, s.Revision)
+	if err == nil && tx.Postgres() {
+		_, err = tx.Exec("NOTIFY " + notifyChannel)
+	}
+	return err
+}
+
+// Lease makes owner the one server that ingests for the given time, and reports
+// whether it did. A time of 0 gives the lease up. It only spares the nodes, since writes
+// are safe without it. On SQLite, which is for one server, it is always granted.
+func (a *Archive) Lease(ctx context.Context, owner string, term time.Duration) (granted bool, err error) {
+	if !a.Postgres() {
+		return true, nil
+	}
+	const now = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
+	err = a.Update(ctx, func(tx *Tx) error {
+		rows, err := tx.Exec("UPDATE ingester SET owner = ?, expires = "+now+" + ? WHERE owner = ? OR expires <= "+now, owner, term.Milliseconds(), owner)
+		granted = rows > 0
+		return err
+	})
+	return granted && err == nil, err
+}

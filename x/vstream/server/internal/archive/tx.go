@@ -1,0 +1,166 @@
+package archive
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"strings"
+)
+
+// Tx is a transaction, for one goroutine. Its SQL takes ? for parameters on both
+// databases, and has no other question mark.
+type Tx struct {
+	ctx      context.Context
+	sql      *sql.Tx
+	archive  *Archive
+	prepared map[string]*sql.Stmt
+
+	state *State // set, and locked, once history is written
+	dirty bool
+}
+
+// View runs read in a read-only transaction that sees one state throughout.
+func (a *Archive) View(ctx context.Context, read func(*Tx) error) error {
+	options := &sql.TxOptions{ReadOnly: true}
+	if a.Postgres() {
+		options.Isolation = sql.LevelRepeatableRead
+	}
+	return a.transact(ctx, a.readers, options, read)
+}
+
+// Read is [Archive.View] for a function with a result.
+func Read[T any](ctx context.Context, a *Archive, read func(*Tx) (T, error)) (result T, err error) {
+	err = a.View(ctx, func(tx *Tx) error {
+		result, err = read(tx)
+		return err
+	})
+	return result, err
+}
+
+// Update runs write in a transaction, which is durable once Update returns nil. SQLite
+// runs one at a time, so never nest them. PostgreSQL runs them at READ COMMITTED.
+func (a *Archive) Update(ctx context.Context, write func(*Tx) error) error {
+	return a.transact(ctx, a.writers, nil, write)
+}
+
+func (a *Archive) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {
+	begun, err := db.BeginTx(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = begun.Rollback() }() // does nothing after a commit
+	tx := &Tx{ctx: ctx, sql: begun, archive: a}
+	if !a.Postgres() {
+		// SQLite's driver starts a goroutine for each statement that can be canceled.
+		// Canceling still rolls the transaction back between statements.
+		tx.ctx = context.WithoutCancel(ctx)
+	}
+	if err := work(tx); err != nil {
+		return err
+	}
+	if tx.dirty {
+		if err := tx.saveState(); err != nil {
+			return err
+		}
+	}
+	if err := begun.Commit(); err != nil {
+		return err
+	}
+	if tx.dirty {
+		a.announce(*tx.state)
+	}
+	return nil
+}
+
+// Postgres reports whether the database is PostgreSQL, and not SQLite.
+func (tx *Tx) Postgres() bool { return tx.archive.Postgres() }
+
+// Exec runs a statement, and returns how many rows it changed.
+func (tx *Tx) Exec(query string, args ...any) (int64, error) {
+	result, err := tx.sql.ExecContext(tx.ctx, tx.bind(query), args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// QueryRow runs a query for one row.
+func (tx *Tx) QueryRow(query string, args ...any) *sql.Row {
+	return tx.sql.QueryRowContext(tx.ctx, tx.bind(query), args...)
+}
+
+// errEnough ends [Tx.Each] early, without an error.
+var errEnough = errors.New("enough rows")
+
+// Each runs a query and calls scan for each row. Scan must not use the transaction.
+func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := tx.sql.QueryContext(tx.ctx, tx.bind(query), args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); errors.Is(err, errEnough) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// statement prepares a query once for the transaction.
+func (tx *Tx) statement(query string) (*sql.Stmt, error) {
+	if stmt, ok := tx.prepared[query]; ok {
+		return stmt, nil
+	}
+	stmt, err := tx.sql.PrepareContext(tx.ctx, tx.bind(query))
+	if err != nil {
+		return nil, err
+	}
+	if tx.prepared == nil {
+		tx.prepared = map[string]*sql.Stmt{}
+	}
+	tx.prepared[query] = stmt
+	return stmt, nil
+}
+
+// insert adds rows of a given width to a table, many in each statement.
+func (tx *Tx) insert(into string, width int, values []any) error {
+	row := "(?" + strings.Repeat(",?", width-1) + ")"
+	for _, rows := range []int{32, 1} {
+		for ; len(values) >= rows*width; values = values[rows*width:] {
+			stmt, err := tx.statement("INSERT INTO " + into + " VALUES " + row + strings.Repeat(","+row, rows-1))
+			if err != nil {
+				return err
+			}
+			if _, err := stmt.ExecContext(tx.ctx, values[:rows*width]...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) bind(query string) string {
+	if !tx.Postgres() {
+		return query
+	}
+	var bound strings.Builder
+	for i, part := range strings.Split(query, "?") {
+		if i > 0 {
+			bound.WriteString("$" + strconv.Itoa(i))
+		}
+		bound.WriteString(part)
+	}
+	return bound.String()
+}
+
+// found sorts the error of scanning one row.
+func found(err error) (bool, error) {
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
+}
