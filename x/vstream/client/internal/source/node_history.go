@@ -3,13 +3,22 @@ package source
 import (
 	"context"
 	"iter"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/cometrpc"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// searchWidth is how many heights each round of a bisection tries: one batch.
-const searchWidth = 10
+const (
+	// searchWidth is how many heights each round of a bisection tries: one batch.
+	searchWidth = 10
+	// scatterWidth is how often a miss is asked again at once. Behind one address there
+	// may be several nodes, taking turns, of which only some have the version.
+	scatterWidth = 8
+)
 
 func (n node) Older(ctx context.Context, link Link, after uint64, readAhead int) iter.Seq2[*types.StreamCell, error] {
 	return func(yield func(*types.StreamCell, error) bool) {
@@ -41,21 +50,35 @@ func (n node) Older(ctx context.Context, link Link, after uint64, readAhead int)
 // next cell, since that version is the last to be pruned. A fork's parent may have
 // moved on by then, and an imported cell's heights mean nothing on this chain.
 func (n node) find(ctx context.Context, link Link) (*types.StreamCell, error) {
-	heights := []int64{link.NextHeight - 1, link.Height}
-	for i, height := range heights {
-		if height < 1 || i > 0 && height == heights[0] {
-			continue
-		}
-		cells, err := n.cellsAt(ctx, link.Stream, []int64{height})
-		if err != nil {
-			return nil, err
-		}
-		if Holds(cells[0], link.Sequence) {
-			return cells[0], nil
+	heights := slices.Compact([]int64{link.NextHeight - 1, link.Height})
+	heights = slices.DeleteFunc(heights, func(height int64) bool { return height < 1 })
+	for _, copies := range []int{1, scatterWidth} {
+		for _, height := range heights {
+			if cell, err := n.scatter(ctx, link, height, copies); cell != nil || err != nil {
+				return cell, err
+			}
 		}
 	}
 	_, cell, err := n.bisect(ctx, link.Stream, link.Sequence)
 	return cell, err
+}
+
+// scatter asks for a link's cell at one height in so many separate requests, and
+// returns nil if no answer holds it.
+func (n node) scatter(ctx context.Context, link Link, height int64, copies int) (*types.StreamCell, error) {
+	var found atomic.Pointer[types.StreamCell]
+	var group errgroup.Group
+	for range copies {
+		group.Go(func() error {
+			cells, err := n.cellsAt(ctx, link.Stream, []int64{height})
+			if err == nil && Holds(cells[0], link.Sequence) {
+				found.Store(cells[0])
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return found.Load(), err
 }
 
 func (n node) Locate(ctx context.Context, id string, sequence uint64) (int64, error) {
