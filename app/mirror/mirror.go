@@ -1,0 +1,90 @@
+// Package mirror is an example of a module that follows another chain. It publishes
+// every entry of a remote stream again, as the local stream mirror/N, where N is the ID
+// of the query that feeds it. That query says which client and stream the copy is of.
+//
+// It keeps no state: all it takes is a consumer and a publisher, handed over at wiring.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"cosmossdk.io/core/address"
+
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
+
+	streamkeeper "github.com/vstream-zone/vstream/x/vstream/keeper"
+	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
+	icqkeeper "github.com/vstream-zone/vstream/x/vstreamicq/keeper"
+	icqtypes "github.com/vstream-zone/vstream/x/vstreamicq/types"
+)
+
+// ModuleName names the module, its namespace and its consumer.
+const ModuleName = "mirror"
+
+// callbackGas is enough to publish the largest value to a new stream.
+const callbackGas = 2_300_000
+
+// Stream returns the ID of the copy that a query feeds.
+func Stream(queryID uint64) string { return ModuleName + "/" + name(queryID) }
+
+func name(queryID uint64) string { return strconv.FormatUint(queryID, 10) }
+
+// Handler publishes what the module's queries deliver.
+type Handler struct{ publisher streamkeeper.Publisher }
+
+// NewHandler returns the callbacks. publisher is that of the namespace [ModuleName].
+func NewHandler(publisher streamkeeper.Publisher) Handler { return Handler{publisher} }
+
+// OnValue appends the value to the copy.
+func (h Handler) OnValue(ctx context.Context, query icqtypes.StreamQuery, entry icqtypes.Entry) error {
+	_, err := h.publisher.UpdateState(ctx, name(query.ID), entry.Value)
+	if errors.Is(err, streamtypes.ErrCellFull) {
+		return icqtypes.ErrBusy // The next block has a new cell.
+	}
+	return err
+}
+
+// OnEnd ends the copy as its source ended.
+func (h Handler) OnEnd(ctx context.Context, query icqtypes.StreamQuery, entry icqtypes.Entry) error {
+	end := h.publisher.Finish
+	if entry.Kind == streamtypes.EndStateFailed {
+		end = h.publisher.Fail
+	}
+	_, err := end(ctx, name(query.ID), entry.Value)
+	return err
+}
+
+// OnTimeout is never called, as the module's queries have no deadline.
+func (Handler) OnTimeout(context.Context, icqtypes.StreamQuery) error { return nil }
+
+type msgServer struct {
+	consumer  icqkeeper.Consumer
+	addresses address.Codec
+}
+
+func (s msgServer) Start(ctx context.Context, msg *MsgStart) (*MsgStartResponse, error) {
+	owner, err := s.addresses.StringToBytes(msg.Owner)
+	if err != nil {
+		return nil, sdkerrors.ErrInvalidAddress.Wrap(err.Error())
+	}
+	id, err := s.consumer.Register(ctx, owner, icqtypes.Request{
+		ClientID:         msg.ClientID,
+		Stream:           msg.Stream,
+		Mode:             icqtypes.ModeEvery,
+		CallbackGasLimit: callbackGas,
+	}, nil)
+	return &MsgStartResponse{QueryID: id, Stream: Stream(id)}, err
+}
+
+func (s msgServer) Stop(ctx context.Context, msg *MsgStop) (*MsgStopResponse, error) {
+	query, err := s.consumer.Query(ctx, msg.QueryID)
+	if err != nil {
+		return nil, err
+	}
+	if query.Owner != msg.Owner {
+		return nil, sdkerrors.ErrUnauthorized.Wrapf("only %s may stop %s", query.Owner, Stream(query.ID))
+	}
+	return &MsgStopResponse{}, s.consumer.Cancel(ctx, query.ID)
+}
