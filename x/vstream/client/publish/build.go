@@ -3,8 +3,6 @@ package publish
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -15,14 +13,11 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	errorsmod "cosmossdk.io/errors"
-	sdkmath "cosmossdk.io/math"
 
-	codectypes "github.com/cosmos/cosmos-sdk/codec/types"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
-	txtypes "github.com/cosmos/cosmos-sdk/types/tx"
-	"github.com/cosmos/cosmos-sdk/types/tx/signing"
 
+	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -53,7 +48,7 @@ func (b *batch) build(ctx context.Context) (*signedTx, error) {
 				"a value has %d bytes, and the chain's limit is %d", len(value), params.MaxValueBytes))
 		}
 	}
-	consensus, err := p.node.rpc.ConsensusParams(ctx, &b.settled)
+	consensus, err := p.node.RPC.ConsensusParams(ctx, &b.settled)
 	if err != nil {
 		return nil, err
 	}
@@ -130,67 +125,28 @@ func (b *batch) message(count int) sdk.Msg {
 	return &types.MsgUpdateState{Owner: owner, Name: b.name, Values: values, FirstSequence: first}
 }
 
-// simulate returns the gas that msg uses. The ABCI path, unlike the gRPC service,
-// keeps an error's code.
+// simulate returns the gas that msg uses.
 func (b *batch) simulate(ctx context.Context, msg sdk.Msg) (uint64, error) {
 	// A limit of 1 gives the smallest fee, so that the cost of paying one is counted.
 	unsigned, err := b.encode(msg, 1, func([]byte) ([]byte, error) { return nil, nil })
 	if err != nil {
 		return 0, backoff.Permanent(err)
 	}
-	reply, err := b.publisher.node.ask(ctx, "/app/simulate", 0, unsigned)
-	if err != nil {
-		return 0, err
-	}
-	var simulation struct {
-		GasInfo struct {
-			GasUsed uint64 `json:"gas_used,string"`
-		} `json:"gas_info"`
-	}
-	if json.Unmarshal(reply, &simulation) != nil || simulation.GasInfo.GasUsed == 0 {
-		return 0, errors.New("the node's simulation names no gas")
-	}
-	return simulation.GasInfo.GasUsed, nil
+	return b.publisher.node.Simulate(ctx, unsigned)
 }
 
-// encode assembles the transaction itself, because the SDK's builder writes addresses
-// with the prefix of this process rather than that of the chain.
 func (b *batch) encode(msg sdk.Msg, gas uint64, sign func([]byte) ([]byte, error)) ([]byte, error) {
 	config := b.publisher.config
-	packedMsg, msgErr := codectypes.NewAnyWithValue(msg)
-	packedKey, keyErr := codectypes.NewAnyWithValue(config.Signer.PubKey())
-	if err := errors.Join(msgErr, keyErr); err != nil {
-		return nil, err
-	}
-	body, bodyErr := (&txtypes.TxBody{
-		Messages: []*codectypes.Any{packedMsg},
-		Memo:     strings.TrimSpace(config.Memo + " " + rand.Text()[:16]),
-	}).Marshal()
-	auth, authErr := (&txtypes.AuthInfo{
-		SignerInfos: []*txtypes.SignerInfo{{
-			PublicKey: packedKey,
-			ModeInfo:  &txtypes.ModeInfo{Sum: &txtypes.ModeInfo_Single_{Single: &txtypes.ModeInfo_Single{Mode: signing.SignMode_SIGN_MODE_DIRECT}}},
-			Sequence:  b.accountSequence,
-		}},
-		Fee: &txtypes.Fee{Amount: config.fee(gas), GasLimit: gas, Granter: config.FeeGranter},
-	}).Marshal()
-	doc, docErr := (&txtypes.SignDoc{
-		BodyBytes: body, AuthInfoBytes: auth, ChainId: config.ChainID, AccountNumber: b.account.AccountNumber,
-	}).Marshal()
-	if err := errors.Join(bodyErr, authErr, docErr); err != nil {
-		return nil, err
-	}
-	signature, err := sign(doc)
-	if err != nil {
-		return nil, err
-	}
-	return (&txtypes.TxRaw{BodyBytes: body, AuthInfoBytes: auth, Signatures: [][]byte{signature}}).Marshal()
-}
-
-func (c Config) fee(gas uint64) sdk.Coins {
-	fee := c.Fees
-	for _, price := range c.GasPrices {
-		fee = fee.Add(sdk.NewCoin(price.Denom, price.Amount.MulInt(sdkmath.NewIntFromUint64(gas)).Ceil().RoundInt()))
-	}
-	return fee
+	return txnode.Tx{
+		ChainID:       config.ChainID,
+		PubKey:        config.Signer.PubKey(),
+		AccountNumber: b.account.AccountNumber,
+		Sequence:      b.accountSequence,
+		Msgs:          []sdk.Msg{msg},
+		Memo:          strings.TrimSpace(config.Memo + " " + rand.Text()[:16]),
+		Gas:           gas,
+		GasPrices:     config.GasPrices,
+		Fees:          config.Fees,
+		FeeGranter:    config.FeeGranter,
+	}.Encode(sign)
 }

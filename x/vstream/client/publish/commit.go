@@ -17,6 +17,7 @@ import (
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 	authtypes "github.com/cosmos/cosmos-sdk/x/auth/types"
 
+	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -69,7 +70,7 @@ func (s *Stream) commit(ctx context.Context, r request) (int, error) {
 
 // nodeHeight refuses to go back, as a load balancer may.
 func (s *Stream) nodeHeight(ctx context.Context) (int64, error) {
-	height, err := s.publisher.node.height(ctx)
+	height, err := s.publisher.node.Height(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -92,7 +93,7 @@ func (b *batch) settle(ctx context.Context) (*outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	account, err := node.account(ctx, b.publisher.address, height)
+	account, err := node.Account(ctx, b.publisher.address, height)
 	if err != nil {
 		return nil, err
 	}
@@ -153,10 +154,10 @@ func (b *batch) send(ctx context.Context) error {
 		return errWaiting
 	}
 
-	result, err := b.publisher.node.rpc.BroadcastTxSync(ctx, tx.bytes)
+	result, err := b.publisher.node.RPC.BroadcastTxSync(ctx, tx.bytes)
 	switch {
 	case err == nil && result.Code != 0:
-		err = &refusal{result.Codespace, result.Code, result.Log}
+		err = &txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log}
 	case err == nil || strings.Contains(err.Error(), "tx already exists in cache"):
 		tx.accepted, tx.inFlight = time.Now(), true
 		return errWaiting
@@ -176,7 +177,7 @@ func (b *batch) send(ctx context.Context) error {
 
 // judge decides what follows from an error in building a transaction, or in sending tx.
 func (b *batch) judge(err error, tx *signedTx) error {
-	var refused *refusal
+	var refused *txnode.Refusal
 	if expected, ok := expectedSequence(err); ok {
 		// The account has other transactions in the mempool, or had.
 		b.accountSequence = max(expected, b.account.Sequence)
@@ -194,7 +195,7 @@ func (b *batch) judge(err error, tx *signedTx) error {
 		return err
 	case errors.Is(err, sdkerrors.ErrInsufficientFee):
 		return backoff.Permanent(fmt.Errorf("%w; set gas prices that the node accepts", err))
-	case refused.codespace == types.ModuleName, errors.Is(err, sdkerrors.ErrInsufficientFunds):
+	case refused.Codespace == types.ModuleName, errors.Is(err, sdkerrors.ErrInsufficientFunds):
 		return backoff.Permanent(err)
 	case b.refusedAt != 0 && b.settled > b.refusedAt+1:
 		return backoff.Permanent(err)

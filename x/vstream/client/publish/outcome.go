@@ -13,6 +13,7 @@ import (
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
+	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -32,7 +33,7 @@ var errNoResults = errors.New("the node discards block results, so the cause is 
 func (b *batch) search(ctx context.Context, height int64) (*outcome, error) {
 	for ; b.searched < height; b.searched++ {
 		h := b.searched + 1
-		result, err := b.publisher.node.rpc.Block(ctx, &h)
+		result, err := b.publisher.node.RPC.Block(ctx, &h)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +61,7 @@ func (b *batch) search(ctx context.Context, height int64) (*outcome, error) {
 
 // readResult completes the outcome of the transaction at an index of its block.
 func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, index int) error {
-	results, err := b.publisher.node.rpc.BlockResults(ctx, &o.height)
+	results, err := b.publisher.node.RPC.BlockResults(ctx, &o.height)
 	switch {
 	case err != nil && strings.Contains(err.Error(), "not persisting"):
 		return b.inferResult(ctx, o, txs)
@@ -71,7 +72,7 @@ func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, in
 	}
 	result := results.TxsResults[index]
 	if !result.IsOK() {
-		o.err = &refusal{result.Codespace, result.Code, result.Log}
+		o.err = &txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log}
 		return nil
 	}
 	var (

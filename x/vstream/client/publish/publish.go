@@ -26,6 +26,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/types/bech32"
 	"github.com/cosmos/cosmos-sdk/types/tx/signing"
 
+	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -147,11 +148,11 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	node, err := newNode(config.Node, config.RequestTimeout)
+	shared, err := txnode.New(config.Node, config.RequestTimeout)
 	if err != nil {
 		return nil, err
 	}
-	p := &Publisher{config: config, node: node}
+	p := &Publisher{config: config, node: &node{shared}}
 	if err := p.introduce(ctx); err != nil {
 		p.Close()
 		return nil, err
@@ -160,17 +161,17 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 }
 
 func (p *Publisher) introduce(ctx context.Context) error {
-	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.chainID(ctx) }, pauses(ctx, dialPatience))
+	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.ChainID(ctx) }, pauses(ctx, dialPatience))
 	if err != nil {
-		return fmt.Errorf("no usable node at %s: %w", p.node.name, err)
+		return fmt.Errorf("no usable node at %s: %w", p.node.Name, err)
 	}
 	if want := p.config.ChainID; want != "" && want != chainID {
-		return fmt.Errorf("the node at %s serves chain %q, not %q; correct the chain ID or the node", p.node.name, chainID, want)
+		return fmt.Errorf("the node at %s serves chain %q, not %q; correct the chain ID or the node", p.node.Name, chainID, want)
 	}
 	p.config.ChainID = chainID
 	var prefix string
 	err = p.retry(ctx, func(ctx context.Context) (err error) {
-		prefix, err = p.node.addressPrefix(ctx)
+		prefix, err = p.node.AddressPrefix(ctx)
 		return err
 	})
 	if err != nil {
@@ -198,7 +199,7 @@ func (p *Publisher) Params(ctx context.Context) (params types.Params, err error)
 }
 
 // Close releases the idle connections to the node.
-func (p *Publisher) Close() { p.node.http.CloseIdleConnections() }
+func (p *Publisher) Close() { p.node.Close() }
 
 // errWaiting asks for another try although nothing is wrong.
 var errWaiting = errors.New("no block has included the transaction")

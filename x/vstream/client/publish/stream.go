@@ -37,7 +37,7 @@ func (p *Publisher) Open(ctx context.Context, name string) (*Stream, error) {
 		return nil, err
 	}
 	err = p.retry(ctx, func(ctx context.Context) (err error) {
-		if s.height, err = p.node.height(ctx); err != nil {
+		if s.height, err = p.node.Height(ctx); err != nil {
 			return err
 		}
 		head, err := p.node.head(ctx, s.id, s.height)

@@ -258,6 +258,7 @@ type SubscribeResponse struct {
 	// What it holds.
 	//
 	// Types that are valid to be assigned to Message:
+	//
 	//	*SubscribeResponse_Checkpoint
 	//	*SubscribeResponse_Entry
 	//	*SubscribeResponse_Journal
