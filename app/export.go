@@ -12,6 +12,8 @@ import (
 	distrtypes "github.com/cosmos/cosmos-sdk/x/distribution/types"
 	"github.com/cosmos/cosmos-sdk/x/staking"
 	stakingtypes "github.com/cosmos/cosmos-sdk/x/staking/types"
+
+	icqtypes "github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
 // Export returns the loaded state as a genesis. The new chain starts at the next height, or
@@ -42,10 +44,13 @@ func (app *App) Export(zeroHeight bool, modules ...string) (servertypes.Exported
 // forgetHeights dates everything that staking and distribution compare with the block height to
 // before the new chain's first block. Unpaid rewards carry over as they are: they count periods,
 // and only slashing, which this chain lacks, would tie them to heights. vstream needs no help.
+// A query of another chain keeps the number of blocks that it had left.
 func (app *App) forgetHeights(state GenesisState) error {
 	var stake stakingtypes.GenesisState
 	var rewards distrtypes.GenesisState
+	var queries icqtypes.GenesisState
 	return errors.Join(
+		app.EditGenesis(state, icqtypes.ModuleName, &queries, func() { queries.RestartHeights(app.LastBlockHeight()) }),
 		app.EditGenesis(state, stakingtypes.ModuleName, &stake, func() {
 			for i := range stake.Validators {
 				stake.Validators[i].UnbondingHeight = 0

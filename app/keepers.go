@@ -1,6 +1,10 @@
 package app
 
 import (
+	porttypes "github.com/cosmos/ibc-go/v10/modules/core/05-port/types"
+	ibcapi "github.com/cosmos/ibc-go/v10/modules/core/api"
+	ibcexported "github.com/cosmos/ibc-go/v10/modules/core/exported"
+	ibckeeper "github.com/cosmos/ibc-go/v10/modules/core/keeper"
 	"github.com/spf13/cast"
 
 	corestore "cosmossdk.io/core/store"
@@ -30,6 +34,8 @@ import (
 
 	vstreamkeeper "github.com/vstream-zone/vstream/x/vstream/keeper"
 	vstreamtypes "github.com/vstream-zone/vstream/x/vstream/types"
+	icqkeeper "github.com/vstream-zone/vstream/x/vstreamicq/keeper"
+	icqtypes "github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
 // Keepers holds the keepers of an [App].
@@ -40,6 +46,8 @@ type Keepers struct {
 	ConsensusKeeper    consensuskeeper.Keeper
 	DistributionKeeper distrkeeper.Keeper
 	GovKeeper          *govkeeper.Keeper
+	IBCKeeper          *ibckeeper.Keeper
+	ICQKeeper          *icqkeeper.Keeper
 	StakingKeeper      *stakingkeeper.Keeper
 	UpgradeKeeper      *upgradekeeper.Keeper
 	VStreamKeeper      *vstreamkeeper.Keeper
@@ -50,6 +58,7 @@ var moduleAccounts = map[string][]string{
 	authtypes.FeeCollectorName:     nil,
 	distrtypes.ModuleName:          nil,
 	govtypes.ModuleName:            {authtypes.Burner},
+	icqtypes.ModuleName:            nil,
 	stakingtypes.BondedPoolName:    {authtypes.Burner, authtypes.Staking},
 	stakingtypes.NotBondedPoolName: {authtypes.Burner, authtypes.Staking},
 }
@@ -91,6 +100,13 @@ func (app *App) wireKeepers(settings servertypes.AppOptions) {
 	staged := storetypes.NewTransientStoreKey(vstreamtypes.TransientStoreKey)
 	app.MountStores(staged)
 	app.VStreamKeeper = vstreamkeeper.NewKeeper(app.mount(vstreamtypes.StoreKey), staged, accountAddresses, authority)
+
+	// Only a chain that follows others needs these two. It takes no channels, so nothing is routed.
+	app.IBCKeeper = ibckeeper.NewKeeper(cdc, app.mountService(ibcexported.StoreKey), nil, app.UpgradeKeeper, authority)
+	app.IBCKeeper.SetRouter(porttypes.NewRouter())
+	app.IBCKeeper.SetRouterV2(ibcapi.NewRouter())
+	app.ICQKeeper = icqkeeper.NewKeeper(
+		cdc, app.mountService(icqtypes.StoreKey), app.IBCKeeper.ClientKeeper, app.BankKeeper, accountAddresses, authority)
 }
 
 // mount adds a persistent store to the application.

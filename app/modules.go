@@ -1,6 +1,10 @@
 package app
 
 import (
+	ibc "github.com/cosmos/ibc-go/v10/modules/core"
+	ibcexported "github.com/cosmos/ibc-go/v10/modules/core/exported"
+	ibctm "github.com/cosmos/ibc-go/v10/modules/light-clients/07-tendermint"
+
 	"cosmossdk.io/x/upgrade"
 	upgradetypes "cosmossdk.io/x/upgrade/types"
 
@@ -21,13 +25,21 @@ import (
 	"github.com/cosmos/cosmos-sdk/x/staking"
 	stakingtypes "github.com/cosmos/cosmos-sdk/x/staking/types"
 
+	"github.com/vstream-zone/vstream/app/mirror"
 	"github.com/vstream-zone/vstream/app/ticker"
 	"github.com/vstream-zone/vstream/x/vstream"
 	vstreamtypes "github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstreamicq"
+	icqtypes "github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
 func (app *App) wireModules() {
 	cdc, accounts, balances := app.Codec, app.AccountKeeper, app.BankKeeper
+	tendermint := ibctm.NewLightClientModule(cdc, app.IBCKeeper.ClientKeeper.GetStoreProvider())
+	app.IBCKeeper.ClientKeeper.AddRoute(ibctm.ModuleName, &tendermint)
+	// A module that follows other chains gets a consumer for its own queries, never the keeper.
+	copies := app.ICQKeeper.Consumer(mirror.ModuleName, mirror.NewHandler(app.VStreamKeeper.Publisher(mirror.ModuleName)))
+
 	app.Modules = module.NewManager(
 		auth.NewAppModule(cdc, accounts, nil, nil),
 		authzmodule.NewAppModule(cdc, app.AuthzKeeper, accounts, balances, cdc.InterfaceRegistry()),
@@ -42,6 +54,11 @@ func (app *App) wireModules() {
 		vstream.NewAppModule(app.VStreamKeeper),
 		// A module that publishes gets the publisher of its namespace, never the keeper.
 		ticker.NewAppModule(app.mountService(ticker.ModuleName), app.VStreamKeeper.Publisher(ticker.ModuleName)),
+
+		ibc.NewAppModule(app.IBCKeeper),
+		ibctm.NewAppModule(tendermint),
+		vstreamicq.NewAppModule(app.ICQKeeper),
+		mirror.NewAppModule(copies, accountAddresses),
 	)
 	app.orderModules()
 
@@ -64,6 +81,8 @@ func (app *App) orderModules() {
 		distrtypes.ModuleName,
 		stakingtypes.ModuleName,
 		govtypes.ModuleName,
+		ibcexported.ModuleName,
+		icqtypes.ModuleName,
 		genutiltypes.ModuleName,
 		authz.ModuleName,
 		upgradetypes.ModuleName,
@@ -76,12 +95,14 @@ func (app *App) orderModules() {
 	app.Modules.SetOrderBeginBlockers(
 		distrtypes.ModuleName,
 		stakingtypes.ModuleName,
+		ibcexported.ModuleName,
 		authz.ModuleName,
 		ticker.ModuleName,
 	)
 	app.Modules.SetOrderEndBlockers(
 		govtypes.ModuleName,
 		stakingtypes.ModuleName,
+		icqtypes.ModuleName,
 		// vstream is last, so that it writes each cell once however late the others publish.
 		vstreamtypes.ModuleName,
 	)

@@ -32,7 +32,7 @@ func Example() {
 	fmt.Println(chain.Modules.OrderEndBlockers)
 	fmt.Println(string(chain.DefaultGenesis()["ticker"]))
 	// Output:
-	// [gov staking vstream]
+	// [gov staking vstreamicq vstream]
 	// {"enabled":true}
 }
 

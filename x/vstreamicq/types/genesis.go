@@ -40,6 +40,16 @@ func (m Params) Validate() error {
 // DefaultGenesis returns the default params and no queries.
 func DefaultGenesis() *GenesisState { return &GenesisState{Params: DefaultParams(), NextID: 1} }
 
+// RestartHeights prepares an export made after lastHeight for a chain that counts from 1
+// again. Each pending query keeps the number of blocks that it had left.
+func (m *GenesisState) RestartHeights(lastHeight int64) {
+	for i := range m.Queries {
+		if q := &m.Queries[i].Query; q.Pending() && q.Request.TimeoutHeight != 0 {
+			q.Request.TimeoutHeight = max(q.Request.TimeoutHeight-lastHeight, 1)
+		}
+	}
+}
+
 // Validate checks all but the owners' addresses and the module's balance, which need the chain.
 func (m *GenesisState) Validate() error {
 	if err := m.Params.Validate(); err != nil {
