@@ -124,7 +124,7 @@ var transportFaults = []Name{
 
 // Names lists every fault.
 func Names() []Name {
-	names := slices.Clone(transportFaults)
+	names := slices.Concat(transportFaults, subscriptionFaults)
 	for _, e := range editors() {
 		names = append(names, e.name)
 	}

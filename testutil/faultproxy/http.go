@@ -37,6 +37,10 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		p.serveSocket(w, r)
 		return
 	}
+	if r.URL.Path == subscribePath {
+		p.serveSubscription(w, r)
+		return
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)

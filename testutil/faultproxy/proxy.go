@@ -5,6 +5,9 @@
 //
 // Faults apply to JSON-RPC over HTTP POST, batches included, and to events on
 // /websocket. The node's GET routes are passed on untouched.
+//
+// In front of a stream server's HTTP port, it also lies in subscriptions with proof
+// material: see [ChangeEntry].
 package faultproxy
 
 import (
