@@ -22,6 +22,21 @@ type Cursor struct {
 	// Time is the entry's. It tells a source that has not reached the entry yet from a
 	// chain that was reset and never will.
 	Time time.Time `json:"time,omitzero"`
+	// Subscription is set only by [Client.Subscribe], whose cursors are places in the
+	// journal. A store must keep it, as the JSON form does.
+	Subscription SubscriptionPlace `json:"subscription,omitzero"`
+}
+
+// SubscriptionPlace is what a subscription's [Cursor] has beyond its place in the journal.
+type SubscriptionPlace struct {
+	// Filters identifies the filters, since with others the cursor would pass over
+	// their matches. Clear it to go on from the same place with other filters.
+	Filters string `json:"filters,omitempty"`
+	// FromHeight is a start that the chain has not reached yet.
+	FromHeight int64 `json:"from_height,omitempty"`
+	// Stream and Sequence are the last match delivered from the journal entry after the cursor's.
+	Stream   string `json:"stream,omitempty"`
+	Sequence uint64 `json:"sequence,omitempty"`
 }
 
 // CursorStore keeps one cursor for each stream. Saving after an entry is handled

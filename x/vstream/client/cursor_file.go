@@ -69,6 +69,9 @@ func cursorChecksum(cursors []Cursor) string {
 	sum := crc32.NewIEEE()
 	for _, c := range cursors {
 		fmt.Fprintf(sum, "%q %q %d %s %d.%d\n", c.ChainID, c.Stream, c.Sequence, c.Digest, c.Time.Unix(), c.Time.Nanosecond())
+		if p := c.Subscription; p != (SubscriptionPlace{}) {
+			fmt.Fprintf(sum, "%q %d %q %d\n", p.Filters, p.FromHeight, p.Stream, p.Sequence)
+		}
 	}
 	return fmt.Sprintf("%08x", sum.Sum32())
 }

@@ -19,10 +19,11 @@ const (
 	MaxPrefixes = 64  // in one filter
 	MaxClauses  = 32  // in one filter
 
-	maxFieldBytes   = 256
-	maxOperands     = 256  // of in
-	maxOperandBytes = 1024 // a string's bytes, or a number's text
-	maxDepth        = 128
+	maxFieldBytes     = 256
+	maxOperands       = 256  // of in
+	maxFilterOperands = 1024 // of all a filter's clauses
+	maxOperandBytes   = 1024 // a string's bytes, or a number's text
+	maxDepth          = 128
 )
 
 // ErrInvalid is matched by every error of this package.

@@ -86,7 +86,14 @@ func TestLimits(t *testing.T) {
 		32: {func(n int) Filter {
 			return Filter{Prefixes: []string{""}, Where: slices.Repeat([]Clause{{Field: "a", Op: "exists"}}, n)}
 		}},
-		1024: {func(n int) Filter { return where("a", "==", strings.Repeat("1", n)) }},
+		1024: {
+			func(n int) Filter { return where("a", "==", strings.Repeat("1", n)) },
+			func(n int) Filter {
+				f := where("a", "in", "["+strings.Repeat("1,", n-1001)+"1]")
+				f.Where = append(f.Where, slices.Repeat(where("a", "in", "["+strings.Repeat("1,", 249)+"1]").Where, 4)...)
+				return f
+			},
+		},
 	} {
 		for _, filter := range build {
 			_, err := Compile(filter(limit))

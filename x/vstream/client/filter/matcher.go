@@ -84,10 +84,14 @@ func (m *Matcher) add(index int, f Filter) error {
 		}
 		m.kinds[kind] |= bit
 	}
+	operands := 0
 	for i, c := range f.Where {
 		compiled, err := compileClause(c)
 		if err != nil {
 			return fmt.Errorf("where[%d]: %w", i, err)
+		}
+		if operands += len(compiled.operands); operands > maxFilterOperands {
+			return fmt.Errorf("its clauses have more than %d values in all", maxFilterOperands)
 		}
 		m.where[index] = append(m.where[index], compiled)
 	}

@@ -51,6 +51,7 @@ type SubscribeRequest struct {
 	Prove bool `protobuf:"varint,3,opt,name=prove,proto3" json:"prove,omitempty"`
 	// In place of from_height: the first journal entry to send. It can name an entry of an
 	// earlier chain, and checkpoints then have height 0 until the current chain's begin.
+	// One far beyond the server's journal is UNAVAILABLE, not OUT_OF_RANGE.
 	FromJournalSequence uint64 `protobuf:"varint,4,opt,name=from_journal_sequence,json=fromJournalSequence,proto3" json:"from_journal_sequence,omitempty"`
 }
 
@@ -258,7 +259,6 @@ type SubscribeResponse struct {
 	// What it holds.
 	//
 	// Types that are valid to be assigned to Message:
-	//
 	//	*SubscribeResponse_Checkpoint
 	//	*SubscribeResponse_Entry
 	//	*SubscribeResponse_Journal
