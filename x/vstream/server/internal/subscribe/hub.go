@@ -1,0 +1,146 @@
+// Package subscribe serves filtered subscriptions over gRPC and Server-Sent Events.
+//
+// A subscriber is a cursor over the archive, moved by its own goroutine at the pace of
+// its own connection. One loop serves old blocks and new ones, so there is no hand-over
+// at which a block could be lost, and a slow subscriber delays nobody. Blocks and their
+// encodings are shared through a cache.
+package subscribe
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+)
+
+// pageBlocks and pageBytes bound one read of the archive.
+const (
+	pageBlocks = 256
+	pageBytes  = 1 << 20
+)
+
+var (
+	errShutdown = problemf(sse.CodeUnavailable, "the server is shutting down; resume after the last checkpoint")
+	errWentBack = errors.New("it has lost blocks that it had; restart the server after restoring a database")
+)
+
+// Hub serves all subscriptions to one archive.
+type Hub struct {
+	limits  Limits
+	archive *archive.Archive
+	logger  *slog.Logger
+	metrics *metrics
+	seats   *seats
+	cache   *cache
+	permits chan struct{} // to read the archive
+	reads   singleflight.Group
+	tip     atomic.Pointer[tip]
+
+	ctx  context.Context // ends when Run does
+	stop context.CancelCauseFunc
+}
+
+// tip is the archive's state as subscribers see it: after its new blocks were cached.
+type tip struct {
+	archive.State
+	passed chan struct{} // closed once there is a newer one
+}
+
+// New returns a hub, which serves while [Hub.Run] runs. The limits must be valid.
+func New(a *archive.Archive, limits Limits, registry prometheus.Registerer, logger *slog.Logger) *Hub {
+	h := &Hub{limits: limits, archive: a, logger: logger, metrics: newMetrics(registry), permits: make(chan struct{}, limits.MaxCatchingUp)}
+	h.seats = &seats{limits: limits, byClient: map[string]int{}}
+	h.cache = newCache(limits.CacheBytes, h.metrics.cacheBytes)
+	h.ctx, h.stop = context.WithCancelCause(context.Background())
+	h.tip.Store(&tip{a.State(), make(chan struct{})})
+	return h
+}
+
+// Run wakes the subscribers for each change of the archive. When the context ends, so
+// do all subscriptions.
+func (h *Hub) Run(ctx context.Context) {
+	defer h.stop(errShutdown)
+	for {
+		state, changed := h.archive.Watch()
+		last := h.tip.Load()
+		if last.Position < state.Position && h.seats.taken() > 0 {
+			// Reading here spares those who are up to date the queue for permits. If it
+			// fails, each of them tries again and reports the error.
+			_, _ = h.read(ctx, last.Position)
+		}
+		h.tip.Store(&tip{state, make(chan struct{})})
+		close(last.passed)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// step is what follows a position: a block, or a range that the archive lacks.
+type step struct {
+	block   *block
+	missing *archive.Range
+}
+
+// next returns what follows a position that is below the archive's.
+func (h *Hub) next(ctx context.Context, after uint64) (step, error) {
+	if b := h.cache.get(after); b != nil {
+		return step{block: b}, nil
+	}
+	return withPermit(ctx, h, func() (step, error) {
+		// The read is shared, so it must not end with the subscriber who began it.
+		shared, err, _ := h.reads.Do(strconv.FormatUint(after, 10), func() (any, error) { return h.read(h.ctx, after) })
+		return shared.(step), err
+	})
+}
+
+// withPermit waits for a turn to read the archive. Nothing is sent while a permit is held.
+func withPermit[T any](ctx context.Context, h *Hub, read func() (T, error)) (result T, err error) {
+	h.metrics.waiting.Inc()
+	select {
+	case h.permits <- struct{}{}:
+		h.metrics.waiting.Dec()
+	case <-ctx.Done():
+		h.metrics.waiting.Dec()
+		return result, context.Cause(ctx)
+	}
+	defer func() { <-h.permits }()
+	if result, err = read(); err == nil {
+		return result, nil
+	} else if ctx.Err() != nil {
+		return result, context.Cause(ctx)
+	}
+	h.logger.Error("a subscription cannot read the archive", "error", err)
+	return result, problemf(sse.CodeUnavailable, "the server cannot read its archive; resume after the last checkpoint")
+}
+
+// read caches a page of blocks, and returns the first.
+func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
+	if b := h.cache.get(after); b != nil {
+		return step{block: b}, nil
+	}
+	// A page must fit the cache many times over, or readers would evict each other's unread blocks.
+	query := archive.Query{After: after, MaxBlocks: pageBlocks, MaxBytes: max(1, min(pageBytes, h.limits.CacheBytes/64))}
+	page, err := archive.Read(ctx, h.archive, func(tx *archive.Tx) (archive.Page, error) { return tx.Blocks(query) })
+	if err != nil || page.Missing != nil {
+		return step{missing: page.Missing}, err
+	}
+	if len(page.Blocks) == 0 {
+		return step{}, errWentBack
+	}
+	h.metrics.blocksRead.Add(float64(len(page.Blocks)))
+	first := h.cache.add(page.Blocks[0])
+	for _, b := range page.Blocks[1:] {
+		h.cache.add(b)
+	}
+	return step{block: first}, nil
+}
