@@ -36,17 +36,21 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	config = config.withDefaults()
-	sources, err := openNodes(config.Nodes, config.RequestTimeout)
+	servers, err := openSources(source.NewServer, config.Servers, config.RequestTimeout)
 	if err != nil {
 		return nil, err
 	}
-	witnesses, err := openNodes(config.Witnesses, config.RequestTimeout)
+	nodes, err := openSources(source.NewNode, config.Nodes, config.RequestTimeout)
+	if err != nil {
+		return nil, err
+	}
+	witnesses, err := openSources(source.NewNode, config.Witnesses, config.RequestTimeout)
 	if err != nil {
 		return nil, err
 	}
 
 	c := &Client{config: config}
-	c.pool = source.NewPool(config.Trust.ChainID, sources, witnesses, config.Logger, c.reportLiar)
+	c.pool = source.NewPool(config.Trust.ChainID, append(servers, nodes...), witnesses, config.Logger, c.reportLiar)
 	c.watcher = watch.New(c.pool, config.PollInterval, c.proofLag())
 	if config.NoVerify {
 		config.Logger.Warn("verification is off: a source can make up any value")
@@ -64,15 +68,15 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	return c, nil
 }
 
-func openNodes(addresses []string, timeout time.Duration) ([]source.Source, error) {
-	nodes := make([]source.Source, len(addresses))
+func openSources(open func(string, time.Duration) (source.Source, error), addresses []string, timeout time.Duration) ([]source.Source, error) {
+	sources := make([]source.Source, len(addresses))
 	for i, address := range addresses {
 		var err error
-		if nodes[i], err = source.NewNode(address, timeout); err != nil {
+		if sources[i], err = open(address, timeout); err != nil {
 			return nil, badRequestf("%w", err)
 		}
 	}
-	return nodes, nil
+	return sources, nil
 }
 
 func (c Config) lightOptions() verify.Options {

@@ -37,6 +37,10 @@ type Config struct {
 	// Reads go to the one that is furthest ahead, and move on if it fails. New headers
 	// are compared with the others', to notice a fork.
 	Nodes []string
+	// Servers are the HTTP addresses of stream servers, such as "http://localhost:26660".
+	// One is enough for every read, and has the history that nodes prune. They are trusted
+	// no more than nodes, and are asked first when equally far ahead.
+	Servers []string
 	// Witnesses are nodes that are asked only for headers. If there are any, no header
 	// is believed until one of them confirms it.
 	Witnesses []string
@@ -88,8 +92,8 @@ func (c Config) withDefaults() Config {
 
 func (c Config) validate() error {
 	switch {
-	case len(c.Nodes) == 0:
-		return badRequestf("no node is configured")
+	case len(c.Nodes)+len(c.Servers) == 0:
+		return badRequestf("no node or server is configured")
 	case min(c.TrustingPeriod, c.MaxAge, c.Timeout, c.RequestTimeout, c.PollInterval) < 0 || c.MemoryBudget < 0:
 		return badRequestf("a duration or the memory budget is negative")
 	case c.NoVerify && c.MaxAge > 0:

@@ -50,6 +50,9 @@ func (c *Client) WaitFor(ctx context.Context, id string, sequence uint64) (Entry
 func (c *Client) follow(ctx context.Context, id string, committed bool, handle func(*Snapshot) error) error {
 	waiter := c.watcher.Watch(id)
 	defer waiter.Close()
+	if !committed {
+		ctx = source.Unhurried(ctx)
+	}
 	read := headRead{ids: []string{id}, committed: committed, patience: c.config.Timeout}
 	for {
 		snapshot, err := c.readHead(ctx, read)

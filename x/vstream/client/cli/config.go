@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	flagServer         = "server"
 	flagWitness        = "witness"
 	flagNoVerify       = "no-verify"
 	flagTrustingPeriod = "trusting-period"
@@ -38,6 +39,7 @@ func AddReaderFlags(cmd *cobra.Command) {
 
 func addSourceFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArray(flags.FlagNode, nil, "RPC `URL` of a node; repeat it for failover. Replaces all configured sources")
+	cmd.Flags().StringArray(flagServer, nil, "HTTP `URL` of a stream server; repeat it for failover. Replaces all configured sources")
 }
 
 // ReaderConfig returns the client configuration of a command that has the flags of
@@ -76,10 +78,11 @@ func sourceConfig(cmd *cobra.Command) (client.Config, error) {
 	if err != nil {
 		return config, err
 	}
-	if cmd.Flags().Changed(flags.FlagNode) {
+	if cmd.Flags().Changed(flags.FlagNode) || cmd.Flags().Changed(flagServer) {
 		config.Nodes, _ = cmd.Flags().GetStringArray(flags.FlagNode)
+		config.Servers, _ = cmd.Flags().GetStringArray(flagServer)
 		config.Witnesses = nil
-	} else if len(config.Nodes) == 0 {
+	} else if len(config.Nodes)+len(config.Servers) == 0 {
 		config.Nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, defaultNode)}
 	}
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{

@@ -24,7 +24,8 @@ func trustRootPath(home string) string { return filepath.Join(home, "config", "t
 
 // Settings are what config/reader.toml in a home holds. Flags win over them.
 type Settings struct {
-	Nodes          []string `toml:"nodes"           comment:"RPC addresses to read from. With none, the node of client.toml is used."`
+	Nodes          []string `toml:"nodes"           comment:"RPC addresses to read from. With no source here, the node of client.toml is used."`
+	Servers        []string `toml:"servers"         comment:"HTTP addresses of stream servers to read from, beside the nodes or in their place."`
 	Witnesses      []string `toml:"witnesses"       comment:"RPC addresses, one of which must confirm each new header."`
 	TrustingPeriod string   `toml:"trusting-period" comment:"How long a header vouches for later ones, such as \"336h\". Keep it below the unbonding time."`
 	MaxAge         string   `toml:"max-age"         comment:"How old the newest header may be for \"latest\", such as \"30s\". Empty is no limit."`
@@ -100,7 +101,7 @@ func settingsConfig(home string) (client.Config, error) {
 	if err != nil {
 		return client.Config{}, err
 	}
-	config := client.Config{Nodes: settings.Nodes, Witnesses: settings.Witnesses, StateDir: filepath.Join(home, "trust-state")}
+	config := client.Config{Nodes: settings.Nodes, Servers: settings.Servers, Witnesses: settings.Witnesses, StateDir: filepath.Join(home, "trust-state")}
 	for _, d := range []struct {
 		key, text string
 		into      *time.Duration

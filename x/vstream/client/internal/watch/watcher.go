@@ -90,7 +90,7 @@ func (w *Watcher) poll(ctx context.Context) {
 		w.pool.Go(func(context.Context) {
 			defer busy.Delete(e)
 			_ = w.pool.Try(ctx, e, func(ctx context.Context, e *source.Endpoint) error { // the pool records failures
-				_, err := w.Ask(ctx, e, ids)
+				_, err := w.Ask(source.Unhurried(ctx), e, ids)
 				return err
 			})
 		})

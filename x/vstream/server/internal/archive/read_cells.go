@@ -76,6 +76,11 @@ func (tx *Tx) Cell(stream string, sequence uint64) (*types.StreamCell, error) {
 	return cell, nil
 }
 
+// NewestCell returns the newest cell that is held of a stream, or nil.
+func (tx *Tx) NewestCell(stream string) (*types.StreamCell, error) {
+	return tx.cellAtOrBefore(stream, math.MaxInt64)
+}
+
 // cellAtOrBefore returns the stream's last cell that starts at or before a sequence, or nil.
 func (tx *Tx) cellAtOrBefore(stream string, sequence uint64) (*types.StreamCell, error) {
 	stmt, err := tx.statement("SELECT cell FROM cells WHERE stream = ? AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1")
@@ -95,13 +100,22 @@ func (tx *Tx) NextStream(after string) (id string, err error) {
 	return id, err
 }
 
-// LooseCellsAt returns, in order of ID, the cells from one block time that are held
+// looseCellsAt returns, in order of ID, the cells from one block time that are held
 // without their block. The journal's is not among them.
-func (tx *Tx) LooseCellsAt(blockTime time.Time) (cells []types.Stream, err error) {
+func (tx *Tx) looseCellsAt(blockTime time.Time) (cells []types.Stream, err error) {
 	err = tx.eachCell(func(stream types.Stream) error {
 		cells = append(cells, stream)
 		return nil
 	}, "block = 0 AND unix_nano = ? AND stream <> ? ORDER BY stream || ''", blockTime.UnixNano(), types.JournalID)
+	return cells, err
+}
+
+// JournalCells returns up to limit of the journal's cells that start within two sequences, newest first.
+func (tx *Tx) JournalCells(first, last uint64, limit int) (cells []*types.StreamCell, err error) {
+	err = tx.eachCell(func(stream types.Stream) error {
+		cells = append(cells, stream.Cell)
+		return nil
+	}, "stream = ? AND first_sequence BETWEEN ? AND ? ORDER BY first_sequence DESC LIMIT ?", types.JournalID, first, last, limit)
 	return cells, err
 }
 

@@ -16,8 +16,9 @@ var migrations = []string{
 const historySchema = `
 CREATE TABLE state (
 	chain_id TEXT NOT NULL, height BIGINT NOT NULL, tip BIGINT NOT NULL, boundary BIGINT NOT NULL,
-	pruned BIGINT NOT NULL, pruned_height BIGINT NOT NULL, backfills BIGINT NOT NULL, revision BIGINT NOT NULL);
-INSERT INTO state VALUES ('', 0, 0, 0, 0, 0, 0, 0);
+	pruned BIGINT NOT NULL, pruned_height BIGINT NOT NULL, holes BIGINT NOT NULL, searched BIGINT NOT NULL,
+	backfills BIGINT NOT NULL, revision BIGINT NOT NULL);
+INSERT INTO state VALUES ('', 0, 0, 0, 0, 0, 0, 0, 0, 0);
 
 CREATE TABLE ingester (owner TEXT NOT NULL, expires BIGINT NOT NULL);
 INSERT INTO ingester VALUES ('', 0);

@@ -28,6 +28,9 @@ type State struct {
 	// PrunedHeight is the height of the last of them.
 	Pruned       uint64
 	PrunedHeight int64
+	// Holes counts the times that history was passed over, and Searched is what it was
+	// when backfill last began a search that has ended. Until they meet, more may come soon.
+	Holes, Searched uint64
 	// Backfills rises whenever something other than the newest blocks is added.
 	Backfills uint64
 	// Revision rises with every change.
@@ -106,8 +109,8 @@ func (tx *Tx) State() (State, error) {
 }
 
 func (tx *Tx) readState(suffix string) (s State, err error) {
-	err = tx.QueryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, backfills, revision FROM state"+suffix).
-		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Backfills, &s.Revision)
+	err = tx.QueryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, revision FROM state"+suffix).
+		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Holes, &s.Searched, &s.Backfills, &s.Revision)
 	return s, err
 }
 
@@ -130,8 +133,8 @@ func (tx *Tx) Lock() error {
 func (tx *Tx) saveState() error {
 	s := tx.state
 	s.Revision++
-	_, err := tx.Exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, backfills = ?, revision = ?",
-		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Backfills, s.Revision)
+	_, err := tx.Exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, revision = ?",
+		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Holes, s.Searched, s.Backfills, s.Revision)
 	if err == nil && tx.Postgres() {
 		_, err = tx.Exec("NOTIFY " + notifyChannel)
 	}

@@ -92,7 +92,7 @@ func (tx *Tx) skipTo(position uint64, lastHeight, nextHeight int64) error {
 	if missing.First > missing.Last {
 		return nil
 	}
-	s.Position, tx.dirty = position, true
+	s.Position, s.Holes, tx.dirty = position, s.Holes+1, true
 	if merged, err := tx.Exec("UPDATE missing SET sequence = ?, height = ? WHERE sequence = ?", missing.Last, missing.LastHeight, missing.First-1); err != nil || merged > 0 {
 		return err
 	}
@@ -113,6 +113,7 @@ func (tx *Tx) addMissing(r Range) error {
 // restart records that the present chain starts at a journal sequence.
 func (tx *Tx) restart(boundary uint64) error {
 	tx.state.Boundary, tx.dirty = boundary, true
+	tx.state.Holes++ // for the streams that came through genesis
 	_, err := tx.Exec("DELETE FROM headers")
 	return err
 }
@@ -137,14 +138,49 @@ func (tx *Tx) Skip(journal *types.StreamCell) error {
 	return tx.AddCells(types.Stream{ID: types.JournalID, Cell: journal})
 }
 
-// Complete records that the chain's journal stood at a position at a height. It does
-// nothing unless the archive's end is that position.
+// Complete records that the chain's journal stood at a position at a height. The height
+// counts only if the archive's end is that position.
 func (tx *Tx) Complete(chainID string, position uint64, height int64) error {
 	if err := tx.Lock(); err != nil {
 		return err
 	}
-	if s := tx.state; s.Position == position && (height > s.Height || chainID != s.ChainID) {
-		s.ChainID, s.Height, tx.dirty = chainID, height, true
+	if s := tx.state; s.Position == position && (height > s.Height || position == 0 && chainID != s.ChainID) {
+		s.Height, tx.dirty = height, true
+	}
+	return tx.SetChainID(chainID)
+}
+
+// SetChainID names the present chain.
+func (tx *Tx) SetChainID(chainID string) error {
+	if err := tx.Lock(); err != nil || tx.state.ChainID == chainID {
+		return err
+	}
+	tx.state.ChainID, tx.dirty = chainID, true
+	_, err := tx.Exec("DELETE FROM headers")
+	return err
+}
+
+// MarkSearched records the end of a search that began when [State.Holes] was as given.
+func (tx *Tx) MarkSearched(holes uint64) error {
+	err := tx.Lock()
+	if err == nil && holes > tx.state.Searched {
+		tx.state.Searched, tx.dirty = holes, true
+	}
+	return err
+}
+
+// AssembleBlocks adds those of the journal cells' blocks whose cells are all held on their own.
+func (tx *Tx) AssembleBlocks(journal ...*types.StreamCell) error {
+	for _, cell := range journal {
+		cells, err := tx.looseCellsAt(cell.Time)
+		if err != nil {
+			return err
+		}
+		if block := Assemble(cell, cells); block != nil {
+			if err := tx.AddBlocks(block); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -1,0 +1,89 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+const (
+	maxPageCells  = 10_000
+	maxPageBlocks = 1000
+	// archivePatience is how long a request waits for what ingest is about to bring.
+	archivePatience = 3 * time.Second
+)
+
+// History implements [serverv1.ArchiveServer].
+func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*serverv1.HistoryResponse, error) {
+	switch err := types.ValidateID(req.Stream); {
+	case err != nil:
+		return nil, invalidf("stream: %v", err)
+	case req.Limit > maxPageCells:
+		return nil, invalidf("limit: %d is above %d", req.Limit, maxPageCells)
+	case req.MaxBytes > serverrpc.MaxHistoryBytes:
+		return nil, invalidf("max_bytes: %d is above %d", req.MaxBytes, serverrpc.MaxHistoryBytes)
+	case max(req.Sequence, req.Until) > math.MaxInt64:
+		return nil, invalidf("sequence and until: no stream is that long")
+	case req.Sequence > 0 && req.Until > 0 && req.Sequence != req.Until && req.Forward != (req.Until > req.Sequence):
+		return nil, invalidf("until: %d lies in the other direction from sequence %d", req.Until, req.Sequence)
+	}
+	what := "any cell of " + req.Stream
+	if req.Sequence > 0 {
+		what = fmt.Sprintf("sequence %d of %s", req.Sequence, req.Stream)
+	}
+	res := new(serverv1.HistoryResponse)
+	return res, s.find(ctx, what, func(tx *archive.Tx) (_ bool, err error) {
+		res.Cells, err = tx.Cells(archive.CellQuery{
+			Stream: req.Stream, Sequence: req.Sequence, Forward: req.Forward, Until: req.Until, MaxCells: int(req.Limit), MaxBytes: int(req.MaxBytes),
+		})
+		return len(res.Cells) > 0, err
+	})
+}
+
+// Blocks implements [serverv1.ArchiveServer].
+func (s *Service) Blocks(ctx context.Context, req *serverv1.BlocksRequest) (*serverv1.BlocksResponse, error) {
+	if req.Limit > maxPageBlocks {
+		return nil, invalidf("limit: %d is above %d", req.Limit, maxPageBlocks)
+	}
+	res := new(serverv1.BlocksResponse)
+	return res, s.find(ctx, fmt.Sprint("the block after the journal's entry ", req.After), func(tx *archive.Tx) (bool, error) {
+		page, err := tx.Blocks(archive.Query{After: req.After, MaxBlocks: int(req.Limit)})
+		for _, block := range page.Blocks {
+			res.Blocks = append(res.Blocks, block.Proto())
+		}
+		return len(res.Blocks) > 0, err
+	})
+}
+
+// find reads something from the archive. Readers take NOT_FOUND for a gap, so that is the
+// answer only once the archive has all that could be proved when they asked, and
+// backfill has looked for the rest.
+func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) (found bool, err error)) error {
+	tip, _ := s.Relay.Tip()
+	for until := time.Now().Add(archivePatience); ; {
+		state, changed := s.Archive.Watch()
+		var found bool
+		err := s.view(ctx, func(tx *archive.Tx) (err error) {
+			found, err = read(tx)
+			return err
+		})
+		if err != nil || found {
+			return err
+		}
+		if state.ChainID == s.Relay.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
+			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
+		}
+		if !await(ctx, changed, until) {
+			return status.Errorf(codes.Unavailable, "the archive is still catching up, and does not have %s yet", what)
+		}
+	}
+}

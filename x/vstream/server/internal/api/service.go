@@ -1,0 +1,204 @@
+// Package api is the Archive service, over gRPC and over HTTP.
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/ingest"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+const (
+	// readyLag is how many provable blocks the archive may lack while the server is ready.
+	readyLag       = 20
+	maxProofBytes  = 3584 << 10
+	parallelProofs = 8
+	maxChanges     = 10_000
+)
+
+// Service implements [serverv1.ArchiveServer].
+type Service struct {
+	Archive  *archive.Archive
+	Relay    *relay.Relay
+	Ingester *ingest.Ingester
+	Trust    client.TrustRoot
+	Logger   *slog.Logger
+}
+
+func invalidf(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func checkIDs(ids []string, limit int) error {
+	if len(ids) > limit {
+		return invalidf("ids: there are %d, and the limit is %d", len(ids), limit)
+	}
+	for _, id := range ids {
+		if err := types.ValidateID(id); err != nil {
+			return invalidf("ids: %v", err)
+		}
+	}
+	return nil
+}
+
+// view reads the archive, and keeps the database's own errors from the public.
+func (s *Service) view(ctx context.Context, read func(*archive.Tx) error) error {
+	err := s.Archive.View(ctx, read)
+	if err == nil || ctx.Err() != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	s.Logger.Warn("cannot read the archive", "error", err)
+	return status.Error(codes.Unavailable, "the server cannot read its archive")
+}
+
+// Lag returns how many blocks can be proved and are not in the archive yet.
+func (s *Service) Lag() int64 {
+	tip, _ := s.Relay.Tip()
+	return max(tip-1-s.Archive.State().Height, 0)
+}
+
+// Status implements [serverv1.ArchiveServer].
+func (s *Service) Status(ctx context.Context, _ *serverv1.StatusRequest) (*serverv1.StatusResponse, error) {
+	state := s.Archive.State()
+	res := &serverv1.StatusResponse{
+		ChainId: s.Relay.ChainID(), ArchiveHeight: state.Height, JournalSequence: state.Position, PrunedSequence: state.Pruned,
+		Ingesting: s.Ingester.Leading(), TrustHeight: s.Trust.Height, TrustHash: s.Trust.Hash,
+	}
+	res.Height, _ = s.Relay.Tip()
+	err := s.view(ctx, func(tx *archive.Tx) (err error) {
+		res.MissingEntries, res.Gaps, err = tx.Lacking()
+		return err
+	})
+	switch err = cmp.Or(err, s.Relay.Problem()); {
+	case err != nil:
+		res.Problem = status.Convert(err).Message()
+	case s.Ingester.Problem() != nil: // its text may name private nodes
+		res.Problem = "ingest is starting or held up; the server's log says why"
+	case state.ChainID != res.ChainId || s.Lag() > readyLag:
+		res.Problem = "the archive is catching up"
+	}
+	return res, nil
+}
+
+// Heads implements [serverv1.ArchiveServer].
+func (s *Service) Heads(ctx context.Context, req *serverv1.HeadsRequest) (*serverv1.HeadsResponse, error) {
+	err := checkIDs(req.Ids, types.MaxQueryHeads)
+	if err == nil && req.Fresh {
+		err = s.Relay.Refresh(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	height, heads, err := s.Relay.Heads(ctx, req.Ids)
+	return &serverv1.HeadsResponse{Height: height, Heads: heads}, err
+}
+
+// Watch implements [serverv1.ArchiveServer].
+func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serverv1.WatchResponse, error) {
+	if req.After < 0 {
+		return nil, invalidf("after: %d is negative", req.After)
+	}
+	waiting, cancel := context.WithTimeout(ctx, serverrpc.WatchTime)
+	defer cancel()
+	tip, moved := s.Relay.Tip()
+	for ; req.After > 0 && tip <= req.After && waiting.Err() == nil; tip, moved = s.Relay.Tip() {
+		select {
+		case <-moved:
+		case <-waiting.Done():
+		}
+	}
+	// With no height given, the newest block is still news: it cannot be proved yet.
+	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2))
+	return &serverv1.WatchResponse{Height: tip, Changes: changes[max(0, len(changes)-maxChanges):]}, ctx.Err()
+}
+
+// Streams implements [serverv1.ArchiveServer].
+func (s *Service) Streams(ctx context.Context, req *serverv1.StreamsRequest) (*serverv1.StreamsResponse, error) {
+	switch err := types.ValidatePrefix(req.Prefix); {
+	case err != nil:
+		return nil, invalidf("prefix: %v", err)
+	case req.Limit > types.MaxQueryHeads:
+		return nil, invalidf("limit: %d is above %d", req.Limit, types.MaxQueryHeads)
+	case len(req.Page) > 0 && (!bytes.HasPrefix(req.Page, []byte(req.Prefix)) || types.ValidateID(string(req.Page)) != nil):
+		return nil, invalidf("page: it is not from a listing of this prefix")
+	}
+	return s.Relay.Streams(ctx, req.Prefix, req.Page, req.Limit)
+}
+
+// Proofs implements [serverv1.ArchiveServer].
+func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*serverv1.ProofsResponse, error) {
+	if req.Height < 1 || len(req.Ids) == 0 {
+		return nil, invalidf("give a positive height and at least one of ids")
+	}
+	if err := checkIDs(req.Ids, serverrpc.MaxProofIDs); err != nil {
+		return nil, err
+	}
+	res, size := new(serverv1.ProofsResponse), 0
+	for ids := req.Ids; len(ids) > 0; {
+		proofs := make([]serverv1.Proof, min(len(ids), parallelProofs))
+		var group errgroup.Group
+		for i := range proofs {
+			group.Go(func() (err error) {
+				proofs[i], err = s.Relay.Proof(ctx, req.Height, ids[i])
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		for _, proof := range proofs {
+			if size += proof.Size(); size > maxProofBytes && len(res.Proofs) > 0 {
+				return res, nil
+			}
+			res.Proofs = append(res.Proofs, proof)
+		}
+		ids = ids[len(proofs):]
+	}
+	return res, nil
+}
+
+// LightBlock implements [serverv1.ArchiveServer].
+func (s *Service) LightBlock(ctx context.Context, req *serverv1.LightBlockRequest) (*serverv1.LightBlockResponse, error) {
+	if req.Height < 1 {
+		return nil, invalidf("height: %d is not positive", req.Height)
+	}
+	header, err := s.Relay.Header(ctx, req.Height)
+	if err != nil && s.Archive.State().ChainID == s.Relay.ChainID() {
+		err = cmp.Or(s.view(ctx, func(tx *archive.Tx) (err error) {
+			header, err = tx.Header(req.Height)
+			return err
+		}), err)
+	}
+	if header == nil {
+		return nil, err
+	}
+	res := &serverv1.LightBlockResponse{SignedHeader: header.SignedHeader}
+	if !bytes.Equal(header.ValidatorsHash, req.KnownValidators) {
+		res.ValidatorSet = header.ValidatorSet
+	}
+	return res, nil
+}
+
+// await waits a little for the archive to change, and reports whether it did.
+func await(ctx context.Context, changed <-chan struct{}, until time.Time) bool {
+	select {
+	case <-changed:
+		return time.Now().Before(until)
+	case <-time.After(time.Until(until)):
+	case <-ctx.Done():
+	}
+	return false
+}

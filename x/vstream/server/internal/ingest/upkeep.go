@@ -1,0 +1,95 @@
+package ingest
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+)
+
+const (
+	headerBatch   = 100
+	headerPause   = time.Second
+	pruneInterval = time.Minute
+)
+
+// keepHeaders stores every light block from the server's trust root on, so that a reader
+// can start from any of them after the nodes have dropped it.
+func (in *Ingester) keepHeaders(ctx context.Context) {
+	for in.KeepHeaders > 0 && ctx.Err() == nil {
+		if stored, _ := in.storeHeaders(ctx); stored < headerBatch { // ingest reports a node or a database that is away
+			sleep(ctx, headerPause)
+		}
+	}
+}
+
+func (in *Ingester) storeHeaders(ctx context.Context) (int, error) {
+	// Until the archive is past any restart, it cannot say which chain its headers are from.
+	state := in.Archive.State()
+	tip, _ := in.Relay.Tip()
+	if state.ChainID != in.client.ChainID() || state.Height > tip {
+		return 0, nil
+	}
+	newest, err := archive.Read(ctx, in.Archive, (*archive.Tx).NewestHeader)
+	if err != nil {
+		return 0, err
+	}
+	var headers []*archive.Header
+	height := max(newest+1, in.Reader.Trust.Height)
+	for ; height <= min(tip, state.Height+1) && len(headers) < headerBatch; height++ {
+		header, err := in.Relay.Header(ctx, height)
+		if status.Code(err) == codes.NotFound {
+			height = in.lastDropped(ctx, height, tip)
+			continue
+		} else if err != nil {
+			break
+		}
+		headers = append(headers, header)
+	}
+	if len(headers) == 0 {
+		return 0, nil
+	}
+	return len(headers), in.Archive.Update(ctx, func(tx *archive.Tx) error {
+		for _, header := range headers {
+			if err := tx.AddHeader(header); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// lastDropped finds where the headers that the nodes still have begin.
+func (in *Ingester) lastDropped(ctx context.Context, dropped, kept int64) int64 {
+	for dropped+1 < kept {
+		middle := dropped + (kept-dropped)/2
+		if _, err := in.Relay.Header(ctx, middle); status.Code(err) == codes.NotFound {
+			dropped = middle
+		} else {
+			kept = middle
+		}
+	}
+	return dropped
+}
+
+// prune applies the two retention times.
+func (in *Ingester) prune(ctx context.Context) {
+	interval := pruneInterval
+	if in.Retention > 0 {
+		interval = min(interval, max(in.Retention/4, time.Second))
+	}
+	for sleep(ctx, interval) {
+		err := in.Archive.Update(ctx, func(tx *archive.Tx) error {
+			return tx.PruneHeaders(time.Now().Add(-in.KeepHeaders), in.Reader.Trust.Height)
+		})
+		if err == nil && in.Retention > 0 {
+			err = in.Archive.Prune(ctx, time.Now().Add(-in.Retention))
+		}
+		if err != nil && ctx.Err() == nil {
+			in.Logger.Warn("retention failed, and will be tried again", "error", err)
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+)
+
+// probeTime is how long a probe or a scrape waits for the database.
+const probeTime = 2 * time.Second
+
+// mountOperations serves health, readiness and metrics.
+func (s *Server) mountOperations(service *api.Service) {
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), probeTime)
+		defer cancel()
+		if status, _ := service.Status(ctx, nil); status.Problem != "" { // it reports failures as the problem
+			http.Error(w, status.Problem, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	s.mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+
+	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics := promauto.With(s.metrics)
+	s.panics = metrics.NewCounter(prometheus.CounterOpts{Name: "vstream_panics_total", Help: "Requests that ended in a panic."})
+	gauge := func(name, help string, value func() float64) {
+		metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "vstream_" + name, Help: help}, value)
+	}
+	gauge("chain_height", "The newest height of the server's nodes.", func() float64 {
+		tip, _ := s.relay.Tip()
+		return float64(tip)
+	})
+	gauge("archive_height", "The height through which the archive is complete.", func() float64 { return float64(s.archive.State().Height) })
+	gauge("ingest_lag_blocks", "Blocks that can be proved and are not in the archive yet.", func() float64 { return float64(service.Lag()) })
+	gauge("ingesting", "1 if this server is the one that writes the archive.", func() float64 {
+		if service.Ingester.Leading() {
+			return 1
+		}
+		return 0
+	})
+	gauge("archive_missing_entries", "Journal entries whose blocks the archive lacks.", func() float64 {
+		entries, _ := s.lacking()
+		return entries
+	})
+	gauge("archive_gaps", "Gaps in single streams.", func() float64 {
+		_, gaps := s.lacking()
+		return gaps
+	})
+}
+
+// lacking counts what the archive lacks, or gives NaN while the database is away.
+func (s *Server) lacking() (entries, gaps float64) {
+	ctx, cancel := context.WithTimeout(s.ctx, probeTime)
+	defer cancel()
+	err := s.archive.View(ctx, func(tx *archive.Tx) error {
+		e, g, err := tx.Lacking()
+		entries, gaps = float64(e), float64(g)
+		return err
+	})
+	if err != nil {
+		return math.NaN(), math.NaN()
+	}
+	return entries, gaps
+}

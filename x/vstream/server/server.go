@@ -1,0 +1,147 @@
+// Package server is the stream server. It runs beside any unmodified node, keeps the
+// history of all streams in an archive that outlives the node's pruning, and serves
+// readers, subscribers and listeners, none of which has to trust it.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
+)
+
+// drainTime is how long requests have to end once the server stops.
+const drainTime = 2 * time.Second
+
+// Server is a running stream server.
+type Server struct {
+	config  Config
+	archive *archive.Archive
+	relay   *relay.Relay
+
+	mux     *http.ServeMux
+	grpc    *grpc.Server
+	metrics *prometheus.Registry
+	panics  prometheus.Counter
+
+	httpListener, grpcListener net.Listener
+
+	ctx   context.Context // ends when the server begins to stop, and with it every request's
+	stop  context.CancelCauseFunc
+	tasks []func(context.Context) error
+	done  chan struct{}
+	err   error
+}
+
+// Start opens the archive and listens, and then works until [Server.Close]. The context
+// covers only the start. A node that is away is waited for.
+func Start(ctx context.Context, config Config) (_ *Server, err error) {
+	if err := config.prepare(); err != nil {
+		if !errors.Is(err, client.ErrBadRequest) {
+			err = fmt.Errorf("%w: %w", client.ErrBadRequest, err)
+		}
+		return nil, err
+	}
+	s := &Server{config: config, mux: http.NewServeMux(), metrics: prometheus.NewRegistry(), done: make(chan struct{})}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	defer func() {
+		if err != nil {
+			s.stop(err)
+			err = errors.Join(err, s.release())
+		}
+	}()
+	web, err := s.listen()
+	if err != nil {
+		return nil, err
+	}
+	if s.archive, err = archive.Open(ctx, config.DB, config.Logger); err != nil {
+		return nil, err
+	}
+	if err := s.mountServices(); err != nil {
+		return nil, err
+	}
+	go s.serve(web)
+	return s, nil
+}
+
+// run adds a task that starts once all services are mounted, and must return when its
+// context ends. An error stops the server.
+func (s *Server) run(task func(context.Context) error) { s.tasks = append(s.tasks, task) }
+
+func (s *Server) serve(web *http.Server) {
+	s.run(func(context.Context) error { return s.grpc.Serve(s.grpcListener) })
+	s.run(func(context.Context) error {
+		if web.TLSConfig != nil {
+			return web.ServeTLS(s.httpListener, "", "")
+		}
+		return web.Serve(s.httpListener)
+	})
+	var running sync.WaitGroup
+	for _, task := range s.tasks {
+		running.Go(func() {
+			if err := task(s.ctx); err != nil {
+				s.stop(err)
+			}
+		})
+	}
+	<-s.ctx.Done()
+
+	drain, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	context.AfterFunc(drain, s.grpc.Stop)
+	running.Go(s.grpc.GracefulStop)
+	if web.Shutdown(drain) != nil {
+		_ = web.Close() // it can only fail as Shutdown did
+	}
+	running.Wait()
+	if s.err = context.Cause(s.ctx); errors.Is(s.err, context.Canceled) {
+		s.err = nil
+	}
+	s.err = errors.Join(s.err, s.release())
+	close(s.done)
+}
+
+func (s *Server) release() error {
+	for _, listener := range []net.Listener{s.httpListener, s.grpcListener} {
+		if listener != nil {
+			_ = listener.Close() // serving has closed it, if it got that far
+		}
+	}
+	if s.archive == nil {
+		return nil
+	}
+	return s.archive.Close()
+}
+
+// URL returns the address of the HTTP port, as readers take it.
+func (s *Server) URL() string {
+	if s.config.TLSCert != "" {
+		return "https://" + s.httpListener.Addr().String()
+	}
+	return "http://" + s.httpListener.Addr().String()
+}
+
+// GRPCAddress returns the host and port that serve gRPC.
+func (s *Server) GRPCAddress() string { return s.grpcListener.Addr().String() }
+
+// Done is closed once the server has stopped. It stops by itself when ingest meets what
+// waiting cannot cure, such as an archive of another chain; [Server.Close] then says why.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Close stops the server within a few seconds, whoever is connected. It returns the
+// reason if the server had stopped by itself, and may be called more than once.
+func (s *Server) Close() error {
+	s.stop(nil)
+	<-s.done
+	return s.err
+}
