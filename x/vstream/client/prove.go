@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,9 +28,11 @@ type headRead struct {
 func (c *Client) readHead(ctx context.Context, read headRead) (snapshot *Snapshot, err error) {
 	var (
 		reports sync.Map // *source.Endpoint to source.Report
-		wanted  int64    // the lowest height that will do; 0 until a source has shown where the chain is
+		wanted  int64    // the lowest height that will do
 		waiting bool     // for the header after wanted
 	)
+	// Each source may raise wanted once, so that a busy stream is not chased for ever.
+	consulted := map[*source.Endpoint]bool{}
 	survey := func(ctx context.Context, e *source.Endpoint) error {
 		report, err := c.watcher.Ask(ctx, e, read.ids)
 		if err == nil {
@@ -47,12 +50,12 @@ func (c *Client) readHead(ctx context.Context, read headRead) (snapshot *Snapsho
 		if err != nil {
 			return err
 		}
-		if wanted == 0 {
-			stored, _ := reports.Load(e)
-			report, _ := stored.(source.Report)
-			if wanted, err = c.wantedHeight(ctx, e, tip, read, report); err != nil {
+		if !consulted[e] {
+			height, err := c.wantedHeight(ctx, e, tip, read, &reports)
+			if err != nil {
 				return err
 			}
+			wanted, consulted[e] = max(wanted, height), true
 		}
 		if waiting = tip-c.proofLag() < wanted; waiting {
 			return source.Missingf("it is at height %d", tip)
@@ -105,13 +108,17 @@ func (c *Client) currentTip(ctx context.Context, e *source.Endpoint) (int64, err
 	return 0, source.Missingf("it is at height %d, behind the trusted height %d", tip, seen)
 }
 
-// wantedHeight returns the lowest height whose state satisfies the read. It checks a
-// source's claim before making the read wait on it.
-func (c *Client) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64, read headRead, report source.Report) (int64, error) {
+// wantedHeight returns the lowest height whose state satisfies the read, going by all
+// the reports, since this source's may hide a change. It checks the source's claim
+// before making the read wait on it, and a false report costs at most two blocks.
+func (c *Client) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64, read headRead, reports *sync.Map) (int64, error) {
 	wanted := max(read.through, firstProvableHeight)
-	for _, change := range report.Changes {
-		if read.committed && change.Height == report.Height {
-			wanted = max(wanted, min(report.Height, tip))
+	for _, stored := range reports.Range {
+		report := stored.(source.Report)
+		for _, change := range report.Changes {
+			if read.committed && change.Height >= tip && change.Height <= min(report.Height, tip+1) {
+				wanted = max(wanted, change.Height)
+			}
 		}
 	}
 	if c.light != nil && tip <= wanted {
@@ -119,7 +126,8 @@ func (c *Client) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64
 			return 0, err
 		}
 	}
-	if read.through > tip {
+	reached := func(other *source.Endpoint) bool { return other.Healthy() && other.Height() >= read.through }
+	if read.through > tip && !slices.ContainsFunc(c.pool.Sources(), reached) {
 		return 0, source.Fatal(badRequestf("height %d is in the future: the chain is at height %d", read.through, tip))
 	}
 	return wanted, nil
@@ -128,7 +136,9 @@ func (c *Client) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64
 // proveAt reads the streams at a height from one source, and verifies them.
 func (c *Client) proveAt(ctx context.Context, e *source.Endpoint, height int64, ids []string) (*Snapshot, error) {
 	// The proofs come first, since a node may keep only a few versions.
+	asked := time.Now()
 	proofs, err := e.Prove(ctx, height, ids)
+	e.Took(time.Since(asked))
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,12 @@ import (
 	"github.com/cenkalti/backoff/v4"
 )
 
+// A source that takes longer than [grace] counts as slow for so many times as long, up to a limit.
+const (
+	slowFactor  = 30
+	longestSlow = 5 * time.Minute
+)
+
 // Endpoint is a source together with what the pool has learned of it.
 type Endpoint struct {
 	Source
@@ -17,6 +23,7 @@ type Endpoint struct {
 	lie      *Lie
 	failure  error // of the last call, if that failed
 	restEnds time.Time
+	slowEnds time.Time
 	rests    backoff.BackOff
 	height   int64
 }
@@ -31,6 +38,17 @@ func (e *Endpoint) SetHeight(height int64) {
 	e.height = height
 }
 
+// Took records how long the source kept a read waiting. Unlike a failure, that is not
+// forgiven at the next answer: a node may report its height at once and hang on state.
+func (e *Endpoint) Took(wait time.Duration) {
+	if wait < grace {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.slowEnds = time.Now().Add(min(slowFactor*wait, longestSlow))
+}
+
 // Banned reports whether the source has lied.
 func (e *Endpoint) Banned() bool { return e.state().lie != nil }
 
@@ -42,6 +60,7 @@ type endpointState struct {
 	admitted bool
 	healthy  bool
 	resting  bool
+	slow     bool
 	lie      *Lie
 	failure  error
 	height   int64
@@ -55,6 +74,7 @@ func (e *Endpoint) state() endpointState {
 		admitted: e.admitted,
 		healthy:  e.admitted && e.failure == nil && e.lie == nil,
 		resting:  e.failure != nil && time.Now().Before(e.restEnds),
+		slow:     time.Now().Before(e.slowEnds),
 		lie:      e.lie,
 		failure:  e.failure,
 		height:   e.height,

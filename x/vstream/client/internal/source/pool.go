@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -99,7 +100,8 @@ func (p *Pool) Sources() []*Endpoint {
 func (p *Pool) Witnesses() []*Endpoint { return p.endpoints[len(p.Sources()):] }
 
 // Usable returns those of the endpoints that are worth asking: working ones first,
-// then by the height that they claim. Resting ones are left out, unless all are.
+// then by the height that they claim. A slow one must be two blocks ahead to come
+// first, since any may be one ahead for a moment. Resting ones are left out, unless all are.
 func Usable(endpoints []*Endpoint) []*Endpoint {
 	var states []endpointState
 	allResting := true
@@ -109,11 +111,14 @@ func Usable(endpoints []*Endpoint) []*Endpoint {
 			allResting = allResting && state.resting
 		}
 	}
-	rank := func(s endpointState) int64 {
-		if !s.healthy {
-			return -1
+	rank := func(s endpointState) float64 {
+		switch {
+		case !s.healthy:
+			return math.Inf(-1)
+		case s.slow:
+			return float64(s.height) - 1.5
 		}
-		return max(s.height, 0)
+		return float64(s.height)
 	}
 	slices.SortStableFunc(states, func(a, b endpointState) int { return cmp.Compare(rank(b), rank(a)) })
 	var usable []*Endpoint
@@ -136,11 +141,14 @@ func (p *Pool) Do(ctx context.Context, op Op) error {
 			p.Go(func(ctx context.Context) { _ = p.Try(ctx, e, Ping) })
 			continue
 		}
+		asked := time.Now()
 		err := p.Try(ctx, e, op)
 		if fatal, ok := errors.AsType[*backoff.PermanentError](err); ok {
 			return fatal.Err
 		} else if err == nil {
 			return nil
+		} else if !errors.Is(err, ErrMissing) {
+			e.Took(time.Since(asked))
 		}
 		outcomes[e] = err
 	}

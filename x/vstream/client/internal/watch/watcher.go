@@ -64,7 +64,9 @@ func (w *Watcher) hear(e *source.Endpoint, report source.Report) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for waiter := range w.waiters {
-		waiter.hear(report.Height-w.lag, report.Changes[waiter.id])
+		change := report.Changes[waiter.id]
+		change.Height = min(change.Height, report.Height) // an imported cell's is an earlier chain's
+		waiter.hear(report.Height-w.lag, change)
 	}
 }
 
