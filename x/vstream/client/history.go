@@ -85,7 +85,7 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 			return err
 		}
 		if skipping {
-			if skipping, err = h.afterBoundary(stream.Cell, newer); err != nil {
+			if skipping, err = h.afterBoundary(ctx, stream.Cell, newer); err != nil {
 				return err
 			}
 		}
@@ -152,7 +152,7 @@ func (h *history) provedStart(ctx context.Context) (*types.StreamCell, error) {
 // afterBoundary reports whether a verified cell was published after the height asked
 // for. A cell from before a restart from an export never was, whatever its height;
 // but without a proof its imported flag is only a claim, so heights and times decide.
-func (h *history) afterBoundary(cell, newer *types.StreamCell) (bool, error) {
+func (h *history) afterBoundary(ctx context.Context, cell, newer *types.StreamCell) (bool, error) {
 	if cell.Height <= h.height || cell.Height > newer.Height {
 		return false, nil
 	}
@@ -161,10 +161,13 @@ func (h *history) afterBoundary(cell, newer *types.StreamCell) (bool, error) {
 	}
 	root := h.client.light.Root()
 	switch {
-	case cell.Height >= root.Height:
-		return !cell.Time.Before(root.Time), nil
+	case cell.Height >= root.Height && cell.Time.Before(root.Time):
+		return false, nil
 	case !cell.Imported:
 		return true, nil
+	case cell.Height >= root.Height: // an export keeps the genesis time, so the root may be the older
+		header, err := h.client.Header(ctx, cell.Height)
+		return err == nil && header.Time.Equal(cell.Time), err
 	}
 	return false, fmt.Errorf("%w: sequence %d of %s is said to be from an earlier chain, which takes a trust root at or below height %d to verify",
 		ErrUnavailable, cell.Sequence, h.id, cell.Height)

@@ -100,8 +100,8 @@ func (c *Client) currentTip(ctx context.Context, e *source.Endpoint) (int64, err
 	if tip = e.Height(); tip >= seen {
 		return tip, nil
 	}
-	if c.light != nil && tip >= c.config.Trust.Height {
-		if _, err := c.light.CheckRoot(ctx, e); err != nil && !errors.Is(err, source.ErrMissing) {
+	if c.light != nil {
+		if err := c.light.CheckBehind(ctx, e, tip); err != nil && !errors.Is(err, source.ErrMissing) {
 			return 0, err
 		}
 	}

@@ -48,8 +48,8 @@ func setUpReaders(ctx context.Context, network *devnet.Network) error {
 		}
 	}
 	for renewals := 0; ; renewals++ {
-		err := verifiedRead(ctx, home)
-		if !errors.Is(err, client.ErrTrustExpired) || renewals == trustRenewals {
+		err := verifiedRead(ctx, network)
+		if !errors.Is(err, client.ErrTrustExpired) && !errors.Is(err, errReset) || renewals == trustRenewals {
 			return err
 		}
 		height, err := node.Height(ctx)
@@ -91,11 +91,21 @@ func trustBlock(ctx context.Context, network *devnet.Network, height int64) erro
 	return cli.WriteTrustRoot(network.Home(), root)
 }
 
+// errReset is possible because a chain that starts again has the same first block as before.
+var errReset = errors.New("the readers' saved header is from before the chain was reset")
+
 // verifiedRead proves the journal, or that there is none yet.
-func verifiedRead(ctx context.Context, home string) error {
-	config, err := cli.HomeConfig(home)
+func verifiedRead(ctx context.Context, network *devnet.Network) error {
+	config, err := cli.HomeConfig(network.Home())
 	if err != nil {
 		return err
+	}
+	saved, err := client.SavedHeader(config)
+	if err != nil {
+		return err
+	}
+	if saved != nil && !isOnChain(ctx, network, client.TrustRoot{ChainID: saved.ChainID, Height: saved.Height, Hash: saved.Hash()}) {
+		return errReset
 	}
 	config.Timeout, config.MaxAge = firstReadTimeout, 0
 	reader, err := client.Dial(ctx, config)

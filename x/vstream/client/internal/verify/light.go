@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -120,7 +122,7 @@ func (l *Light) Header(ctx context.Context, e *source.Endpoint, height int64) (*
 func (l *Light) verify(ctx context.Context, e *source.Endpoint, height int64) (*cmttypes.LightBlock, error) {
 	trusted, err := l.atOrBelow(height)
 	if err == nil && trusted == nil {
-		trusted, err = l.CheckRoot(ctx, e)
+		trusted, err = l.checkRoot(ctx, e)
 	}
 	if err != nil {
 		return nil, err
@@ -144,9 +146,29 @@ func (l *Light) verify(ctx context.Context, e *source.Endpoint, height int64) (*
 	return block, l.trust(e, block)
 }
 
-// CheckRoot fetches the root's header from an endpoint and compares it with the
-// trusted hash. That tells a source that is only behind from one on a reset chain.
-func (l *Light) CheckRoot(ctx context.Context, e *source.Endpoint) (*cmttypes.LightBlock, error) {
+// CheckBehind tells a source whose tip is below the trusted height because it lags
+// from one on a reset chain. The root alone cannot: a chain that starts again from
+// its genesis, or from an export, may have the same first header.
+func (l *Light) CheckBehind(ctx context.Context, e *source.Endpoint, tip int64) error {
+	if tip >= l.opts.RootHeight {
+		if _, err := l.checkRoot(ctx, e); err != nil && !errors.Is(err, source.ErrMissing) {
+			return err
+		}
+	}
+	newest, err := l.atOrBelow(math.MaxInt64)
+	if err != nil || newest == nil || tip < 1 {
+		return err
+	}
+	block, err := l.fetch(ctx, e, tip, newest.ValidatorSet)
+	if err == nil && block.Time.After(newest.Time) {
+		return headerLie(block, "its header at height %d is later than the trusted one at height %d: "+
+			"it is on another chain, or the chain was reset and needs a newer trust root", tip, newest.Height)
+	}
+	return err
+}
+
+// checkRoot fetches the root's header from an endpoint and compares it with the trusted hash.
+func (l *Light) checkRoot(ctx context.Context, e *source.Endpoint) (*cmttypes.LightBlock, error) {
 	root, err := l.fetch(ctx, e, l.opts.RootHeight, nil)
 	if err != nil {
 		return nil, fmt.Errorf("fetching the trust root: %w", err)
