@@ -111,7 +111,8 @@ func TestDev(t *testing.T) {
 		require.Contains(t, dev.Output(t, "query", "vstream", "streams", "--prefix", id("b")), id("branch"))
 		require.NotContains(t, dev.Output(t, "query", "vstream", "streams", "--prefix", id("b"), then), id("branch"))
 		require.Contains(t, dev.Output(t, "query", "vstream", "params", then), "max_value_bytes: 65536")
-		requireFailure(t, dev.Run(t, "query", "vstream", "cell", "ticker/blocks"), 1, "no such stream")
+		requireFailure(t, dev.Run(t, "query", "vstream", "cell", "ticker/blocks"), 6, "Error: no such stream")
+		requireFailure(t, dev.Run(t, "query", "vstream", "cell", "ticker"), 2, "namespace/name")
 	})
 
 	t.Run("update-params is a proposal", func(t *testing.T) {
@@ -143,6 +144,14 @@ func TestDev(t *testing.T) {
 		require.Contains(t, dev.Process.Stdout(), "mine-1")
 		require.Equal(t, firstRoot, trustRoot(t))
 		require.Len(t, strings.Split(dev.Output(t, "history", id("resumed")), "\n"), 3)
+	})
+
+	t.Run("it starts again after a reset, with the same first block", func(t *testing.T) {
+		require.Zero(t, dev.Process.Stop(t).Status)
+		dev.Output(t, "comet", "unsafe-reset-all")
+		dev.Resume(t)
+		require.NotEqual(t, firstRoot, trustRoot(t))
+		requireFailure(t, dev.Run(t, "latest", id("resumed")), 6, "no such stream")
 	})
 
 	t.Run("it goes on from its own export", func(t *testing.T) {

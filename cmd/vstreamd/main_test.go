@@ -25,6 +25,7 @@ func TestUsageErrors(t *testing.T) {
 		"dev --chain-id a/b":               "chain ID must be",
 		"tx vstream finish name":           "accepts 2 arg(s)",
 		"tx vstream fail a b --hex --file": "none of the others can be",
+		"latest nonsense":                  "invalid stream ID\n",
 		"query vstream cell":               "accepts 1 arg(s)",
 	} {
 		result := cli.Run(t, strings.Fields(line)...)

@@ -58,7 +58,9 @@ func TestCommandsOnARealChain(t *testing.T) {
 	require.Empty(t, printed(t, dev.Run(t, "latest", id+"/none"), 6))
 
 	eventually(t, func() bool { return dev.Run(t, "history", "ticker/blocks").Status == 4 })
-	require.Empty(t, printed(t, dev.Run(t, "follow", "ticker/blocks"), 4))
+	stopped := dev.Run(t, "follow", "ticker/blocks")
+	require.Empty(t, printed(t, stopped, 4))
+	require.Contains(t, stopped.Stderr, "--skip-gaps")
 	skipping := dev.Run(t, "follow", "ticker/blocks", "--skip-gaps", "--limit", "3")
 	require.Len(t, printed(t, skipping, 0), 3)
 	require.Contains(t, skipping.Stderr, "no source has sequences 1 to ")

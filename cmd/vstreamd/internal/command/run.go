@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -41,17 +42,21 @@ func Run(args []string) int {
 	if err == nil {
 		return 0
 	}
+	err = queryError(cmd, err)
 	status := exitFailure
 	var coded interface{ ExitCode() int }
 	if errors.As(err, &coded) && coded.ExitCode() > 0 {
 		status = coded.ExitCode()
 	}
-	fmt.Fprintln(os.Stderr, "Error:", strings.TrimSpace(err.Error()))
+	fmt.Fprintln(os.Stderr, "Error:", strings.TrimSpace(sourcePosition.ReplaceAllString(err.Error(), "")))
 	if status == exitUsage {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return status
 }
+
+// sourcePosition is what the SDK's errors add to their text when fmt.Errorf wraps them.
+var sourcePosition = regexp.MustCompile(` \[[^][]+/errors\.go:\d+\]`)
 
 func execute(root *cobra.Command, args []string) (cmd *cobra.Command, err error) {
 	defer func() {

@@ -45,6 +45,9 @@ a run that is killed may print its last entries again, but never leaves one out.
 			if stop := context.Cause(cmd.Context()); stop != nil && errors.Is(err, stop) {
 				return nil // an interrupt is how following usually ends
 			}
+			if errors.Is(err, client.ErrGap) && !f.skipGaps {
+				return fmt.Errorf("%w with --%s", err, flagSkipGaps)
+			}
 			return err
 		}),
 	}
