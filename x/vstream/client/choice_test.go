@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -83,4 +84,30 @@ func TestAnImportedStreamIsNotReadAgainAtEachBlock(t *testing.T) {
 	from := chain.Height()
 	eventually(t, func() bool { return chain.Height() > from+blocks })
 	require.Less(t, proxy.Counts().Calls[storeQuery], blocks/4)
+}
+
+func TestAShortTimeoutDoesNotMakeAFollowerSpin(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 1, 1)
+	proxy := faultproxy.Start(t, chain.Node().URL())
+	config := configFor(chain, proxy.URL())
+	config.Timeout, config.PollInterval = time.Nanosecond, time.Hour
+	r := dial(t, config)
+	proxy.Set(fault{Name: faultproxy.DropConnection})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := take(r.Updates(ctx, feed), 0)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.Less(t, proxy.Fired(faultproxy.DropConnection), 30)
+}
+
+func TestADeadWitnessCostsNoMoreThanTheTimeout(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 1, 1)
+	witness := faultproxy.Start(t, chain.Node().URL())
+	witness.Set(fault{Name: faultproxy.DropConnection})
+	config := configFor(chain, chain.Node().URL())
+	config.Witnesses, config.Timeout, config.RequestTimeout = []string{witness.URL()}, time.Millisecond, time.Hour
+	_, err := dial(t, config).Latest(deadline(t), feed)
+	require.ErrorContains(t, err, "no witness confirms")
 }

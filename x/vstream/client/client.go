@@ -85,7 +85,7 @@ func (c Config) lightOptions() verify.Options {
 		RootHeight:     c.Trust.Height,
 		RootHash:       c.Trust.Hash,
 		TrustingPeriod: c.TrustingPeriod,
-		WitnessTimeout: c.RequestTimeout,
+		WitnessTimeout: min(c.RequestTimeout, c.Timeout),
 		Dir:            c.StateDir,
 		Logger:         c.Logger,
 	}

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
+
+// followPatience is the least time between a follower's warnings that it still waits.
+const followPatience = 20 * time.Second
 
 // Updates yields a stream's newest entry, and again whenever there is a newer one.
 // It skips what is outdated by the time the loop is ready, so it suits streams whose
@@ -56,7 +60,8 @@ func (c *Client) follow(ctx context.Context, id string, committed bool, handle f
 	read := headRead{ids: []string{id}, committed: committed, patience: c.config.Timeout}
 	for {
 		snapshot, err := c.readHead(ctx, read)
-		read.committed, read.announced = false, err == nil
+		// A follower never gives up, so a short timeout would only defeat the backoff.
+		read.committed, read.announced, read.patience = false, err == nil, max(read.patience, followPatience)
 		if errors.Is(err, source.ErrUnavailable) {
 			c.config.Logger.Warn("still waiting for a source", "stream", id, "error", err)
 			continue
