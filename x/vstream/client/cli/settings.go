@@ -121,6 +121,7 @@ func readTOML(path string, into any) error {
 	if err != nil {
 		return err
 	}
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(into)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
@@ -128,6 +129,9 @@ func readTOML(path string, into any) error {
 	}
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := malformed.Position()
+		if lines := strings.Split(string(text), "\n"); line <= len(lines) && strings.Contains(lines[line-1], "\u00a0") {
+			return fmt.Errorf("%s, line %d has a no-break space, as text pasted from a page may: %w", path, line, err)
+		}
 		return fmt.Errorf("%s, line %d: %w", path, line, err)
 	}
 	if err != nil {

@@ -1,0 +1,28 @@
+package client_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/cli"
+)
+
+func TestSettingsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(home, "config"), 0o700))
+	read := func(text string) (cli.Settings, error) {
+		require.NoError(t, os.WriteFile(filepath.Join(home, "config", "reader.toml"), []byte(text), 0o600))
+		return cli.ReadSettings(home)
+	}
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		settings, err := read("\ufeff# mine" + end + "max-age = '30s'" + end)
+		require.NoError(t, err)
+		require.Equal(t, "30s", settings.MaxAge)
+		_, err = read("# mine" + end + "max-age =\u00a0'30s'" + end)
+		require.ErrorContains(t, err, "line 2 has a no-break space")
+	}
+}
