@@ -21,11 +21,14 @@ const (
 )
 
 // CursorFile is a [CursorStore] in one JSON file, which is replaced atomically and
-// synced at each save. It is safe for concurrent use, within one process.
+// synced at each save. It is safe for concurrent use, within one process. A save that
+// finds another writer's cursors in the file fails with [ErrBadCursor].
 type CursorFile struct {
 	path    string
 	mu      sync.Mutex
 	cursors map[string]Cursor
+	// The checksums of what the file last held, and of a failed save that may have replaced it.
+	checksum, attempted string
 }
 
 var _ CursorStore = (*CursorFile)(nil)
@@ -57,6 +60,7 @@ func OpenCursorFile(path string) (*CursorFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w file %s: %w; restore it, or delete it to start again", ErrBadCursor, path, err)
 	}
+	f.checksum = file.Checksum
 	for _, cursor := range file.Cursors {
 		f.cursors[cursor.Stream] = cursor
 	}
@@ -97,6 +101,9 @@ func (f *CursorFile) Load(_ context.Context, stream string) (Cursor, error) {
 func (f *CursorFile) Save(_ context.Context, cursors ...Cursor) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if now, err := OpenCursorFile(f.path); err == nil && len(now.cursors) > 0 && now.checksum != f.checksum && now.checksum != f.attempted {
+		return fmt.Errorf("%w file %s: another follower has written to it; give each its own file", ErrBadCursor, f.path)
+	}
 	next := maps.Clone(f.cursors)
 	for _, cursor := range cursors {
 		if err := validateIDs(cursor.Stream); err != nil {
@@ -109,6 +116,7 @@ func (f *CursorFile) Save(_ context.Context, cursors ...Cursor) error {
 		file.Cursors = append(file.Cursors, next[stream])
 	}
 	file.Checksum = cursorChecksum(file.Cursors)
+	f.attempted = file.Checksum
 	text, err := json.MarshalIndent(file, "", "  ")
 	if err == nil {
 		err = atomicfile.Write(f.path, append(text, '\n'))
@@ -116,6 +124,6 @@ func (f *CursorFile) Save(_ context.Context, cursors ...Cursor) error {
 	if err != nil {
 		return fmt.Errorf("saving cursors in %s: %w", f.path, err)
 	}
-	f.cursors = next
+	f.cursors, f.checksum = next, file.Checksum
 	return nil
 }

@@ -105,6 +105,18 @@ func TestCursorFile(t *testing.T) {
 	require.ErrorContains(t, err, "format version 2")
 }
 
+func TestFollowersDoNotOverwriteEachOthersCursors(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "cursor")
+	first, err := client.OpenCursorFile(path)
+	require.NoError(t, err)
+	second, err := client.OpenCursorFile(path)
+	require.NoError(t, err)
+	require.NoError(t, first.Save(t.Context(), goldenCursor))
+	require.ErrorIs(t, second.Save(t.Context(), client.Cursor{Stream: "test/other", Sequence: 1}), client.ErrBadCursor)
+	require.NoError(t, first.Save(t.Context(), client.Cursor{Stream: "test/third", Sequence: 1}))
+}
+
 func FuzzCursorFile(f *testing.F) {
 	golden, err := os.ReadFile("testdata/cursor-v1.json")
 	require.NoError(f, err)
