@@ -70,8 +70,10 @@ func TestAnImportedStreamIsNotReadAgainAtEachBlock(t *testing.T) {
 	values := make(chan string, 3)
 	go func() {
 		defer close(values)
-		for entry := range r.Updates(deadline(t), feed) {
-			values <- string(entry.Value)
+		for entry, err := range r.Updates(deadline(t), feed) {
+			if err == nil {
+				values <- string(entry.Value)
+			}
 		}
 	}()
 	require.Equal(t, "v60", <-values)
