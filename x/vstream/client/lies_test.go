@@ -253,12 +253,13 @@ func TestEachFlippedByteIsRefusedOrHarmless(t *testing.T) {
 					break
 				}
 				require.NotErrorIs(t, err, client.ErrNotFound, "byte %d", flip.Index)
-				if flip.Answers != faultproxy.Unproved {
+				switch {
+				case flip.Answers != faultproxy.Unproved:
 					require.ErrorIs(t, err, client.ErrVerification, "byte %d", flip.Index)
 					require.Empty(t, entries)
-				} else if err == nil {
+				case err == nil:
 					require.Equal(t, truth, entries, "byte %d", flip.Index)
-				} else {
+				default:
 					require.Equal(t, truth[:len(entries)], entries, "byte %d", flip.Index)
 				}
 			}
