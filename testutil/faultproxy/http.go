@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	rpctypes "github.com/cometbft/cometbft/rpc/jsonrpc/types"
 )
@@ -37,8 +38,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		p.serveSocket(w, r)
 		return
 	}
-	if r.URL.Path == subscribePath {
-		p.serveSubscription(w, r)
+	if strings.HasPrefix(r.URL.Path, "/v1/") {
+		p.serveStreamServer(w, r)
 		return
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))

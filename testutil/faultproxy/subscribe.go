@@ -13,7 +13,7 @@ import (
 
 // Faults in a stream server's subscription with proof material. Stream limits those about
 // cells and leaves to one ID, and From and To limit all to those blocks. The faults that
-// come before a request apply too, with the Method "/v1/subscribe".
+// come before a request apply to all of a server's paths, which are their Methods.
 const (
 	// ChangeEntry changes a cell's first value.
 	ChangeEntry Name = "change-entry"
@@ -99,8 +99,9 @@ type subscription struct {
 	hiddenLeaves []string
 }
 
-func (p *Proxy) serveSubscription(w http.ResponseWriter, r *http.Request) {
-	c := &call{Method: subscribePath}
+// serveStreamServer passes on a request to a stream server, and edits only subscriptions.
+func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
+	c := &call{Method: r.URL.Path}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -122,7 +123,7 @@ func (p *Proxy) serveSubscription(w http.ResponseWriter, r *http.Request) {
 	defer res.Body.Close()
 	w.Header().Set("Content-Type", res.Header.Get("Content-Type"))
 	w.WriteHeader(res.StatusCode)
-	if res.StatusCode != http.StatusOK {
+	if res.StatusCode != http.StatusOK || r.URL.Path != subscribePath {
 		_, _ = io.Copy(w, res.Body)
 		return
 	}
