@@ -17,6 +17,7 @@ import (
 
 	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
+	"github.com/vstream-zone/vstream/x/vstreamicq/relayer"
 )
 
 const (
@@ -31,6 +32,7 @@ const (
 func streamCommands() []*cobra.Command {
 	return append(cli.ReaderCommands(),
 		cli.PublishCommand(),
+		relayer.Command(),
 		devCommand(),
 	)
 }

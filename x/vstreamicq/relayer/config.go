@@ -1,0 +1,93 @@
+// Package relayer answers the queries that x/vstreamicq on one chain, the destination,
+// puts to the streams of another, the source. It keeps their IBC client up to date.
+//
+// Neither chain trusts it, and it stores nothing: each round starts from the
+// destination's state, so it can be killed at any moment and any number can compete.
+package relayer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/client/publish"
+	"github.com/vstream-zone/vstream/x/vstreamicq/types"
+)
+
+// These stand in for zero values in a [Config].
+const (
+	DefaultUnbondingPeriod = 21 * 24 * time.Hour
+	DefaultMaxGas          = 50_000_000
+	DefaultMaxValues       = 200
+	DefaultPollInterval    = time.Second
+)
+
+// Config describes a relayer. Source, Node and Signer are required.
+type Config struct {
+	// Source reads the source chain, with verification on. The caller closes it.
+	Source *client.Client
+	// Node is the URL of a CometBFT RPC of the destination.
+	Node string
+	// Signer holds the key of a funded account on the destination.
+	Signer publish.Signer
+
+	// ClientID is the destination's IBC client of the source. By default it is the
+	// first active one that the signer created, or else a new one.
+	ClientID string
+	// UnbondingPeriod is the source's, for a new client.
+	UnbondingPeriod time.Duration
+	// TrustingPeriod is a new client's. The default is two thirds of the unbonding period.
+	TrustingPeriod time.Duration
+
+	// GasPrices give each transaction's fee. By default none is paid.
+	GasPrices sdk.DecCoins
+	// MaxGas bounds a transaction, as does the destination's limit for a block.
+	MaxGas uint64
+	// MaxValues bounds the entries that one message delivers.
+	MaxValues int
+	// MinFee passes over queries that do not offer this much for their next entry.
+	MinFee sdk.Coins
+	// PollInterval is how often the destination is asked for new queries.
+	PollInterval time.Duration
+
+	// Logger is [slog.Default] by default.
+	Logger *slog.Logger
+	// Metrics, if set, gets the relayer's metrics.
+	Metrics prometheus.Registerer
+}
+
+func (c Config) withDefaults() Config {
+	c.UnbondingPeriod = cmp.Or(c.UnbondingPeriod, DefaultUnbondingPeriod)
+	c.TrustingPeriod = cmp.Or(c.TrustingPeriod, c.UnbondingPeriod/3*2)
+	c.MaxGas = cmp.Or(c.MaxGas, DefaultMaxGas)
+	c.MaxValues = cmp.Or(c.MaxValues, DefaultMaxValues)
+	c.PollInterval = cmp.Or(c.PollInterval, DefaultPollInterval)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+func (c Config) validate() error {
+	if c.Source == nil || c.Node == "" || c.Signer == nil {
+		return errors.New("a relayer needs a source, the destination's node and a signer")
+	}
+	return c.checkLimits()
+}
+
+func (c Config) checkLimits() error {
+	switch {
+	case c.TrustingPeriod <= 0 || c.TrustingPeriod >= c.UnbondingPeriod:
+		return fmt.Errorf("the trusting period is %s, and must be positive and below the unbonding period of %s", c.TrustingPeriod, c.UnbondingPeriod)
+	case c.MaxValues < 1 || c.MaxValues > types.MaxAnswerValues:
+		return fmt.Errorf("a message delivers 1 to %d values, not %d", types.MaxAnswerValues, c.MaxValues)
+	case c.PollInterval < 0:
+		return errors.New("the poll interval is negative")
+	}
+	return nil
+}

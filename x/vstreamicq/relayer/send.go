@@ -1,0 +1,170 @@
+package relayer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	abci "github.com/cometbft/cometbft/abci/types"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
+
+	"github.com/vstream-zone/vstream/x/internal/txnode"
+	"github.com/vstream-zone/vstream/x/vstreamicq/types"
+)
+
+// maxBatchBytes keeps a simulation, which travels as hex, within a node's default request
+// limit of 1 MB, with room for client updates. Only one large proof can exceed it.
+const maxBatchBytes = 380 << 10
+
+// A message that is too large to simulate gets this much gas, besides its callbacks'.
+const (
+	blindGasPerByte  = 25 // the SDK's 10 for its size, the proof, the digests and the events
+	blindGasPerEntry = 1000
+	blindGasBase     = 4_500_000 // the largest result, and hashing the most values
+)
+
+// send commits client updates with as many of the steps as succeed and fit. A step that
+// is refused is set aside, so the error is one that concerns them all.
+func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) error {
+	draft, err := r.destination.draft(ctx, r.config.MaxGas)
+	if err != nil {
+		return err
+	}
+	for hadSteps := len(steps) > 0; !hadSteps || len(steps) > 0; {
+		gas, err := estimate(ctx, draft, updates, steps)
+		tooMuch := errors.Is(err, sdkerrors.ErrOutOfGas) || err == nil && gas > draft.maxGas
+		blamed := culprit(err, len(updates), steps)
+		switch {
+		case tooMuch && len(steps) > 1:
+			for _, s := range steps[len(steps)/2:] {
+				s.task.served = time.Time{}
+			}
+			steps = steps[:len(steps)/2]
+		case tooMuch && len(steps) == 1:
+			r.shrink(steps[0], draft.maxGas)
+			return nil
+		case blamed >= 0:
+			r.setAside(steps[blamed].task, err)
+			steps = slices.Delete(steps, blamed, blamed+1)
+		case err != nil:
+			return err
+		default:
+			return r.commit(ctx, draft, updates, steps, gas)
+		}
+	}
+	return nil
+}
+
+func messages(updates []sdk.Msg, steps []*step) []sdk.Msg {
+	msgs := slices.Clone(updates)
+	for _, s := range steps {
+		msgs = append(msgs, s.msg)
+	}
+	return msgs
+}
+
+func estimate(ctx context.Context, draft *draft, updates []sdk.Msg, steps []*step) (gas uint64, err error) {
+	if len(steps) == 1 && steps[0].size > maxBatchBytes {
+		s := steps[0]
+		if len(updates) > 0 {
+			gas, err = draft.estimate(ctx, updates)
+		}
+		// Each failure adds as much again, for a chain that charges more for size.
+		perByte := blindGasPerByte * (1 + min(s.task.failures, 3))
+		return gas + blindGasBase + perByte*uint64(s.size) + uint64(s.entries)*(blindGasPerEntry+s.task.query.Request.CallbackGasLimit), err
+	}
+	// A callback starts only if its whole limit is left, which a simulation does not count.
+	var reserve uint64
+	for _, s := range steps {
+		if s.entries > 0 {
+			reserve = max(reserve, s.task.query.Request.CallbackGasLimit)
+		}
+	}
+	gas, err = draft.estimate(ctx, messages(updates, steps))
+	return gas + reserve, err
+}
+
+// shrink makes a query's messages smaller after one needed too much gas.
+func (r *Relayer) shrink(s *step, maxGas uint64) {
+	t := s.task
+	if _, link := s.msg.(*types.MsgLink); link && t.values > 1 {
+		t.values /= 2
+	} else if s.entries > 1 {
+		t.values = s.entries / 2
+	} else {
+		r.setAside(t, fmt.Errorf("its smallest message needs more than the %d gas that a transaction may have", maxGas))
+		return
+	}
+	t.log.Info("delivering fewer values at a time, to stay within the gas limit", "values", t.values)
+}
+
+var messageIndex = regexp.MustCompile(`message index: (\d+)`)
+
+// culprit returns the step that the chain refused, or -1. The SDK names it only in its log.
+func culprit(err error, updates int, steps []*step) int {
+	if _, refused := errors.AsType[*txnode.Refusal](err); !refused {
+		return -1
+	}
+	match := messageIndex.FindStringSubmatch(err.Error())
+	if match == nil {
+		return -1
+	}
+	if index, _ := strconv.Atoi(match[1]); index >= updates && index-updates < len(steps) {
+		return index - updates
+	}
+	return -1
+}
+
+func (r *Relayer) commit(ctx context.Context, draft *draft, updates []sdk.Msg, steps []*step, gas uint64) error {
+	result, err := draft.commit(ctx, messages(updates, steps), gas)
+	if blamed := culprit(err, len(updates), steps); blamed >= 0 {
+		r.setAside(steps[blamed].task, err)
+		return nil
+	}
+	if len(steps) == 1 && errors.Is(err, sdkerrors.ErrOutOfGas) {
+		r.setAside(steps[0].task, err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range steps {
+		s.task.sent, s.task.sentAt = true, s.from
+		r.report(s, result)
+	}
+	return nil
+}
+
+// report logs and counts what a committed step achieved.
+func (r *Relayer) report(s *step, result *abci.ExecTxResult) {
+	id := strconv.FormatUint(s.task.query.ID, 10)
+	var anchors []string
+	for _, event := range result.GetEvents() {
+		attributes := map[string]string{}
+		for _, attribute := range event.Attributes {
+			attributes[attribute.Key] = attribute.Value
+		}
+		if attributes[types.AttributeQueryID] != id {
+			continue
+		}
+		switch event.Type {
+		case types.EventTypeDeliver:
+			count, _ := strconv.ParseUint(attributes[types.AttributeCount], 10, 64)
+			r.metrics.delivered.Add(float64(count))
+			s.task.log.Info("delivered", "entries", count, "cursor", attributes[types.AttributeSequence], "fee", attributes[types.AttributeAmount])
+		case types.EventTypeStall:
+			s.task.log.Warn("a callback failed", "sequence", attributes[types.AttributeSequence], "error", attributes[types.AttributeError])
+		case types.EventTypeAnchor:
+			anchors = append(anchors, attributes[types.AttributeSequence])
+		}
+	}
+	if len(anchors) > 0 {
+		s.task.log.Info("anchored a backlog", "anchors", len(anchors), "nearest", anchors[0])
+	}
+}
