@@ -10,7 +10,7 @@ LDFLAGS := -X github.com/cosmos/cosmos-sdk/version.Version=$(VERSION) \
 
 BINARY := $(CURDIR)/build/vstreamd
 
-.PHONY: build test demo bench proto lint clean
+.PHONY: build test demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
@@ -20,6 +20,9 @@ test: build ## Run all tests. Those that start processes share the one binary.
 
 demo: build ## Publish, follow, fork and finish streams on a real chain.
 	scripts/demo.sh '$(BINARY)'
+
+demo-interchain: build ## Mirror a stream from one real chain to another, and compare the two.
+	scripts/demo-interchain.sh '$(BINARY)'
 
 bench: ## Print the benchmarks and write build/bench.json. ONLY=name picks some.
 	go run ./scripts/bench $(ONLY)

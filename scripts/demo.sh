@@ -5,63 +5,7 @@
 # Usage: scripts/demo.sh [path of vstreamd]
 set -euo pipefail
 
-binary=${1:-$(dirname "$0")/../build/vstreamd}
-work=$(mktemp -d)
-export VSTREAMD_HOME=$work/home
-# The keyring library would otherwise start a session bus where there is none, and leave it running.
-export DBUS_SESSION_BUS_ADDRESS=${DBUS_SESSION_BUS_ADDRESS:-disabled:}
-
-clean_up() {
-  local pid
-  for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
-  wait
-  rm -rf "$work"
-}
-trap clean_up EXIT
-trap 'exit 130' INT TERM
-
-fail() {
-  echo "demo failed: $*" >&2
-  exit 1
-}
-
-say() { printf '\n# %s\n' "$*"; }
-
-# await WHAT COMMAND... repeats the command until it succeeds, for up to three minutes.
-await() {
-  local what=$1 deadline=$((SECONDS + 180))
-  shift
-  until "$@"; do
-    ((SECONDS < deadline)) || fail "gave up waiting for $what"
-    sleep 0.1
-  done
-}
-
-ended() { ! kill -0 "$1" 2>/dev/null; }
-ready() { grep -q '^ready' "$work/dev.log"; }
-ready_or_ended() { ready || ended "$1"; }
-
-start_chain() {
-  local _
-  for _ in 1 2 3 4 5 6 7 8; do
-    "$binary" dev --block-time 200ms --port-base $((10000 + RANDOM % 320 * 50)) >"$work/dev.log" 2>&1 &
-    await "the chain to start" ready_or_ended $!
-    if ready; then return; fi
-    grep -q 'port is taken' "$work/dev.log" || break
-  done
-  fail "the chain did not start: $(cat "$work/dev.log")"
-}
-
-committed() { "$binary" query tx "$1" --output json >"$work/tx" 2>/dev/null; }
-
-# publish ARGUMENTS... signs and sends a message, and waits until it has succeeded in a block.
-publish() {
-  echo "\$ vstreamd tx vstream $* --from dev"
-  "$binary" tx vstream "$@" --from dev --gas auto --yes --output json >"$work/tx" 2>&1 || fail "$(cat "$work/tx")"
-  grep -q '"code":0,' "$work/tx" || fail "the node refused it: $(cat "$work/tx")"
-  await "a block" committed "$(sed -n 's/.*"txhash":"\([0-9A-F]*\)".*/\1/p' "$work/tx")"
-  grep -q '"code":0,' "$work/tx" || fail "it failed in its block: $(cat "$work/tx")"
-}
+source "$(dirname "$0")/demo-lib.sh"
 
 # expect ENTRIES FILE prints a file of JSON lines, and demands these "sequence:kind:value" entries.
 expect() {
@@ -83,7 +27,7 @@ read_back() {
 
 say "Start a chain."
 echo '$ vstreamd dev'
-start_chain
+start_chain "$work/dev.log"
 cat "$work/dev.log"
 me=$("$binary" keys show dev --address)
 

@@ -37,3 +37,5 @@ buf generate --template proto/buf.gen.openapi.yaml "${queries[@]}"
 mkdir -p docs
 sed -e 's|"title": ".*\.proto"|"title": "vstream REST queries"|' -e 's|"version": "version not set"|"version": "v1"|' \
   "$out/openapi.swagger.json" >docs/openapi.json
+# Left in place, the generated code would be taken for packages of the module.
+rm -rf "$out"

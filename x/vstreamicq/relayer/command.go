@@ -85,12 +85,8 @@ func (o *options) run(cmd *cobra.Command) error {
 	if err := o.check(); err != nil {
 		return fmt.Errorf("%w: %w", client.ErrBadRequest, err)
 	}
-	keys := sdkclient.GetClientContextFromCmd(cmd)
-	_, name, _, err := sdkclient.GetFromFields(keys, keys.Keyring, o.from)
-	if err != nil {
-		return fmt.Errorf("cannot use the key %q: %s; --keyring-dir names another folder of keys", o.from, err.Error())
-	}
-	if o.Signer, err = publish.FromKeyring(keys.Keyring, name); err != nil {
+	var err error
+	if o.Signer, err = o.signer(cmd); err != nil {
 		return err
 	}
 	source, err := cli.ReaderConfig(cmd)
@@ -117,6 +113,23 @@ func (o *options) run(cmd *cobra.Command) error {
 	defer relayer.Close()
 	fmt.Fprintln(cmd.OutOrStdout(), "ready", relayer.ClientID())
 	return relayer.Run(cmd.Context())
+}
+
+func (o *options) signer(cmd *cobra.Command) (publish.Signer, error) {
+	ctx := sdkclient.GetClientContextFromCmd(cmd)
+	keys := ctx.Keyring
+	// The SDK opens the home's keyring before it reads this flag.
+	if dir, _ := cmd.Flags().GetString(flags.FlagKeyringDir); dir != "" {
+		var err error
+		if keys, err = sdkclient.NewKeyringFromBackend(ctx.WithKeyringDir(dir), keys.Backend()); err != nil {
+			return nil, err
+		}
+	}
+	_, name, _, err := sdkclient.GetFromFields(ctx, keys, o.from)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the key %q: %s; --keyring-dir names another folder of keys", o.from, err.Error())
+	}
+	return publish.FromKeyring(keys, name)
 }
 
 func (o *options) serveMetrics(ctx context.Context) (stop func(), _ error) {
