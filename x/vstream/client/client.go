@@ -155,7 +155,7 @@ func iterate[T any](ctx context.Context, c *Client, id string, read func(ctx con
 func validateIDs(ids ...string) error {
 	for _, id := range ids {
 		if err := types.ValidateID(id); err != nil {
-			return badRequestf("%w", err)
+			return badRequestf("%s", err.Error()) // wrapped, an SDK error would add its source position
 		}
 	}
 	return nil

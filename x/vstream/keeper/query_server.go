@@ -113,7 +113,7 @@ func (s queryServer) Heads(ctx context.Context, req *types.QueryHeadsRequest) (*
 
 func (s queryServer) Streams(ctx context.Context, req *types.QueryStreamsRequest) (*types.QueryStreamsResponse, error) {
 	if err := types.ValidatePrefix(req.GetPrefix()); err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "prefix: %v", err)
+		return nil, status.Errorf(codes.InvalidArgument, "prefix: %s", err)
 	}
 	store, height, err := s.open(ctx)
 	if err != nil {

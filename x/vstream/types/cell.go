@@ -96,7 +96,7 @@ func (m *StreamCell) validateShape() error {
 		return ErrInvalidCell.Wrapf("its prior digest has %d bytes, not %d", len(m.Prior.Digest), sha256.Size)
 	}
 	if err := ValidateID(m.Prior.Stream); err != nil {
-		return ErrInvalidCell.Wrapf("its prior stream: %v", err)
+		return ErrInvalidCell.Wrapf("its prior stream: %s", err)
 	}
 	return nil
 }

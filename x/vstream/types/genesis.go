@@ -21,14 +21,14 @@ func (m *GenesisState) Validate() error {
 	seen := make(map[string]bool, len(m.Streams))
 	for i, stream := range m.Streams {
 		if err := ValidateID(stream.ID); err != nil {
-			return ErrInvalidGenesis.Wrapf("streams[%d]: %v", i, err)
+			return ErrInvalidGenesis.Wrapf("streams[%d]: %s", i, err)
 		}
 		if seen[stream.ID] {
 			return ErrInvalidGenesis.Wrapf("stream %s is listed twice", stream.ID)
 		}
 		seen[stream.ID] = true
 		if err := validateImport(stream.ID, stream.Cell); err != nil {
-			return ErrInvalidGenesis.Wrapf("stream %s: %v", stream.ID, err)
+			return ErrInvalidGenesis.Wrapf("stream %s: %s", stream.ID, err)
 		}
 	}
 	return nil

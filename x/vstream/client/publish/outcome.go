@@ -82,6 +82,9 @@ func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, in
 	if data.Unmarshal(result.Data) != nil || len(data.MsgResponses) != 1 || response.Unmarshal(data.MsgResponses[0].Value) != nil {
 		return fmt.Errorf("the node's result for transaction %X is not the module's", o.tx.hash)
 	}
+	if want := b.Sequence() + uint64(o.tx.count); response.Sequence < want || b.parent == "" && response.Sequence != want {
+		return fmt.Errorf("the node says that transaction %X reached sequence %d, which it cannot have", o.tx.hash, response.Sequence)
+	}
 	o.sequence = response.Sequence
 	return nil
 }

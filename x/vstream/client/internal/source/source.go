@@ -95,7 +95,7 @@ func DecodeCell(id string, raw []byte) (*types.StreamCell, error) {
 	}
 	cell, err := types.DecodeCell(raw)
 	if err != nil {
-		return nil, &Lie{Reason: fmt.Sprintf("its cell of %s is not valid: %v", id, err), Evidence: raw}
+		return nil, &Lie{Reason: fmt.Sprintf("its cell of %s is not valid: %s", id, err), Evidence: raw}
 	}
 	return cell, nil
 }
