@@ -34,6 +34,8 @@ type Config struct {
 	// CORSOrigins are the origins of web pages that may call the server, or "*" for all.
 	CORSOrigins []string
 
+	Listeners ListenerConfig
+
 	// Logger is [slog.Default] if nil.
 	Logger *slog.Logger
 }
@@ -47,6 +49,7 @@ func DefaultConfig(home string) Config {
 		CacheMiB:    64,
 		HTTPAddress: "127.0.0.1:26660",
 		GRPCAddress: "127.0.0.1:26661",
+		Listeners:   defaultListenerConfig(home),
 	}
 }
 
@@ -62,6 +65,7 @@ func (c *Config) AddFlags(set *pflag.FlagSet) {
 	set.StringVar(&c.TLSCert, "tls-cert", c.TLSCert, "PEM `FILE` of the certificate chain; both ports then serve only TLS")
 	set.StringVar(&c.TLSKey, "tls-key", c.TLSKey, "PEM `FILE` of the certificate's key")
 	set.StringArrayVar(&c.CORSOrigins, "cors-origin", c.CORSOrigins, "`ORIGIN` of web pages that may call the server, or * for all; repeat it for more")
+	c.Listeners.addFlags(set)
 }
 
 func (c *Config) prepare() error {
@@ -78,7 +82,7 @@ func (c *Config) prepare() error {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("give both tls-cert and tls-key, or neither")
 	}
-	if err := checkOrigins(c.CORSOrigins); err != nil || c.Reader.NoVerify {
+	if err := errors.Join(c.Listeners.check(), checkOrigins(c.CORSOrigins)); err != nil || c.Reader.NoVerify {
 		return err
 	}
 	return c.Reader.Trust.Validate()

@@ -11,6 +11,7 @@ import (
 // types BIGINT, BOOLEAN, TEXT and BLOB; text sorts by bytes on both databases.
 var migrations = []string{
 	historySchema,
+	listenerSchema,
 }
 
 const historySchema = `

@@ -18,6 +18,8 @@ type Publication struct {
 	ID    string
 	Value []byte
 	Kind  types.EndState
+	// Parent, with a stream's first value, is the stream that it forks from.
+	Parent string
 }
 
 // Flush is what one journal entry commits to. An empty one marks an import.
@@ -38,9 +40,10 @@ func (m *Maker) Block(height int64, flushes ...Flush) *archive.Block {
 		cell := cells[p.ID]
 		if cell == nil {
 			cell = &types.StreamCell{Height: height, Time: now, Digest: make([]byte, len(types.Digest{}))}
-			if head := m.heads[p.ID]; head != nil {
+			if prior := cmp.Or(p.Parent, p.ID); m.heads[prior] != nil {
+				head := m.heads[prior]
 				cell.Sequence, cell.Digest = head.Sequence, head.Digest
-				cell.Prior = &types.Position{Stream: p.ID, Height: head.Height, Sequence: head.Sequence, Offset: uint32(len(head.Values) - 1), Digest: head.Digest}
+				cell.Prior = &types.Position{Stream: prior, Height: head.Height, Sequence: head.Sequence, Offset: uint32(len(head.Values) - 1), Digest: head.Digest}
 			}
 			cells[p.ID], m.heads[p.ID] = cell, cell
 		}

@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+)
+
+const (
+	flagTokenFile = "token-file"
+	maxTokenBytes = 4096
+)
+
+// ListenerCommand returns the commands that manage and consume a stream server's
+// listeners. They take the home folder from the root command's --home flag.
+func ListenerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "listener",
+		Short: "Manage and consume a stream server's durable listeners",
+		Long: `Manage and consume a stream server's durable listeners.
+
+A listener is a named place in the server's archive, which moves only when a consumer acknowledges
+what it was sent. These commands use the servers in the home's config/reader.toml and the token in
+its config/server-token, both of which "dev" writes.`,
+		Example: examples("listener create ticks --stream ticker/blocks", "listener consume ticks", "listener show ticks"),
+	}
+	cmd.AddCommand(
+		listenerCreateCommand(), listenerListCommand(), listenerResetCommand(), listenerConsumeCommand(), listenerParkedCommand(),
+		listenerAction("show", "Print a listener and its status", (*listener.Client).Get),
+		listenerAction("start", "Let a stopped listener deliver again", (*listener.Client).Start),
+		listenerAction("stop", "Pause a listener, keeping its place", (*listener.Client).Stop),
+		listenerAction("delete", "Remove a listener, and print its last status", (*listener.Client).Delete),
+		listenerAction("replay", "Deliver a listener's parked entries again", (*listener.Client).Replay),
+	)
+	for _, child := range cmd.Commands() {
+		child.Flags().StringArray(flagServer, nil, "HTTP `URL` of the stream server; repeat it for servers that share an archive")
+		child.Flags().String(flagTokenFile, "", "read the server's token from `FILE` (default: config/server-token in the home)")
+		addOutputFlag(child)
+	}
+	return cmd
+}
+
+// withListeners adapts a command's body, giving it a client and a printer.
+func withListeners(run func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		out, err := newPrinter(cmd)
+		if err != nil {
+			return err
+		}
+		server, err := listenerClient(cmd)
+		if err == nil {
+			err = run(cmd, args, server, out)
+		}
+		if flushErr := out.Flush(); err == nil {
+			err = flushErr
+		}
+		if errors.Is(err, listener.ErrInvalid) {
+			return exitError{err, exitUsage}
+		}
+		return err
+	}
+}
+
+func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
+	home := homeOf(cmd)
+	servers, _ := cmd.Flags().GetStringArray(flagServer)
+	if len(servers) == 0 {
+		settings, err := ReadSettings(home)
+		if err != nil {
+			return nil, err
+		}
+		if servers = settings.Servers; len(servers) == 0 {
+			return nil, usagef("%s names no stream server: give --%s, or give --home the folder of a dev chain", settingsPath(home), flagServer)
+		}
+	}
+	path, _ := cmd.Flags().GetString(flagTokenFile)
+	if path == "" {
+		path = filepath.Join(home, "config", "server-token")
+	}
+	token, err := textfile.Read(path, maxTokenBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no token in %s: give --%s a copy of the server's config/server-token", path, flagTokenFile)
+	} else if err != nil {
+		return nil, err
+	}
+	return listener.New(listener.Config{Servers: servers, Token: string(token), Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))})
+}
+
+func listenerAction(verb, short string, act func(*listener.Client, context.Context, string) (listener.Info, error)) *cobra.Command {
+	return &cobra.Command{
+		Use:     verb + " NAME",
+		Short:   short,
+		Example: examples("listener " + verb + " ticks"),
+		Args:    cobra.ExactArgs(1),
+		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
+			info, err := act(server, cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if verb == "delete" && !out.json {
+				return out.line(fmt.Appendf(nil, "deleted %s at checkpoint %d", info.Name, info.Status.Checkpoint))
+			}
+			return out.listener(info)
+		}),
+	}
+}
+
+func listenerResetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reset NAME HEIGHT",
+		Short: "Make a listener deliver from a height",
+		Long: `Make a listener deliver from a height, or with 0 from the start of the archive.
+
+It forgets its batch in flight, its gaps and its parked entries. A later height skips entries.`,
+		Example: examples("listener reset ticks 120", "listener reset ticks 0"),
+		Args:    cobra.ExactArgs(2),
+		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
+			height, err := strconv.ParseInt(args[1], 10, 64)
+			if err != nil {
+				return usagef("the height %.40q is not a whole number", args[1])
+			}
+			info, err := server.Reset(cmd.Context(), args[0], height)
+			if err != nil {
+				return err
+			}
+			return out.listener(info)
+		}),
+	}
+}
+
+func listenerListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "Print all listeners",
+		Example: examples("listener list"),
+		Args:    cobra.NoArgs,
+		RunE: withListeners(func(cmd *cobra.Command, _ []string, server *listener.Client, out *printer) error {
+			var all []listener.Info
+			for info, err := range server.List(cmd.Context()) {
+				if err != nil {
+					return err
+				}
+				all = append(all, info)
+			}
+			return out.listeners(all)
+		}),
+	}
+}
+
+func listenerParkedCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "parked NAME",
+		Short:   "Print the entries that a listener set aside after max-deliveries failures",
+		Example: examples("listener parked ticks"),
+		Args:    cobra.ExactArgs(1),
+		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
+			for parked, err := range server.Parked(cmd.Context(), args[0]) {
+				switch {
+				case err != nil:
+				case out.json:
+					err = out.object(parked)
+				default:
+					err = out.entry(parked.Entry)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		}),
+	}
+}

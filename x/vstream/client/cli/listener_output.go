@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"text/tabwriter"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+)
+
+func listenerState(info listener.Info) string {
+	if info.Started {
+		return "started"
+	}
+	return "stopped"
+}
+
+func (p *printer) listener(info listener.Info) error {
+	if p.json {
+		return p.object(info)
+	}
+	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
+	row := func(name string, value any) { fmt.Fprintf(table, "%s\t%v\n", name, value) }
+	row("name", info.Name)
+	row("state", listenerState(info))
+	for _, f := range info.Filters {
+		encoder := json.NewEncoder(table)
+		encoder.SetEscapeHTML(false) // for < and >
+		fmt.Fprint(table, "filter\t")
+		if err := encoder.Encode(f); err != nil {
+			return err
+		}
+	}
+	if info.FromHeight > 0 {
+		row("from height", info.FromHeight)
+	}
+	options, status := info.Options, info.Status
+	row("batch size", options.BatchSize)
+	row("ack timeout", options.AckTimeout)
+	row("on gap", options.OnGap)
+	if options.MaxDeliveries > 0 {
+		row("max deliveries", options.MaxDeliveries)
+	}
+	row("checkpoint", status.Checkpoint)
+	row("lag", status.Lag)
+	row("subscribers", status.Subscribers)
+	row("redeliveries", status.Redeliveries)
+	row("parked", status.Parked)
+	row("held streams", status.HeldStreams)
+	for _, gap := range status.Gaps {
+		row("gap", gap)
+	}
+	return table.Flush()
+}
+
+func (p *printer) listeners(all []listener.Info) error {
+	if p.json {
+		for _, info := range all {
+			if err := p.object(info); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tSTATE\tCHECKPOINT\tLAG\tSUBSCRIBERS\tREDELIVERIES\tPARKED\tGAPS")
+	for _, info := range all {
+		s := info.Status
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\n",
+			info.Name, listenerState(info), s.Checkpoint, s.Lag, s.Subscribers, s.Redeliveries, s.Parked, len(s.Gaps))
+	}
+	return table.Flush()
+}
+
+// batch writes a batch's gap notices and entries, and flushes them.
+func (p *printer) batch(batch *listener.Batch) (err error) {
+	for _, gap := range batch.Gaps {
+		if p.json {
+			err = p.object(map[string]listener.Gap{"gap": gap})
+		} else {
+			err = p.line(fmt.Appendf(nil, "[gap] the archive lacks %s", gap))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, entry := range batch.Entries {
+		if err := p.entry(entry); err != nil {
+			return err
+		}
+	}
+	return p.Flush()
+}

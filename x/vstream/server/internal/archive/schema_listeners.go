@@ -1,0 +1,23 @@
+package archive
+
+// listenerSchema holds the tables of package listeners. Definitions stand apart, so that
+// an ack rewrites a short row.
+const listenerSchema = `
+CREATE TABLE listener_definitions (listener BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, definition TEXT NOT NULL);
+
+CREATE TABLE listeners (
+	id BIGINT PRIMARY KEY, started BOOLEAN NOT NULL, owner TEXT NOT NULL, epoch BIGINT NOT NULL,
+	checkpoint TEXT NOT NULL, keep BIGINT NOT NULL,
+	returned BIGINT NOT NULL, failures BIGINT NOT NULL, retry_at BIGINT NOT NULL, redeliveries BIGINT NOT NULL);
+
+CREATE TABLE listener_marks (
+	listener BIGINT NOT NULL, stream TEXT NOT NULL, through BIGINT NOT NULL, held BOOLEAN NOT NULL, lacks BIGINT NOT NULL,
+	PRIMARY KEY (listener, stream));
+
+CREATE TABLE listener_parked (
+	listener BIGINT NOT NULL, number BIGINT NOT NULL, replaying BOOLEAN NOT NULL, reason TEXT NOT NULL,
+	unix_milli BIGINT NOT NULL, entry BLOB NOT NULL,
+	PRIMARY KEY (listener, number));
+CREATE INDEX listener_replays ON listener_parked (listener, number) WHERE replaying;
+
+CREATE TABLE listener_servers (id TEXT PRIMARY KEY, name TEXT NOT NULL, expires BIGINT NOT NULL, subscribers TEXT NOT NULL)`

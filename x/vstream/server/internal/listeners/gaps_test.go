@@ -1,0 +1,206 @@
+package listeners_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+)
+
+// withHole archives blocks 1 and 4, and returns 2 and 3. In those a/x goes on, and a/quiet
+// publishes its only value.
+func (s *server) withHole() []*archive.Block {
+	s.publish(flush{"a/x": {"x1"}, "a/y": {"y1"}})
+	hole := []*archive.Block{s.Block(flush{"a/x": {"x2"}, "a/quiet": {"q1"}}), s.Block(flush{"a/x": {"x3"}})}
+	s.publish(flush{"a/x": {"x4"}, "a/y": {"y2"}})
+	return hole
+}
+
+func (s *server) awaitGaps(want ...listener.Gap) {
+	s.t.Helper()
+	s.await(func(status listener.Status) bool { return slices.Equal(status.Gaps, want) })
+}
+
+func testHeldStream(t *testing.T, s *server) {
+	hole := s.withHole()
+	s.create(0, listener.Options{BatchSize: 1})
+	p := s.subscribe()
+	p.take("x1 y1 y2")
+	s.awaitGaps(listener.Gap{Stream: "a/x", FirstSequence: 2, LastSequence: 3}, listener.Gap{FirstHeight: 2, LastHeight: 3})
+
+	s.restart()
+	p = s.subscribe()
+	s.Fork("a/fork", "a/x")
+	s.publish(flush{"a/fork": {"f5"}, "a/x": {"x5"}, "a/y": {"y3"}})
+	p.take("f5 y3")
+	s.add(hole[1])
+	s.awaitGaps(listener.Gap{Stream: "a/x", FirstSequence: 2, LastSequence: 2}, listener.Gap{FirstHeight: 2, LastHeight: 2})
+	s.add(hole[0])
+	p.take("q1 x2 x3 x4 x5")
+	s.awaitGaps()
+	s.publish(flush{"a/x": {"x6"}})
+	p.take("x6")
+}
+
+func testLooseCells(t *testing.T, s *server) {
+	hole := s.withHole()
+	s.create(0, listener.Options{})
+	p := s.subscribe()
+	p.take("x1 y1 y2")
+	s.update(func(tx *archive.Tx) error { return tx.AddCells(hole[0].Cells[1], hole[1].Cells[0]) })
+	p.take("x2 x3 x4")
+	s.awaitGaps(listener.Gap{FirstHeight: 2, LastHeight: 3})
+	s.update(func(tx *archive.Tx) error { return tx.AddCells(hole[0].Cells[0]) })
+	p.take("q1")
+	s.add(hole...)
+	s.awaitGaps()
+	s.publish(flush{"a/x": {"x5"}})
+	p.take("x5")
+}
+
+// testSearching shows that nothing is given up while backfill may still bring it.
+func testSearching(t *testing.T, s *server) {
+	s.searching = true
+	first := s.Block(flush{"a/z": {"z1"}})
+	hole := s.withHole()
+	s.create(0, listener.Options{OnGap: listener.Report})
+	p := s.subscribe()
+	s.add(first)
+	p.take("z1 x1 y1")
+	s.add(hole...)
+	p.take("q1 x2 x3 x4 y2")
+}
+
+func testReportedGap(t *testing.T, s *server) {
+	hole := s.withHole()
+	s.create(0, listener.Options{OnGap: listener.Report})
+	p := s.subscribe()
+	p.take("x1 y1 :2-3 y2 a/x:2-3 x4")
+	s.add(hole...)
+	p.take("q1")
+	s.publish(flush{"a/x": {"x5"}})
+	p.take("x5")
+}
+
+func testLateArchive(t *testing.T, s *server) {
+	early := []*archive.Block{s.Block(flush{"a/x": {"x1"}, "a/y": {"y1"}}), s.Block(flush{"a/x": {"x2"}})}
+	s.create(0, listener.Options{})
+	s.publish(flush{"a/x": {"x3"}, "a/y": {"y2"}})
+	p := s.subscribe()
+	p.take("x3 y2")
+	s.awaitGaps()
+
+	_, err := s.Reset(t.Context(), "l", 2)
+	require.NoError(t, err)
+	p.take("y2")
+	s.add(early[1])
+	p.take("x2 x3")
+	s.awaitGaps()
+}
+
+func testRetention(t *testing.T, s *server) {
+	prune := func() int64 {
+		require.NoError(t, s.archive.Prune(t.Context(), time.Now()))
+		return s.archive.State().PrunedHeight
+	}
+	hole := s.withHole()
+	s.publish(flush{"a/x": {"x5"}})
+	s.create(0, listener.Options{})
+	require.Zero(t, prune())
+	p := s.subscribe()
+	p.take("x1 y1 y2")
+	s.await(caughtUp)
+	require.LessOrEqual(t, prune(), int64(1), "the held stream needs all after the hole")
+	s.add(hole...)
+	p.take("q1 x2 x3 x4 x5")
+	s.awaitGaps()
+	require.EqualValues(t, 4, prune())
+
+	_, err := s.Reset(t.Context(), "l", 2)
+	require.ErrorIs(t, err, listener.ErrInvalid)
+	_, err = s.Reset(t.Context(), "l", 0)
+	require.NoError(t, err)
+	p.take("x5")
+}
+
+// testRandomHistories leaves blocks out, brings them back whole or cell by cell in any
+// order, and changes subscribers. Each stream must arrive whole, in order and once.
+func testRandomHistories(t *testing.T, newDB func(testing.TB) string) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			random, s := rand.New(rand.NewPCG(seed, 1)), newServer(t, newDB(t))
+			from := 1 + random.Int64N(2)*random.Int64N(12)
+			s.create(from, listener.Options{BatchSize: 1 + random.IntN(6)})
+			want, got, left := map[string][]string{}, map[string][]string{}, 0
+			var missing []*archive.Block
+			p := s.subscribe()
+			// drain acknowledges what has been sent, or waits for all that is left.
+			drain := func(all bool) {
+				for {
+					_, err := p.call("vstream_getListener", "l")
+					require.NoError(t, err)
+					if len(p.unread) == 0 && (!all || left <= 0) {
+						return
+					}
+					batch := p.next()
+					for _, entry := range batch.Entries {
+						got[entry.Stream], left = append(got[entry.Stream], string(entry.Value)), left-1
+					}
+					if p.ack(batch); random.IntN(3) == 0 {
+						_, err := p.call("vstream_unsubscribe", p.subscription)
+						require.NoError(t, err)
+						id, err := p.call("vstream_subscribe", "l")
+						require.NoError(t, err)
+						p.subscription, p.unread = string(id[1:len(id)-1]), nil
+					}
+				}
+			}
+			backfill := func() {
+				i := random.IntN(len(missing))
+				if cells := missing[i].Cells; random.IntN(2) == 0 {
+					s.update(func(tx *archive.Tx) error { return tx.AddCells(cells[random.IntN(len(cells))]) })
+				} else {
+					s.add(missing[i])
+					missing = slices.Delete(missing, i, i+1)
+				}
+			}
+			for n := range 40 {
+				flushes := make([]flush, 1+random.IntN(2))
+				for i := range flushes {
+					flushes[i] = flush{}
+					for j := range 1 + random.IntN(4) {
+						id, value := fmt.Sprintf("%c/%d", "aaab"[random.IntN(4)], random.IntN(1+random.IntN(8))), fmt.Sprint(n, i, j)
+						if flushes[i][id] = append(flushes[i][id], value); id[0] == 'a' && s.Height+1 >= from {
+							want[id], left = append(want[id], value), left+1
+						}
+					}
+				}
+				if block := s.Block(flushes...); n < 39 && random.IntN(3) == 0 {
+					missing = append(missing, block)
+					continue
+				} else {
+					s.add(block)
+				}
+				if len(missing) > 0 && random.IntN(3) == 0 {
+					backfill()
+				}
+				drain(false)
+			}
+			for len(missing) > 0 {
+				backfill()
+				drain(false)
+			}
+			drain(true)
+			s.awaitGaps()
+			s.await(caughtUp)
+			require.Equal(t, want, got)
+		})
+	}
+}

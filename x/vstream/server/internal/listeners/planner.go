@@ -1,0 +1,265 @@
+package listeners
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+const (
+	// maxBatchBytes bounds a batch's entries as JSON. It keeps a message within the 1 MiB
+	// that many WebSocket clients allow, and holds any one entry.
+	maxBatchBytes = 1_000_000
+	pageBytes     = 256 << 10
+)
+
+// These end work early, and are no faults.
+var (
+	errEnough       = errors.New("enough was read")
+	errDeliveryNext = errors.New("a delivery comes next")
+)
+
+// step is a batch, and the state that follows once it is acknowledged. Without
+// entries or gaps it is only progress.
+type step struct {
+	entries []byte // JSON objects, joined by commas
+	count   int
+	gaps    []listener.Gap
+	replay  int64 // the ID of the parked entry that this is, or 0
+
+	after checkpoint
+	marks map[string]mark // those that changed; the zero mark is none
+}
+
+func (s *step) size() int { return s.count + len(s.gaps) }
+
+// planner reads the archive from a checkpoint and cuts it into steps. It writes nothing,
+// so it may run ahead of what is acknowledged. After an error it is spent.
+type planner struct {
+	archive *archive.Archive
+	*definition
+	// yield takes each step. It is never called inside a transaction.
+	yield func(*step) error
+	// peek ends planning before the first entry or notice.
+	peek bool
+
+	at      checkpoint
+	yielded checkpoint
+	state   archive.State // as of the last page
+	next    step
+	gapState
+}
+
+func newPlanner(a *archive.Archive, d *definition, at checkpoint, marks map[string]mark, yield func(*step) error) *planner {
+	p := &planner{archive: a, definition: d, yield: yield, at: at.clone(), yielded: at, state: a.State()}
+	p.marks, p.reached = marks, map[string]uint64{}
+	for _, m := range marks {
+		if m.held {
+			p.held++
+		}
+	}
+	return p
+}
+
+// pass plans all that the archive has, from the checkpoint through a position or beyond.
+func (p *planner) pass(ctx context.Context, through uint64) error {
+	// Held streams catch up only between blocks, so first finish one that was begun.
+	if i := slices.IndexFunc(p.at.Unread, func(s span) bool { return s.Offset > 0 }); i >= 0 {
+		if _, err := p.read(ctx, i); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := p.mend(ctx); err != nil {
+			return err
+		}
+		if p.at.front().After >= through {
+			return p.flush()
+		}
+		before := p.next.size()
+		advanced, err := p.read(ctx, len(p.at.Unread)-1)
+		if err == nil && (p.next.size() == before || p.full()) { // don't hold a batch through a long silence
+			err = p.flush()
+		}
+		if err != nil {
+			return err
+		}
+		if !advanced || p.at.front().After >= p.state.Position {
+			through = 0
+		}
+	}
+}
+
+// skip moves the checkpoint over blocks that are known to name none of the streams.
+func (p *planner) skip(quiet *changes) {
+	if front := p.at.front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.namesAny(quiet.streams) {
+		front.After, p.at.Height = quiet.through, quiet.height
+	}
+}
+
+// read plans one page of an unread span, and reports whether the span changed.
+func (p *planner) read(ctx context.Context, i int) (bool, error) {
+	s := p.at.Unread[i]
+	page, err := archive.Read(ctx, p.archive, func(tx *archive.Tx) (archive.Page, error) { return p.page(tx, s) })
+	if err != nil {
+		return false, err
+	}
+	if p.state = page.State; page.Missing != nil {
+		return p.passMissing(i, *page.Missing)
+	}
+	for _, block := range page.Blocks {
+		if s.Last > 0 && block.Position() > s.Last {
+			break
+		}
+		height := block.Height()
+		if block.Position() < p.state.Boundary {
+			height = 0
+		}
+		if first := block.Journal.FirstSequence(); first > p.at.Unread[i].After+1 {
+			p.moveTo(i, first-1, max(height-1, 0))
+		}
+		if err := p.readBlock(ctx, i, block); err != nil {
+			return false, err
+		}
+		p.moveTo(i, block.Position(), height)
+	}
+	p.moveTo(i, page.Position, page.Height)
+	if s.Last > 0 && page.Position >= s.Last {
+		p.closeHole(i)
+	} else if s.Last == 0 && i > 0 && s.After == p.at.Unread[i-1].Last && page.Position > s.After {
+		p.mendedAt = time.Time{} // only now is the time of the hole's end known
+	}
+	return page.Position > s.After, nil
+}
+
+func (p *planner) page(tx *archive.Tx, s span) (archive.Page, error) {
+	query := archive.Query{After: s.After, Only: p.selection, Sparse: true, MaxBytes: pageBytes}
+	if s.Last > 0 {
+		query.MaxBlocks = int(min(s.Last-s.After, 1000))
+	}
+	page, err := tx.Blocks(query)
+	if err != nil {
+		return page, err
+	}
+	for i, block := range page.Blocks {
+		if len(block.Journal.Values) > 1 && len(block.Cells) > 1 { // only the leaves give the order
+			whole, err := tx.Blocks(archive.Query{After: block.Position() - 1, Only: p.selection, MaxBlocks: 1})
+			if err != nil {
+				return page, err
+			}
+			page.Blocks[i] = whole.Blocks[0]
+		}
+	}
+	return page, nil
+}
+
+func (p *planner) moveTo(i int, position uint64, height int64) {
+	s := &p.at.Unread[i]
+	if s.After, s.Offset = position, 0; s.Last == 0 {
+		p.at.Height = height
+	} else {
+		s.FirstHeight = min(max(s.FirstHeight, height+1), s.LastHeight)
+	}
+}
+
+func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) error {
+	if p.belowFloor(block.Height(), block.Position()) {
+		return nil
+	}
+	s, offset := &p.at.Unread[i], 0
+	for entry, cell := range inOrder(block) {
+		if offset++; offset <= s.Offset {
+			continue
+		}
+		if i > 0 && entry.Sequence == cell.FirstSequence() {
+			if err := p.holdIfAhead(ctx, entry.Stream, cell); err != nil {
+				return err
+			}
+		}
+		if m := p.marks[entry.Stream]; !m.held && entry.Sequence > m.through {
+			if err := p.add(entry); err != nil {
+				return err
+			}
+		}
+		s.Offset = offset
+	}
+	return nil
+}
+
+// belowFloor reports whether a height at a position, 0 if unknown, is before the start
+// height. After a restart from an export no height is.
+func (p *planner) belowFloor(height int64, position uint64) bool {
+	return height < p.at.Floor && (!p.restarted() || 0 < position && position < p.state.Boundary)
+}
+
+// restarted reports whether heights have begun again since the listener's start.
+func (p *planner) restarted() bool { return p.state.Boundary > p.at.Start+1 }
+
+// add puts an entry in the batch if it matches. The state must be that before the entry.
+func (p *planner) add(entry client.Entry) error {
+	if p.matcher.Match(entry.Stream, types.EndState(entry.Kind), entry.Value) == 0 {
+		return nil
+	}
+	text, err := entry.MarshalJSON()
+	if err == nil {
+		err = p.makeRoom(len(p.next.entries)+len(text) >= maxBatchBytes)
+	}
+	if err != nil {
+		return err
+	}
+	if p.next.count++; p.next.count > 1 {
+		p.next.entries = append(p.next.entries, ',')
+	}
+	p.next.entries = append(p.next.entries, text...)
+	return nil
+}
+
+// report puts a notice in the batch, where it stands before all entries.
+func (p *planner) report(gap listener.Gap) error {
+	err := p.makeRoom(p.next.count > 0)
+	if err == nil {
+		p.next.gaps = append(p.next.gaps, gap)
+	}
+	return err
+}
+
+func (p *planner) makeRoom(cut bool) error {
+	if p.peek {
+		return errors.Join(p.flush(), errDeliveryNext)
+	}
+	if cut || p.full() {
+		return p.flush()
+	}
+	return nil
+}
+
+func (p *planner) full() bool {
+	return p.next.size() >= p.Options.BatchSize || p.at.Singles > 0 && p.next.size() > 0
+}
+
+// flush yields what was planned since the last step, if anything was.
+func (p *planner) flush() error {
+	p.at.Singles = max(p.at.Singles-p.next.size(), 0)
+	if p.held == 0 {
+		p.at.Keep = p.at.Unread[0].After
+		if p.Options.OnGap == listener.Report && p.at.Unread[0].Offset == 0 {
+			p.at.Keep = p.at.front().After
+		}
+		if first := p.at.Unread[0]; first.Last == 0 && first.After > p.at.Start && !p.belowFloor(p.at.Height, first.After) {
+			p.at.Floor = 0
+		}
+	}
+	if p.next.size() == 0 && len(p.next.marks) == 0 && p.at.equal(p.yielded) {
+		return nil
+	}
+	done := p.next
+	done.after = p.at.clone()
+	p.yielded, p.next = done.after, step{}
+	return p.yield(&done)
+}

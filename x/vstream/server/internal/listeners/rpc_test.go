@@ -1,0 +1,128 @@
+package listeners_test
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/dbtest"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
+)
+
+func (s *server) post(token, body string) (int, string) {
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.url+listenerrpc.Path, strings.NewReader(body))
+	require.NoError(s.t, err)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	return response.StatusCode, strings.TrimSpace(string(text))
+}
+
+func TestJSONRPC(t *testing.T) {
+	s := newServer(t, dbtest.SQLite(t))
+	const list = `"jsonrpc":"2.0","method":"vstream_listListeners"`
+	call := func(method, params string) string {
+		return `{"jsonrpc":"2.0","id":1,"method":"vstream_` + method + `","params":` + params + `}`
+	}
+	create := func(more string) string {
+		return call("createListener", `[{"name":"l","filters":[{"prefixes":["a/"]}]`+more+`}]`)
+	}
+	for _, c := range [][2]string{
+		{`{` + list + `,"id":12345678901234567890}`, `{"jsonrpc":"2.0","id":12345678901234567890,"result":[]}`},
+		{`{` + list + `,"id":null}`, `"id":null,"result":[]`},
+		{`[{` + list + `,"id":"a"},{` + list + `},7]`, `[{"jsonrpc":"2.0","id":"a","result":[]},{"jsonrpc":"2.0","id":null,"error":{"code":-32600`},
+		{``, `"id":null,"error":{"code":-32700`},
+		{`{"jsonrpc"`, `"code":-32700`},
+		{strings.Repeat("[", 100_000), `"code":-32700`},
+		{`[]`, `{"jsonrpc":"2.0","id":null,"error":{"code":-32600`},
+		{`null`, `"code":-32600`},
+		{`{` + list + `,"id":{}}`, `"id":null,"error":{"code":-32600`},
+		{`{"jsonrpc":"1.0","id":1,"method":"x"}`, `"id":1,"error":{"code":-32600`},
+		{`{"jsonrpc":"2.0","method":1}`, `"code":-32600`},
+		{call("listListeners", `"x"`), `"code":-32600`},
+		{call("nothing", `[]`), `"code":-32601`},
+		{call("subscribe", `["l"]`), `only on a WebSocket`},
+		{call("getListener", `{"name":"l"}`), `"code":-32002`},
+		{call("getListener", `[]`), `"code":-32602,"message":"name is missing`},
+		{call("getListener", `["l",1]`), `params must be [name]`},
+		{call("getListener", `["a b'; --"]`), `"code":-32602,"message":"name `},
+		{call("resetListener", `["l",1.5]`), `height must be a whole number`},
+		{call("resetListener", `["l",-1]`), `height must not be negative`},
+		{call("listListeners", `[{"limit":1001}]`), `limit must be at most 1000`},
+		{call("createListener", `[{"name":"l"}]`), `filters is missing`},
+		{call("createListener", `[{"name":"l","filters":[{"streams":["x"]}]}]`), `filters[0]: streams[0]`},
+		{create(`,"fromHeight":1`), `\"fromHeight\" is unknown`},
+		{create(`,"name":"m"`), `\"name\" is unknown or repeated`},
+		{create(`,"from_height":-1`), `from_height must not be negative`},
+		{create(`,"options":{"batch_size":0}`), `options.batch_size must be above zero`},
+		{create(`,"options":{"batch_size":10001}`), `options.batch_size must be 1 to`},
+		{create(`,"options":{"ack_timeout":30}`), `options.ack_timeout must be a duration`},
+		{create(`,"options":{"on_gap":"skip"}`), `options.on_gap must be`},
+		{create(`,"options":{"max_deliveries":-1}`), `options.max_deliveries must`},
+		{call("listListeners", `[]`), `"result":[]`}, // none of those changed anything
+	} {
+		status, response := s.post(token, c[0])
+		require.Equal(t, http.StatusOK, status)
+		require.Contains(t, response, c[1], "%.200s", c[0])
+	}
+
+	notification := strings.Replace(create(""), `"id":1,`, "", 1)
+	status, _ := s.post("wrong", notification)
+	require.Equal(t, http.StatusUnauthorized, status)
+	_, response := s.post(token, call("listListeners", `[]`))
+	require.NotContains(t, response, `"name"`)
+	status, response = s.post(token, "["+notification+"]")
+	require.Equal(t, http.StatusNoContent, status)
+	require.Empty(t, response)
+	_, response = s.post(token, call("listListeners", `[{"after":"k","limit":1}]`))
+	require.Contains(t, response, `"name":"l"`)
+	status, _ = s.post(token, strings.Repeat(" ", 2<<20+1))
+	require.Equal(t, http.StatusRequestEntityTooLarge, status)
+}
+
+func TestWebSocketGuards(t *testing.T) {
+	s := newServer(t, dbtest.SQLite(t))
+	for _, c := range []struct {
+		token, origin string
+		want          int
+	}{
+		{"", "", http.StatusUnauthorized},
+		{token, "https://other.example", http.StatusForbidden},
+		{token, "null", http.StatusForbidden},
+		{token, "https://app.example", http.StatusSwitchingProtocols},
+		{token, s.url, http.StatusSwitchingProtocols},
+		{token, "", http.StatusSwitchingProtocols},
+		{token, "", http.StatusSwitchingProtocols},
+		{token, "", http.StatusTooManyRequests},
+	} {
+		_, status := dial(t, s.url, http.Header{"Authorization": {"Bearer " + c.token}, "Origin": {c.origin}})
+		require.Equal(t, c.want, status, "%+v", c)
+	}
+}
+
+func TestToken(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config", "server-token")
+	made, err := listenerrpc.LoadToken(path)
+	require.NoError(t, err)
+	file, err := os.Stat(path)
+	require.NoError(t, err)
+	require.EqualValues(t, 0o600, file.Mode().Perm())
+
+	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+made+"\r\n"), 0o600))
+	again, err := listenerrpc.LoadToken(path)
+	require.NoError(t, err)
+	require.Equal(t, made, again)
+
+	require.NoError(t, os.WriteFile(path, []byte("secret"), 0o600))
+	_, err = listenerrpc.LoadToken(path)
+	require.ErrorContains(t, err, "at least 16")
+	require.NotContains(t, err.Error(), "secret")
+}

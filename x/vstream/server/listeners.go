@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
+)
+
+const minListenerLease = 100 * time.Millisecond
+
+// ListenerConfig holds the settings of durable listeners.
+type ListenerConfig struct {
+	// TokenFile holds the bearer token, and is made if it does not exist. Servers that
+	// share an archive should have copies of one.
+	TokenFile string
+	// MaxListeners bounds the listeners in the archive, and MaxConnections this server's WebSockets.
+	MaxListeners, MaxConnections int
+	// Lease is how long a server that has fallen silent keeps its listeners from others.
+	Lease time.Duration
+}
+
+func defaultListenerConfig(home string) ListenerConfig {
+	return ListenerConfig{
+		TokenFile:    filepath.Join(home, "config", "server-token"),
+		MaxListeners: listeners.DefaultMaxListeners, MaxConnections: 1024, Lease: listeners.DefaultLease,
+	}
+}
+
+func (c *ListenerConfig) addFlags(set *pflag.FlagSet) {
+	set.StringVar(&c.TokenFile, "token-file", c.TokenFile, "`FILE` with the listeners' bearer token, which is made if it does not exist")
+	set.IntVar(&c.MaxListeners, "max-listeners", c.MaxListeners, "allow `N` listeners in the archive")
+	set.IntVar(&c.MaxConnections, "max-listener-connections", c.MaxConnections, "allow `N` WebSockets of listeners' subscribers")
+	set.DurationVar(&c.Lease, "listener-lease", c.Lease, "how long a silent server keeps its listeners from others on the same PostgreSQL")
+}
+
+func (c *ListenerConfig) check() error {
+	switch {
+	case c.TokenFile == "":
+		return errors.New("token-file must name a file")
+	case c.MaxListeners < 1 || c.MaxConnections < 1:
+		return errors.New("max-listeners and max-listener-connections must be at least 1")
+	case c.Lease < minListenerLease:
+		return errors.New("listener-lease must be at least " + minListenerLease.String())
+	}
+	return nil
+}
+
+func (s *Server) mountListeners() error {
+	c, logger := s.config.Listeners, s.config.Logger
+	token, err := listenerrpc.LoadToken(c.TokenFile)
+	if err != nil {
+		return err
+	}
+	host, _ := os.Hostname() // Servers that share a name only take a listener from each other once.
+	engine := listeners.New(s.archive, listeners.Config{
+		Name: host + " " + s.httpListener.Addr().String(), MaxListeners: c.MaxListeners, Lease: c.Lease, Logger: logger,
+	})
+	s.mux.Handle(listenerrpc.Path, listenerrpc.NewHandler(s.ctx, engine, listenerrpc.Config{
+		Token: token, Origins: s.config.CORSOrigins, MaxConnections: c.MaxConnections, Logger: logger,
+	}))
+	s.run(func(ctx context.Context) error { engine.Run(ctx); return nil })
+	return nil
+}
