@@ -32,6 +32,7 @@ const (
 func streamCommands() []*cobra.Command {
 	return append(cli.ReaderCommands(),
 		cli.PublishCommand(),
+		cli.ListenerCommand(),
 		relayer.Command(),
 		devCommand(),
 	)
