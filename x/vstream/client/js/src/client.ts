@@ -1,0 +1,239 @@
+import { toHex } from "./bytes.js";
+import { checkCursor, type Cursor } from "./cursor.js";
+import { type Entry, type Kind, newestEntry } from "./entry.js";
+import { BadRequestError, ClosedError, StaleError } from "./errors.js";
+import { type Filters, Matcher } from "./filter/matcher.js";
+import { checkId, checkPrefix, idFault } from "./id.js";
+import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "./options.js";
+import { follow, type Reader, Reporter, updates } from "./read/follow.js";
+import { existing, history } from "./read/history.js";
+import { Since } from "./read/since.js";
+import { subscribe } from "./read/subscribe.js";
+import type { Scope } from "./scope.js";
+import type { StreamState, Watched } from "./status.js";
+import { formatTime, fromTimestamp, toMillis } from "./time.js";
+import { kinds } from "./verify/cell.js";
+
+/** A block that the client has verified. It can serve as a trust root. */
+export interface VerifiedHeader {
+  chainId: string;
+  height: bigint;
+  /** In hex. */
+  hash: string;
+  time: string;
+}
+
+/** A source's word on where a stream stands. */
+export interface Listed {
+  stream: string;
+  sequence: bigint;
+  height: bigint;
+  time: string;
+  /** Of the newest entry. */
+  kind: Kind;
+}
+
+/**
+ * Reads any number of streams, sharing its connections and its verified headers among them.
+ * Its iterators do nothing until a loop starts, and release everything when it ends.
+ */
+export class Client {
+  readonly #reader: Reader;
+
+  /** @internal Use {@link connect}. */
+  constructor(reader: Reader) {
+    this.#reader = reader;
+  }
+
+  get chainId(): string {
+    return this.#reader.pool.chainId;
+  }
+
+  /** The newest header that is verified so far. */
+  get verified(): VerifiedHeader | undefined {
+    const block = this.#reader.light?.trusted.at(-1);
+    return block && { chainId: this.chainId, height: block.height, hash: toHex(block.hash), time: formatTime(block.time) };
+  }
+
+  /** Returns a stream's newest entry, or throws a NotFoundError if it is proved not to exist. */
+  async latest(id: string, options: ReadOptions = {}): Promise<Entry> {
+    checkId(id);
+    const { pool, prover, settings } = this.#reader;
+    const scope = pool.scope.child(options.signal);
+    const snapshot = await prover.head(scope, { id, committed: true, patience: settings.timeout }).finally(() => scope.end());
+    if (snapshot.header && Date.now() - toMillis(snapshot.header.time) > settings.maxAge) {
+      throw new StaleError(`no source has recent state: the newest header is from ${formatTime(snapshot.header.time)}`);
+    }
+    return newestEntry(id, existing(id, snapshot));
+  }
+
+  /**
+   * Yields a stream's newest entry, and again whenever there is a newer one. It skips what is
+   * outdated by the time the loop is ready, so it suits streams whose every value is a whole
+   * state. It waits for a stream that does not exist yet, and ends after the terminal entry.
+   */
+  updates(id: string, options: FollowOptions = {}): AsyncIterableIterator<Entry> {
+    return this.#iterate(options, (scope, reporter) => {
+      checkId(id);
+      return updates(this.#reader, scope, id, true, reporter);
+    });
+  }
+
+  /**
+   * Yields every entry after a cursor, in order and once each, and then new ones as they come.
+   * It waits for a stream that does not exist yet, and ends after the terminal entry.
+   */
+  since(id: string, options: SinceOptions = {}): AsyncIterableIterator<Entry> {
+    const reader = this.#reader;
+    return this.#iterate(options, async function* (scope, reporter) {
+      checkId(id);
+      const after = (await options.cursors?.load(id)) ?? options.after ?? 0n;
+      const cursor = typeof after === "object" ? checkCursor(id, after) : { stream: id, sequence: toInteger("after", after, 0n) };
+      const since = new Since(reader, scope, reporter, options, cursor);
+      for await (const snapshot of follow(reader, scope, id, false, reporter)) yield* since.catchUp(snapshot);
+    });
+  }
+
+  /**
+   * Yields a stream's entries newest first, down to sequence 1, through those that a fork
+   * inherited. It throws a GapError if no source has the rest, and a NotFoundError if there is
+   * no entry to start from.
+   */
+  history(id: string, options: HistoryOptions = {}): AsyncIterableIterator<Entry> {
+    const { fromHeight, fromSequence, onFork, signal } = options;
+    return this.#iterate({ signal }, (scope) => {
+      checkId(id);
+      const from = { height: optional("fromHeight", fromHeight), sequence: optional("fromSequence", fromSequence) };
+      return history(this.#reader, scope, id, from, onFork);
+    });
+  }
+
+  /**
+   * Yields every entry that any of 1 to 16 filters matches, block by block, and proves through
+   * the journal that none is left out. It yields what a fork publishes, not what it inherited.
+   */
+  subscribe(filters: Filters, options: SubscribeOptions = {}): AsyncIterableIterator<Match> {
+    return this.#iterate(options, (scope, reporter) =>
+      subscribe(this.#reader, scope, new Matcher(filters), optional("fromHeight", options.fromHeight), options, reporter),
+    );
+  }
+
+  /** Returns a stream's newest entry and its status as a store, for a page to render. */
+  watch(id: string): Watched {
+    checkId(id);
+    const reader = this.#reader;
+    const listeners = new Set<(state: StreamState) => void>();
+    let state: StreamState = { status: "loading" };
+    let running: AbortController | undefined;
+
+    const run = async (signal: AbortSignal) => {
+      let { entry } = state;
+      const onState = (next: StreamState) => {
+        if (signal.aborted || next.status === "loading") return;
+        state = entry ? { ...next, entry } : next;
+        for (const listener of [...listeners]) report(() => listener(state));
+      };
+      try {
+        for await (entry of this.#iterate({ signal, onState }, (scope, reporter) => updates(reader, scope, id, false, reporter, entry?.sequence)));
+      } catch (error) {
+        // The state tells of a failure to verify. Anything else but the end of the watch is a defect.
+        if (!signal.aborted && !(error instanceof ClosedError) && state.error !== error) console.error(error);
+      }
+    };
+    return {
+      get state() {
+        return state;
+      },
+      subscribe(listener) {
+        const own = (next: StreamState) => listeners.has(own) && listener(next);
+        listener(state);
+        if (listeners.add(own).size === 1) void run((running = new AbortController()).signal);
+        return () => {
+          if (listeners.delete(own) && listeners.size === 0) running?.abort();
+        };
+      },
+    };
+  }
+
+  /** Lists the streams whose IDs start with a prefix, in order. No proof covers a listing: read a stream to verify it. */
+  unverifiedStreams(prefix = "", options: ReadOptions = {}): AsyncIterableIterator<Listed> {
+    const { pool, settings } = this.#reader;
+    return this.#iterate({ signal: options.signal }, async function* (scope) {
+      checkPrefix(prefix);
+      let [page, last] = ["", ""];
+      do {
+        const { listed, next } = await pool.retry(scope, settings.timeout, () =>
+          pool.any(scope, async (endpoint) => {
+            const { heads, next } = await endpoint.source.list(scope, prefix, page, 200);
+            const listed = heads.map(({ id, sequence, height, time, endState }, i): Listed => {
+              const kind = kinds[endState];
+              if (!kind || idFault(id) !== undefined || !id.startsWith(prefix) || id <= (heads[i - 1]?.id ?? last)) throw new Error("its listing is malformed");
+              return { stream: id, sequence, height, time: formatTime(fromTimestamp(time)), kind };
+            });
+            return { listed, next };
+          }),
+        );
+        [page, last] = [listed.length > 0 ? next : "", listed.at(-1)?.stream ?? last];
+        yield* listed;
+      } while (page);
+    });
+  }
+
+  /** Returns the cursor from which `since` goes on with the next entry. */
+  cursor({ stream, sequence, digest, time }: Entry): Cursor {
+    if (typeof sequence !== "bigint") throw new BadRequestError("cursor takes an entry");
+    return { stream, sequence, digest, chainId: this.chainId, time };
+  }
+
+  /** Ends all reads with a ClosedError, and releases the connections. */
+  close(): void {
+    this.#reader.pool.scope.end(new ClosedError("the client is closed"));
+  }
+
+  #iterate<T>({ signal, onState }: FollowOptions, read: (scope: Scope, reporter: Reporter) => AsyncIterable<T>): AsyncIterableIterator<T> {
+    const { pool, settings } = this.#reader;
+    const left = new Error("the loop has ended");
+    let scope: Scope | undefined;
+    const items = (async function* () {
+      scope = pool.scope.child(signal);
+      let reporter: Reporter | undefined;
+      try {
+        scope.check();
+        reporter = new Reporter(settings.staleAfter, onState);
+        for await (const item of read(scope, reporter)) {
+          scope.check();
+          yield item;
+        }
+      } catch (error) {
+        reporter?.stopped(error);
+        if (error !== left) throw error;
+      } finally {
+        scope.end();
+      }
+    })();
+    return {
+      next: () => items.next(),
+      // A generator's own return would wait for the next entry, which may never come.
+      return: () => {
+        scope?.end(left);
+        return items.return();
+      },
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
+  }
+}
+
+function optional(name: string, value: unknown): bigint | undefined {
+  return value === undefined ? undefined : toInteger(name, value, 1n);
+}
+
+/** Runs a listener, whose failure must not stop the others. */
+export function report(call: () => void): void {
+  try {
+    call();
+  } catch (error) {
+    console.error(error);
+  }
+}

@@ -1,0 +1,77 @@
+import { toHex } from "./bytes.js";
+import { Client, report } from "./client.js";
+import { BadRequestError, type VerificationError } from "./errors.js";
+import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "./options.js";
+import type { Reader } from "./read/follow.js";
+import { Light } from "./read/light.js";
+import { Prover } from "./read/prover.js";
+import { SavedTrust } from "./read/saved-trust.js";
+import { Watcher } from "./read/watcher.js";
+import { Scope } from "./scope.js";
+import { NodeSource } from "./source/node.js";
+import { ping, Pool } from "./source/pool.js";
+import { ServerSource } from "./source/server.js";
+import { headerHash } from "./verify/block.js";
+
+/** Returns a client once any source has answered for the right chain. The signal covers only that. Close the client when done. */
+export async function connect(options: ConnectOptions): Promise<Client> {
+  const reader = assemble(options);
+  const { pool, settings } = reader;
+  const client = new Client(reader);
+  const scope = pool.scope.child(options.signal);
+  try {
+    scope.check();
+    if (settings.connectTimeout > 0) await pool.retry(scope, settings.connectTimeout, () => pool.each(scope, pool.sources, () => Promise.resolve()));
+    return client;
+  } catch (error) {
+    client.close();
+    throw error;
+  } finally {
+    scope.end();
+  }
+}
+
+/**
+ * Returns the header that a source has at a height, or its newest. Nothing checks it: before
+ * trusting it, compare its hash with one from somewhere else.
+ */
+export async function unverifiedRoot(options: Sources & ReadOptions & { height?: Integer }): Promise<{ chainId: string; height: bigint; hash: string }> {
+  const wanted = options.height === undefined ? undefined : toInteger("height", options.height, 1n);
+  const { pool, settings } = assemble({ servers: options.servers, nodes: options.nodes, noVerify: true });
+  const scope = pool.scope.child(options.signal);
+  const ask = () =>
+    pool.any(scope, async (endpoint) => {
+      const height = wanted ?? (await ping(endpoint, scope));
+      const header = (await endpoint.source.lightBlock(scope, height)).signedHeader?.header;
+      if (header?.height !== height) throw new Error(`it did not send the header at height ${height}`);
+      return { chainId: header.chainId, height, hash: toHex(headerHash(header)) };
+    });
+  return pool.retry(scope, settings.connectTimeout, ask).finally(() => pool.scope.end());
+}
+
+function assemble(options: ConnectOptions): Reader {
+  const settings = settingsOf(options);
+  const { trust, trustStorage, onLiar = (error) => console.error(`vstream: ${error.message}; that source will not be used again`) } = options;
+  const open = (addresses: readonly string[] = [], Kind: typeof NodeSource | typeof ServerSource = NodeSource) => {
+    if (!Array.isArray(addresses as unknown)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
+    return addresses.map((address) => new Kind(address, settings.requestTimeout));
+  };
+  const sources = [...open(options.servers, ServerSource), ...open(options.nodes)];
+  if (sources.length === 0) throw new BadRequestError("there is no source; set servers or nodes");
+
+  const root = options.noVerify === true ? undefined : checkRoot(trust);
+  const saved = root && trustStorage && new SavedTrust(trustStorage, root);
+  const pool = new Pool(new Scope(), trust?.chainId ?? "", sources, open(options.witnesses), (error: VerificationError) => report(() => onLiar(error)));
+  pool.scope.onEnd(() => saved?.save());
+  const light =
+    root &&
+    new Light(pool, {
+      root: saved?.load() ?? root,
+      trustingPeriod: settings.trustingPeriod,
+      witnessTimeout: settings.requestTimeout,
+      onNewest: (block) => saved?.offer(block),
+    });
+  const auditInterval = Math.min(60 * settings.pollInterval, settings.staleAfter / 3);
+  const watcher = new Watcher(pool, { pollInterval: settings.pollInterval, auditInterval, lag: light ? 1n : 0n });
+  return { settings, pool, light, watcher, prover: new Prover(pool, watcher, light) };
+}

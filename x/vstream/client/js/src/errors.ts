@@ -1,0 +1,110 @@
+import type { Entry } from "./entry.js";
+
+/** What went wrong. These are the kinds of the Go client. */
+export type ErrorKind = "not-found" | "gap" | "verification" | "trust-expired" | "unavailable" | "bad-request" | "closed" | "decode";
+
+/** The base of every error that the package throws. An aborted read throws its signal's reason instead. */
+export abstract class VstreamError extends Error {
+  abstract readonly kind: ErrorKind;
+}
+
+/** The stream, or the entry asked for, is proved not to exist. */
+export class NotFoundError extends VstreamError {
+  override readonly name = "NotFoundError";
+  readonly kind = "not-found";
+}
+
+/** No source has the last of these sequences, and without it the earlier ones cannot be verified. */
+export class GapError extends VstreamError {
+  override readonly name = "GapError";
+  readonly kind = "gap";
+
+  constructor(
+    readonly stream: string,
+    readonly first: bigint,
+    /** Inclusive. */
+    readonly last: bigint,
+    reasons: string,
+  ) {
+    super(
+      `sequences ${first} to ${last} of ${stream} are missing (${reasons}); ` +
+        `add an archive node or a stream server that has them, or go on after sequence ${last}`,
+    );
+  }
+}
+
+/**
+ * A source sent what the trusted chain did not produce, and is not used again. A read fails
+ * with this only when no other source is left, or when two validly signed headers conflict.
+ */
+export class VerificationError extends VstreamError {
+  override readonly name = "VerificationError";
+  readonly kind = "verification";
+
+  constructor(
+    readonly source: string,
+    readonly reason: string,
+    /** What was sent, in protobuf: a StreamCell, ProofOps or a LightBlock. */
+    readonly evidence?: Uint8Array,
+  ) {
+    super(`verification failed: ${source}: ${reason}`);
+  }
+}
+
+/** The newest trusted header is too old to vouch for another: a newer trust root is needed. */
+export class TrustExpiredError extends VstreamError {
+  override readonly name = "TrustExpiredError";
+  readonly kind = "trust-expired";
+}
+
+/** No source could answer in time. Trying again may help. */
+export class UnavailableError extends VstreamError {
+  override readonly name: string = "UnavailableError";
+  readonly kind = "unavailable";
+}
+
+/** The newest state that any source has is older than `maxAge`. */
+export class StaleError extends UnavailableError {
+  override readonly name = "StaleError";
+}
+
+/** An argument or an option is wrong. */
+export class BadRequestError extends VstreamError {
+  override readonly name: string = "BadRequestError";
+  readonly kind = "bad-request";
+}
+
+/** A cursor is damaged, or is not from this history. */
+export class BadCursorError extends BadRequestError {
+  override readonly name = "BadCursorError";
+}
+
+/** Ends every read of a client that is closed. */
+export class ClosedError extends VstreamError {
+  override readonly name = "ClosedError";
+  readonly kind = "closed";
+}
+
+/** A genuine entry has a value that the decoder refused. */
+export class DecodeError extends VstreamError {
+  override readonly name = "DecodeError";
+  readonly kind = "decode";
+
+  constructor(
+    readonly entry: Entry,
+    cause: unknown,
+  ) {
+    super(`sequence ${entry.sequence} of ${entry.stream} does not decode: ${describe(cause)}`, { cause });
+  }
+}
+
+/** Returns the message of anything thrown, cut short since a source may have written it. */
+export function describe(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  return message.length > 400 ? message.slice(0, 400) + "…" : message;
+}
+
+/** Quotes a value of any type for a message. */
+export function quote(value: unknown): string {
+  return typeof value === "string" ? JSON.stringify(value.slice(0, 100)) : String(value).slice(0, 100);
+}

@@ -1,0 +1,42 @@
+import { concat, utf8 } from "./bytes.js";
+import { BadRequestError, quote } from "./errors.js";
+
+export const storeName = "vstream";
+
+/** The built-in stream that commits to the streams that each block changed. */
+export const journalId = "vstream/journal";
+
+const maxIdBytes = 255;
+const alphabet = /^[\w./-]*$/;
+const badSegment = /(^|\/)\.{0,2}\//;
+
+export function streamKey(id: string): Uint8Array {
+  return concat(Uint8Array.of(1), utf8(id));
+}
+
+/** Says why no valid ID starts with the prefix, if none does. */
+export function prefixFault(prefix: unknown): string | undefined {
+  if (typeof prefix !== "string") return "is not a string";
+  if (!alphabet.test(prefix)) return "may hold only A-Z a-z 0-9 . _ - and /";
+  if (prefix.length > maxIdBytes) return `has ${prefix.length} bytes, and the limit is ${maxIdBytes}`;
+  if (badSegment.test(prefix)) return 'has an empty, "." or ".." segment';
+  return undefined;
+}
+
+/** Says why an ID is not valid, if it is not. */
+export function idFault(id: unknown): string | undefined {
+  const fault = prefixFault(id);
+  if (fault !== undefined || typeof id !== "string") return fault;
+  if (!id.includes("/")) return "is not of the form namespace/name";
+  return prefixFault(id.slice(id.lastIndexOf("/") + 1) + "/");
+}
+
+export function checkId(id: unknown): void {
+  const fault = idFault(id);
+  if (fault !== undefined) throw new BadRequestError(`the stream ID ${quote(id)} ${fault}`);
+}
+
+export function checkPrefix(prefix: unknown): void {
+  const fault = prefixFault(prefix);
+  if (fault !== undefined) throw new BadRequestError(`the prefix ${quote(prefix)} ${fault}`);
+}

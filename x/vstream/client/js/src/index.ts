@@ -1,0 +1,44 @@
+/**
+ * Reads vstream streams in browsers and Node, and verifies every value with a light client.
+ *
+ * ```ts
+ * const client = await connect({ servers: [url], trust: { chainId, height, hash } });
+ * for await (const entry of client.updates("oracle/price/atom")) console.log(json(entry));
+ * ```
+ *
+ * @packageDocumentation
+ */
+export type { Client, Listed, VerifiedHeader } from "./client.js";
+export { connect, unverifiedRoot } from "./connect.js";
+export { type Cursor, type CursorStore, type KeyValueStorage, localStorageCursors } from "./cursor.js";
+export { decode, type Decoder, type Entry, json, type Kind, text } from "./entry.js";
+export {
+  BadCursorError,
+  BadRequestError,
+  ClosedError,
+  DecodeError,
+  type ErrorKind,
+  GapError,
+  NotFoundError,
+  StaleError,
+  TrustExpiredError,
+  UnavailableError,
+  VerificationError,
+  VstreamError,
+} from "./errors.js";
+export type { Clause, Operand } from "./filter/clause.js";
+export type { Filter, Filters } from "./filter/matcher.js";
+export type {
+  ConnectOptions,
+  FollowOptions,
+  Fork,
+  HistoryOptions,
+  Integer,
+  Match,
+  ReadOptions,
+  SinceOptions,
+  Sources,
+  SubscribeOptions,
+  TrustRoot,
+} from "./options.js";
+export type { State, Status, StreamState, Watched } from "./status.js";

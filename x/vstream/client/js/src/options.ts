@@ -1,0 +1,159 @@
+import { fromHex } from "./bytes.js";
+import type { Cursor, CursorStore, KeyValueStorage } from "./cursor.js";
+import type { Entry } from "./entry.js";
+import { BadRequestError, type GapError, quote, type VerificationError } from "./errors.js";
+import { maxInt64 } from "./integers.js";
+import type { State } from "./status.js";
+
+/** A height or a sequence. A number must be a safe integer, and a string must be digits. */
+export type Integer = bigint | number | string;
+
+/**
+ * A header that is known to be the chain's. Take it from somewhere other than the sources that
+ * it will check: a node of your own, or several that agree.
+ */
+export interface TrustRoot {
+  chainId: string;
+  height: Integer;
+  /** The block's hash, in hex or as bytes. */
+  hash: string | Uint8Array;
+}
+
+/** Where to read. Reads go to the source that is furthest ahead, and move on if it fails. */
+export interface Sources {
+  /** The HTTP addresses of stream servers. */
+  servers?: readonly string[];
+  /** The RPC addresses of unmodified nodes. For a page, they must allow its origin with CORS. */
+  nodes?: readonly string[];
+}
+
+/** Where to read and what to trust. A source and the trust root are required. Times are in milliseconds. */
+export interface ConnectOptions extends Sources, ReadOptions {
+  trust?: TrustRoot;
+  /** Nodes that are asked only for headers. If there are any, no header is believed until one confirms it. */
+  witnesses?: readonly string[];
+  /** How long a verified header can vouch for later ones. Keep it well below the unbonding time. The default is 14 days. */
+  trustingPeriod?: number;
+  /** Keeps the newest verified header, as in `localStorage`, so that trust lasts while the page is opened once in each trusting period. */
+  trustStorage?: KeyValueStorage;
+  /** Turns off headers and proofs, so that a source can make up anything. */
+  noVerify?: boolean;
+  /** Makes `latest` throw a StaleError if the newest header is older. By default there is no limit. */
+  maxAge?: number;
+  /** A follower is `stale` while the newest header is older. The default is 60 seconds. */
+  staleAfter?: number;
+  /** How long `connect` waits for a first source. The default is 3 seconds; with 0 it does not wait, and cannot fail for want of one. */
+  connectTimeout?: number;
+  /** How long `latest` and `history` retry, or wait for the next header. The default is 20 seconds. */
+  timeout?: number;
+  /** How long a source has for one request. The default is 10 seconds. */
+  requestTimeout?: number;
+  /** How often followers ask for news, in case an event was lost. One request serves all streams. The default is 1 second. */
+  pollInterval?: number;
+  /** About how many bytes each `since` holds while it catches up. A longer backlog is fetched twice. The default is 64 MiB. */
+  memoryBudget?: number;
+  /** Hears once of each source that is caught lying, even if others then answer. By default that goes to `console.error`. */
+  onLiar?: (error: VerificationError) => void;
+}
+
+export interface ReadOptions {
+  /** Aborting makes the call or the loop throw the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface FollowOptions extends ReadOptions {
+  /** Hears of each new state, starting with `loading`. */
+  onState?: (state: State) => void;
+}
+
+export interface SinceOptions extends FollowOptions {
+  /** The last entry that was handled, its cursor or its sequence. The default is 0, the start. */
+  after?: Cursor | Integer;
+  /** Resumes from the store's cursor, in place of `after` if it has one, and saves each entry's when the loop asks for the next. */
+  cursors?: CursorStore;
+  /** Makes the loop go on after history that no source has, instead of throwing. */
+  onGap?: (gap: GapError) => void;
+  /** Hears how many entries of a backlog are verified. None is yielded until all are. */
+  onProgress?: (verified: bigint, total: bigint) => void;
+}
+
+/** Where one stream branches from another. The parent's name is the source's word, and its entries are verified. */
+export interface Fork {
+  stream: string;
+  parent: string;
+  /** The last entry inherited. */
+  sequence: bigint;
+}
+
+export interface HistoryOptions extends ReadOptions {
+  /** Start with the entry that was newest after this block. */
+  fromHeight?: Integer;
+  /** Start with this entry. */
+  fromSequence?: Integer;
+  /** Hears of each branch point, before the first entry that was inherited there. */
+  onFork?: (fork: Fork) => void;
+}
+
+export interface SubscribeOptions extends FollowOptions {
+  /** The first block to deliver. By default it is the one after the newest that can be proved. */
+  fromHeight?: Integer;
+  /** Hears that the loop has had every match through a height. Resume from the next. */
+  onCheckpoint?: (height: bigint) => void | Promise<void>;
+  /** Makes the loop go on after blocks that no source has, instead of throwing. The gap is in journal sequences. */
+  onGap?: (gap: GapError) => void;
+}
+
+/** An entry of a subscription. */
+export interface Match extends Entry {
+  /** The indexes of the filters that matched. */
+  filters: number[];
+}
+
+const defaults = {
+  trustingPeriod: 14 * 24 * 3600_000,
+  maxAge: Infinity,
+  staleAfter: 60_000,
+  connectTimeout: 3000,
+  timeout: 20_000,
+  requestTimeout: 10_000,
+  pollInterval: 1000,
+  memoryBudget: 64 << 20,
+};
+
+export type Settings = typeof defaults;
+
+export function settingsOf(options: ConnectOptions): Settings {
+  const settings = { ...defaults };
+  for (const name of Object.keys(defaults) as (keyof Settings)[]) {
+    const value = options[name] ?? defaults[name];
+    const least = name === "connectTimeout" || name === "timeout" ? 0 : 1;
+    if (typeof value !== "number" || !(value >= least) || (name === "trustingPeriod" && value === Infinity)) {
+      throw new BadRequestError(`${name} is ${quote(value)}, and must be a number from ${least} up`);
+    }
+    settings[name] = value;
+  }
+  if (options.noVerify && options.maxAge !== undefined) throw new BadRequestError("maxAge needs a verified header, and verification is off");
+  return settings;
+}
+
+export function toInteger(name: string, value: unknown, least: bigint): bigint {
+  const exact = typeof value === "bigint" || Number.isSafeInteger(value) || (typeof value === "string" && /^\d{1,19}$/.test(value));
+  const integer = exact ? BigInt(value as Integer) : -1n;
+  if (integer < least || integer > maxInt64) throw new BadRequestError(`${name} is ${quote(value)}, and must be a whole number from ${least} up`);
+  return integer;
+}
+
+export interface Root {
+  chainId: string;
+  height: bigint;
+  hash: Uint8Array;
+}
+
+export function checkRoot(trust: TrustRoot | undefined): Root {
+  if (!trust) throw new BadRequestError("there is no trust root; set trust to a chain ID, a height and that block's hash");
+  const { chainId, hash } = trust;
+  if (typeof chainId !== "string" || !chainId) throw new BadRequestError("the trust root has no chainId");
+  const bytes = typeof hash === "string" && /^[0-9a-f]{64}$/i.test(hash) ? fromHex(hash) : hash;
+  if (!(bytes instanceof Uint8Array) || bytes.length !== 32) throw new BadRequestError("the trust root's hash must be 64 hex digits or 32 bytes");
+  return { chainId, height: toInteger("the trust root's height", trust.height, 1n), hash: Uint8Array.from(bytes) };
+}

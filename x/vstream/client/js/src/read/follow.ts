@@ -1,0 +1,91 @@
+import { type Entry, newestEntry } from "../entry.js";
+import { TrustExpiredError, UnavailableError, VerificationError } from "../errors.js";
+import type { Settings } from "../options.js";
+import type { Scope } from "../scope.js";
+import type { NoAnswer, Pool } from "../source/pool.js";
+import type { State, Status } from "../status.js";
+import { formatTime, toMillis } from "../time.js";
+import type { Light } from "./light.js";
+import type { Prover, Snapshot } from "./prover.js";
+import type { Watcher } from "./watcher.js";
+
+/** What all of a client's reads share. */
+export interface Reader {
+  settings: Settings;
+  pool: Pool;
+  /** There is none if verification is off. */
+  light: Light | undefined;
+  watcher: Watcher;
+  prover: Prover;
+}
+
+/** How long sources that work may lack what is needed before a page hears of it. */
+const quietWait = 5000;
+
+/** Keeps one follower's state, and tells of each change. */
+export class Reporter {
+  private state: State = { status: "loading" };
+
+  constructor(
+    private readonly staleAfter: number,
+    private readonly listener?: (state: State) => void,
+  ) {
+    listener?.(this.state);
+  }
+
+  isStale({ header }: Snapshot): boolean {
+    return header !== undefined && Date.now() - toMillis(header.time) > this.staleAfter;
+  }
+
+  proved(snapshot: Snapshot): void {
+    const { cell, header, height } = snapshot;
+    let status: Status = cell ? "live" : "absent";
+    if (cell && cell.end !== "update") status = cell.end === "finish" ? "finished" : "failed";
+    else if (this.isStale(snapshot)) status = "stale";
+    this.set(header ? { status, verifiedHeight: height, verifiedTime: formatTime(header.time) } : { status }, true);
+  }
+
+  readonly onFailure = (error: NoAnswer, waited: number): void => {
+    if (error.missing === 0 || waited >= quietWait) this.set({ ...this.state, status: "reconnecting", error });
+  };
+
+  stopped(error: unknown): void {
+    if (error instanceof VerificationError || error instanceof TrustExpiredError) this.set({ ...this.state, status: "verification-failed", error });
+  }
+
+  private set(state: State, always = false): void {
+    if (always || state.status !== this.state.status) this.listener?.((this.state = state));
+  }
+}
+
+/**
+ * Yields a stream's state, now and whenever it may have changed, until the stream has ended.
+ * With `committed`, the first state is not one that the sources already know to be outdated,
+ * unless the chain has stopped.
+ */
+export async function* follow(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter): AsyncGenerator<Snapshot, void> {
+  const waiter = reader.watcher.watch(scope, id);
+  for (let announced = false; ; committed = false) {
+    let snapshot;
+    try {
+      const patience = committed ? reader.settings.timeout : Infinity;
+      snapshot = await reader.prover.head(scope, { id, committed, announced, patience, onFailure: reporter.onFailure });
+    } catch (error) {
+      if (!committed || !(error instanceof UnavailableError)) throw error;
+      continue;
+    }
+    yield snapshot;
+    reporter.proved(snapshot);
+    if (snapshot.cell && snapshot.cell.end !== "update") return;
+    announced = await waiter.wait(scope, snapshot.height, snapshot.cell?.sequence ?? 0n, reporter.isStale(snapshot));
+  }
+}
+
+export async function* updates(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter, after = 0n): AsyncGenerator<Entry, void> {
+  for await (const { cell } of follow(reader, scope, id, committed, reporter)) {
+    if (cell && cell.sequence > after) {
+      after = cell.sequence;
+      yield newestEntry(id, cell);
+    }
+  }
+}

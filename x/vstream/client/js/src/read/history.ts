@@ -1,0 +1,76 @@
+import { entriesOf, type Entry } from "../entry.js";
+import { NotFoundError, UnavailableError } from "../errors.js";
+import { min } from "../integers.js";
+import type { HistoryOptions } from "../options.js";
+import { ignore, type Scope } from "../scope.js";
+import type { Cell } from "../verify/cell.js";
+import type { Reader } from "./follow.js";
+import type { Snapshot } from "./prover.js";
+import { back, firstStep, type Step } from "./walk.js";
+
+interface Start {
+  height?: bigint;
+  sequence?: bigint;
+}
+
+export function existing(id: string, { cell, height }: Snapshot): Cell {
+  if (!cell) throw new NotFoundError(`no such stream: ${id} does not exist at height ${height}`);
+  return cell;
+}
+
+/** Yields a proved cell and then the cells before it, in batches. */
+export async function* stepsFrom({ pool, settings }: Reader, scope: Scope, id: string, proved: Cell): AsyncGenerator<Step[], void> {
+  const first = firstStep(id, proved);
+  yield [first];
+  yield* back({ pool, scope, id, budget: settings.memoryBudget, patience: settings.timeout }, first.rest, 0n);
+}
+
+export async function* history(reader: Reader, scope: Scope, id: string, from: Start, onFork: HistoryOptions["onFork"]): AsyncGenerator<Entry, void> {
+  const start = await provedStart(reader, scope, id, from);
+  // Where the start is newer than asked, the walk skips verified entries up to the boundary, so
+  // a source cannot pass off an older cell as the one that was current.
+  let boundary = start.imported ? undefined : from.height;
+  let newer = { id, cell: start };
+  for await (const steps of stepsFrom(reader, scope, id, start)) {
+    for (const step of steps) {
+      const { cell } = step;
+      if (step.id !== newer.id) onFork?.({ stream: newer.id, parent: step.id, sequence: cell.sequence });
+      if (boundary !== undefined && !afterBoundary(reader, id, boundary, cell, newer.cell)) boundary = undefined;
+      newer = step;
+      if (boundary !== undefined || cell.first > (from.sequence ?? cell.first)) continue;
+      yield* entriesOf(id, cell.cut(min(from.sequence ?? cell.sequence, cell.sequence))).reverse();
+    }
+  }
+  if (boundary !== undefined) throw new NotFoundError(`${id} has no entry at or before height ${boundary}`);
+}
+
+/** Returns a proved cell at or after the one to start from, as close to it as it can. */
+async function provedStart({ prover, pool, settings }: Reader, scope: Scope, id: string, { height, sequence }: Start): Promise<Cell> {
+  let snapshot = await prover.head(scope, { id, committed: height === undefined, through: height, patience: settings.timeout });
+  if (height !== undefined && snapshot.cell && !snapshot.cell.imported && snapshot.cell.height > height) {
+    snapshot = (await prover.past(scope, id, height)) ?? snapshot;
+  }
+  const start = existing(id, snapshot);
+  if (sequence === undefined || start.holds(sequence)) return start;
+  if (sequence > start.sequence) throw new NotFoundError(`${id} has no sequence ${sequence}: it is at sequence ${start.sequence}`);
+
+  const located = await pool.any(scope, (endpoint) => endpoint.source.locate(scope, id, sequence)).catch(ignore); // failing that, the walk finds it
+  const past = await prover.past(scope, id, min(located ?? 0n, snapshot.height));
+  return past?.cell?.holds(sequence) ? past.cell : start;
+}
+
+/**
+ * Reports whether a verified cell was published after a height. A cell from before a restart
+ * from an export never was, whatever its height; but without a proof its imported flag is only
+ * a claim, so heights and times decide.
+ */
+function afterBoundary({ light }: Reader, id: string, height: bigint, cell: Cell, newer: Cell): boolean {
+  if (cell.height <= height || cell.height > newer.height) return false;
+  const root = light?.trusted[0];
+  if (!root) return !cell.imported;
+  if (cell.height >= root.height) return cell.time >= root.time;
+  if (!cell.imported) return true;
+  throw new UnavailableError(
+    `sequence ${cell.sequence} of ${id} is said to be from an earlier chain, which takes a trust root at or below height ${cell.height} to verify`,
+  );
+}

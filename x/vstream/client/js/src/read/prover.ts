@@ -1,0 +1,141 @@
+import { toHex } from "../bytes.js";
+import { BadRequestError, describe, UnavailableError } from "../errors.js";
+import { ProofOps } from "../gen/tendermint/crypto/proof.js";
+import { max, min } from "../integers.js";
+import type { Scope } from "../scope.js";
+import { type Endpoint, NoAnswer, type Op, ping, type Pool } from "../source/pool.js";
+import { Shared } from "../source/shared.js";
+import { decodeCell, Lie, Missing, type Report } from "../source/source.js";
+import type { Block } from "../verify/block.js";
+import type { Cell } from "../verify/cell.js";
+import { checkProof, type Proof } from "../verify/proof.js";
+import type { Light } from "./light.js";
+import type { Watcher } from "./watcher.js";
+
+/** The lowest at which the SDK gives proofs. */
+const firstProvableHeight = 2n;
+
+/** A stream's state after a block. */
+export interface Snapshot {
+  height: bigint;
+  /** The next block's, which proves it. There is none if verification is off. */
+  header: Block | undefined;
+  /** There is none if the stream does not exist. */
+  cell: Cell | undefined;
+}
+
+/** Asks for a stream's newest state. */
+export interface HeadRead {
+  id: string;
+  patience: number;
+  /** Include the newest block's publications, waiting for their header. */
+  committed?: boolean;
+  /** Include this block, which must exist. */
+  through?: bigint;
+  /** The sources' heights were just reported, so need not be asked. */
+  announced?: boolean;
+  onFailure?: (error: NoAnswer, waited: number) => void;
+}
+
+/** Reads cells with their proofs, and checks them against verified headers. */
+export class Prover {
+  /** How far readable state is behind the newest header: the state after block H is proved by header H+1. */
+  private readonly lag: bigint;
+  /** The newest height that was read without verification. */
+  private seen = 0n;
+  private readonly proofs = new Map<Endpoint, Shared<bigint, Map<string, Proof | undefined>>>();
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly watcher: Watcher,
+    private readonly light: Light | undefined,
+  ) {
+    this.lag = light ? 1n : 0n;
+    for (const endpoint of pool.sources) {
+      const request = async (height: bigint, ids: string[]) => {
+        const proofs = await endpoint.source.prove(pool.scope, height, ids);
+        return new Map(ids.map((id, i) => [id, proofs[i]]));
+      };
+      this.proofs.set(endpoint, new Shared(pool.scope, request));
+    }
+  }
+
+  /** Proves the stream's cell on the source that is furthest ahead. */
+  async head(scope: Scope, read: HeadRead): Promise<Snapshot> {
+    const { pool } = this;
+    const reports = new Map<Endpoint, Report>();
+    const progress = { announced: read.announced, wanted: 0n, waiting: false };
+    const survey: Op<unknown> = async (endpoint, scope) => reports.set(endpoint, await this.watcher.ask(scope, endpoint, [read.id]));
+    const prove: Op<Snapshot> = async (endpoint) => {
+      if (!reports.has(endpoint) && !progress.announced) await survey(endpoint, scope);
+      const tip = await this.currentTip(scope, endpoint);
+      progress.wanted ||= await this.wantedHeight(scope, endpoint, tip, read, reports.get(endpoint));
+      progress.waiting = tip - this.lag < progress.wanted;
+      if (progress.waiting) throw new Missing(`it is at height ${tip}`);
+      return this.at(scope, endpoint, tip - this.lag, read.id);
+    };
+    const attempt = async () => {
+      progress.waiting = false;
+      if (!progress.announced) await pool.each(scope, pool.sources, survey);
+      return pool.any(scope, prove).finally(() => (progress.announced = false));
+    };
+    try {
+      return await pool.retry(scope, read.patience, attempt, read.onFailure);
+    } catch (error) {
+      if (!progress.waiting || !(error instanceof NoAnswer)) throw error;
+      throw new UnavailableError(
+        `the chain has stopped, or the sources have: block ${progress.wanted} can only be verified by the next header, ` +
+          `which has not come in ${read.patience} ms (${error.reasons})`,
+      );
+    }
+  }
+
+  /** Returns the source's height, unless that is behind what the client has seen: reads never go backward. */
+  private async currentTip(scope: Scope, endpoint: Endpoint): Promise<bigint> {
+    const { light } = this;
+    const seen = light?.height ?? this.seen;
+    // Another read may have moved on since this source last reported.
+    const tip = endpoint.height >= seen ? endpoint.height : await ping(endpoint, scope);
+    if (tip >= seen) return tip;
+    if (light && tip >= light.options.root.height) await scope.race(light.checkRoot(endpoint));
+    throw new Missing(`it is at height ${tip}, behind the trusted height ${seen}`);
+  }
+
+  /** Returns the lowest height whose state satisfies the read. It checks a source's claim before making the read wait on it. */
+  private async wantedHeight(scope: Scope, endpoint: Endpoint, tip: bigint, read: HeadRead, report: Report | undefined): Promise<bigint> {
+    const { through = 0n } = read;
+    let wanted = max(through, firstProvableHeight);
+    if (read.committed && report && report.changes.get(read.id)?.height === report.height) wanted = max(wanted, min(report.height, tip));
+    if (tip <= wanted) await this.light?.header(scope, endpoint, tip);
+    if (through > tip) throw new BadRequestError(`height ${through} is in the future: the chain is at height ${tip}`);
+    return wanted;
+  }
+
+  private async at(scope: Scope, endpoint: Endpoint, height: bigint, id: string): Promise<Snapshot> {
+    // The proof comes first, since a node may keep only a few versions.
+    const proof = (await this.proofs.get(endpoint)?.ask(scope, height, [id]))?.get(id);
+    if (!proof) throw new Error(`it sent no proof of ${id}`);
+    const header = await this.light?.header(scope, endpoint, height + 1n);
+    if (header) {
+      const { appHash } = header.header;
+      try {
+        checkProof(appHash, id, proof);
+      } catch (error) {
+        throw new Lie(`its proof of ${id} does not hold against app hash ${toHex(appHash)}: ${describe(error)}`, ProofOps.encode(proof).finish());
+      }
+    }
+    this.seen = max(this.seen, height);
+    return { height, header, cell: decodeCell(id, proof.value) };
+  }
+
+  /** Tries once to prove a stream at an old height, which takes a source that has that version and a trusted header below it. */
+  async past(scope: Scope, id: string, height: bigint): Promise<Snapshot | undefined> {
+    if (height < firstProvableHeight || (this.light && height + 1n < this.light.options.root.height)) return undefined;
+    try {
+      return await this.pool.any(scope, (endpoint) => this.at(scope, endpoint, height, id));
+    } catch {
+      scope.check();
+      return undefined; // the caller has another way
+    }
+  }
+}

@@ -1,0 +1,156 @@
+// A subscription follows the journal like any other stream. Each verified journal entry
+// commits to all that its block flushed, so a source can neither add nor withhold an entry.
+import { equal, toHex } from "../bytes.js";
+import type { Entry, Kind } from "../entry.js";
+import { GapError } from "../errors.js";
+import type { Matcher } from "../filter/matcher.js";
+import { idFault, journalId } from "../id.js";
+import type { Match, SubscribeOptions } from "../options.js";
+import type { Scope } from "../scope.js";
+import type { Endpoint, NoAnswer } from "../source/pool.js";
+import { type Feed, type Flush, Lie, type Names } from "../source/source.js";
+import { parseTime } from "../time.js";
+import { type Cell, kinds, nextDigest } from "../verify/cell.js";
+import { journalRoot, sortLeaves } from "../verify/journal.js";
+import { follow, type Reader, type Reporter } from "./follow.js";
+import { stepsFrom } from "./history.js";
+import { Since } from "./since.js";
+import { gapAfterDenials } from "./walk.js";
+
+export async function* subscribe(
+  reader: Reader,
+  scope: Scope,
+  matcher: Matcher,
+  fromHeight: bigint | undefined,
+  { onCheckpoint, onGap }: SubscribeOptions,
+  reporter: Reporter,
+): AsyncGenerator<Match, void> {
+  const flushes = new Flushes(reader, scope, matcher, reporter, onGap);
+  let journal: Since | undefined;
+  let start = fromHeight ?? 0n;
+  let complete = -1n;
+  const checkpoint = async (height: bigint) => {
+    if (height > complete && height >= start - 1n) await onCheckpoint?.((complete = height));
+  };
+
+  for await (const snapshot of follow(reader, scope, journalId, false, reporter)) {
+    if (!journal) {
+      start ||= snapshot.height + 1n;
+      const sequence = await sequenceBefore(reader, scope, snapshot.cell, start);
+      journal = new Since(reader, scope, reporter, { onGap }, { stream: journalId, sequence });
+    }
+    for await (const entry of journal.catchUp(snapshot)) {
+      if (entry.height < start || entry.value.length === 0) continue;
+      const published = await flushes.read(entry);
+      if (!published) continue;
+      await checkpoint(entry.height - 1n);
+      for (const each of published) {
+        const filters = matcher.match(each.stream, each.kind, each.value);
+        if (filters.length > 0) yield { ...each, filters };
+      }
+    }
+    flushes.reportGap();
+    await checkpoint(snapshot.height);
+  }
+}
+
+/** Goes back through the journal to its last entry below a height, or to the empty value that marks an import. */
+async function sequenceBefore(reader: Reader, scope: Scope, head: Cell | undefined, height: bigint): Promise<bigint> {
+  if (!head) return 0n;
+  try {
+    for await (const steps of stepsFrom(reader, scope, journalId, head)) {
+      for (const { cell } of steps) {
+        const mark = cell.values.findLastIndex((value) => value.length === 0);
+        if (cell.height < height) return cell.sequence;
+        if (mark >= 0) return cell.first + BigInt(mark);
+      }
+    }
+  } catch (error) {
+    if (!(error instanceof GapError)) throw error; // the way forward meets it again, and reports it
+  }
+  return 0n;
+}
+
+/** Fetches and verifies what stands behind journal entries, over one feed at a time. */
+class Flushes {
+  private open: { endpoint: Endpoint; scope: Scope; feed: Feed } | undefined;
+  /** The run of missing entries that is yet to be reported. */
+  private gap: { first: bigint; last: bigint; reasons: string } | undefined;
+
+  constructor(
+    private readonly reader: Reader,
+    private readonly scope: Scope,
+    private readonly names: Names,
+    private readonly reporter: Reporter,
+    private readonly onGap: ((gap: GapError) => void) | undefined,
+  ) {}
+
+  /** Returns the named streams' entries in order, or nothing if no source has them and gaps are allowed. */
+  async read(entry: Entry): Promise<Entry[] | undefined> {
+    const { pool } = this.reader;
+    const { sequence } = entry;
+    // Once a gap has begun, one denial is enough.
+    const denied = gapAfterDenials(this.gap ? 0 : Infinity, (reasons) => {
+      this.gap = { first: this.gap?.first ?? sequence, last: sequence, reasons };
+      return new GapError(journalId, sequence, sequence, reasons);
+    });
+    const onFailure = (error: NoAnswer, waited: number) => {
+      denied(error, waited);
+      this.reporter.onFailure(error, waited);
+    };
+    const fetch = async (endpoint: Endpoint) => verifyFlush(entry, await this.feedOf(endpoint)(entry), this.names);
+    let entries;
+    try {
+      entries = await pool.retry(this.scope, Infinity, () => pool.any(this.scope, fetch, this.open?.endpoint), onFailure);
+    } catch (error) {
+      if (error instanceof GapError && this.onGap) return undefined;
+      throw error;
+    }
+    this.reportGap();
+    return entries;
+  }
+
+  reportGap(): void {
+    const { gap } = this;
+    this.gap = undefined;
+    if (gap) this.onGap?.(new GapError(journalId, gap.first, gap.last, gap.reasons));
+  }
+
+  private feedOf(endpoint: Endpoint): Feed {
+    if (this.open?.endpoint !== endpoint) {
+      this.open?.scope.end();
+      const scope = this.scope.child();
+      this.open = { endpoint, scope, feed: endpoint.source.feed(scope, this.names) };
+    }
+    return this.open.feed;
+  }
+}
+
+/** Returns the entries of the named streams, once they hash to the leaves and the leaves to the journal entry. */
+export function verifyFlush(journal: Entry, flush: Flush, names: Pick<Names, "include">): Entry[] {
+  const leaves = sortLeaves(flush.leaves);
+  // The fixed lengths of the other fields keep a leaf's encoding unambiguous.
+  const wellFormed = leaves.every((leaf) => idFault(leaf.id) === undefined && leaf.digest.length === 32 && BigInt.asUintN(63, leaf.firstSequence) === leaf.firstSequence);
+  if (!wellFormed || !equal(journalRoot(leaves), journal.value)) {
+    throw new Lie(`its list of the streams that block ${journal.height} changed does not hash to journal entry ${journal.sequence}`);
+  }
+
+  const { height, time } = journal;
+  const nanos = parseTime(time);
+  return leaves
+    .filter((leaf) => names.include(leaf.id))
+    .flatMap(({ id, firstSequence, digest }) => {
+      const added = flush.added.get(id);
+      const lie = () => new Lie(`its values of ${id} at height ${height} are not those that journal entry ${journal.sequence} commits to`);
+      if (added?.priorDigest.length !== 32 || added.values.length === 0 || !kinds.includes(added.kind as Kind)) throw lie();
+      let running = added.priorDigest;
+      const entries = added.values.map((value, i): Entry => {
+        const sequence = firstSequence + BigInt(i);
+        const kind = i === added.values.length - 1 ? (added.kind as Kind) : "update";
+        running = nextDigest(running, sequence, height, nanos, kinds.indexOf(kind), value);
+        return { stream: id, sequence, height, time, kind, value: value.slice(), digest: toHex(running) };
+      });
+      if (!equal(running, digest)) throw lie();
+      return entries;
+    });
+}

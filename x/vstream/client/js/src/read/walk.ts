@@ -1,0 +1,190 @@
+// Follows a stream's history back from a proved cell. Older cells come without proofs, from
+// any source, and count only once they hash to the digest that is already trusted.
+import { equal, toHex } from "../bytes.js";
+import { GapError } from "../errors.js";
+import type { Scope } from "../scope.js";
+import type { Endpoint, NoAnswer, Pool } from "../source/pool.js";
+import { Lie, type Link, linkBefore, Missing } from "../source/source.js";
+import type { Cell } from "../verify/cell.js";
+
+/** How often all sources must deny something before it is a gap. One denial may be a load balancer's pruned node. */
+const gapRounds = 6;
+/** How long a gap waits for a source that is down and may fill it. */
+const gapPatience = 5000;
+/** How many of the forks behind it a walk remembers. */
+const trailLength = 8;
+
+/** Returns an onFailure for Pool.retry that throws a gap once the sources have denied enough. */
+export function gapAfterDenials(patience: number, gap: (reasons: string) => GapError): (error: NoAnswer, waited: number) => void {
+  let denials = 0;
+  return (error, waited) => {
+    if (error.missing === 0 || error.pending) return;
+    if ((++denials >= gapRounds && (error.failed === 0 || waited >= gapPatience)) || waited >= patience) throw gap(error.reasons);
+  };
+}
+
+export interface WalkOptions {
+  pool: Pool;
+  scope: Scope;
+  /** The stream that was asked for. */
+  id: string;
+  /** Bytes of cells to hold. */
+  budget: number;
+  /** How long to retry while no source works. */
+  patience: number;
+  onFailure?: (error: NoAnswer, waited: number) => void;
+}
+
+/**
+ * A place in history, from which a walk can go back. Which key holds an entry is only a hint
+ * in a cell without a proof, and a false one must neither hide history nor make an honest
+ * source look like a liar.
+ */
+export interface Place {
+  /** The next entry wanted. */
+  link: Link;
+  /** The entry that the previous cell was fetched for, and who sent that cell. There is none after a proved cell. */
+  hint?: { last: Link; from: Endpoint };
+  /** The keys that were read, the newest last. */
+  trail: readonly string[];
+}
+
+/** A verified cell, the ID whose key held it, and the place before it. A fork's parent is cut at the branch point. */
+export interface Step {
+  id: string;
+  cell: Cell;
+  rest: Place;
+}
+
+export function firstStep(id: string, proved: Cell): Step {
+  const link = linkBefore(proved);
+  return { id, cell: proved, rest: { link, trail: [link.stream] } };
+}
+
+/** Yields steps in batches, newest first, down to the cell that holds after+1. Missing history is a GapError. */
+export async function* back(options: WalkOptions, place: Place, after: bigint): AsyncGenerator<Step[], void> {
+  const { pool, scope, id, patience } = options;
+  const walk = new Walk(options, place, after);
+  while (walk.place.link.sequence > after) {
+    const denied = gapAfterDenials(patience, (reasons) => new GapError(id, after + 1n, walk.place.link.sequence, reasons));
+    yield await pool.retry(
+      scope,
+      patience,
+      () => pool.any(scope, (endpoint) => walk.read(endpoint)),
+      (error, waited) => {
+        denied(error, waited);
+        options.onFailure?.(error, waited);
+      },
+    );
+  }
+}
+
+class Walk {
+  /** Each source's reading ahead, for as long as the walk is where that left off. */
+  private open: { endpoint: Endpoint; link: Link; batches: AsyncGenerator<Cell[], void> } | undefined;
+
+  constructor(
+    private readonly options: WalkOptions,
+    public place: Place,
+    private readonly after: bigint,
+  ) {}
+
+  /** Takes at least one cell from a source. */
+  async read(endpoint: Endpoint): Promise<Step[]> {
+    const { link, hint, trail } = this.place;
+    const ownHints = !hint || hint.from === endpoint;
+    try {
+      return await this.readAt(endpoint, link, ownHints || trail.length === 1);
+    } catch (error) {
+      const better = error instanceof Missing && !ownHints && (await this.askForHint(endpoint, hint.last));
+      if (!better || (better.stream === link.stream && better.height === link.height)) throw error;
+      return this.readAt(endpoint, better, true);
+    }
+  }
+
+  /** Unless the link surely names the right key, a cell with another digest is merely the wrong stream's. */
+  private async readAt(endpoint: Endpoint, link: Link, sure: boolean): Promise<Step[]> {
+    const id = link.stream;
+    const { open, options } = this;
+    this.open = undefined;
+    let batches = open?.endpoint === endpoint && open.link === link ? open.batches : undefined;
+    let cells = (await batches?.next())?.value;
+    if (!batches || !cells) {
+      batches = endpoint.source.older(options.scope, link, this.after, options.budget / 4);
+      cells = (await batches.next()).value;
+    }
+
+    const steps: Step[] = [];
+    let { trail } = this.place;
+    for (const whole of cells ?? []) {
+      if (!whole.holds(link.sequence)) break;
+      const cell = whole.cut(link.sequence);
+      if (!equal(cell.digest, link.digest)) {
+        if (steps.length > 0 || !sure) break; // what linked still counts, and the next read meets the lie first
+        throw new Lie(
+          `its cell of ${id} gives sequence ${link.sequence} the digest ${toHex(cell.digest)}, but the proved history has ${toHex(link.digest)}`,
+          whole.encode(),
+        );
+      }
+      const hint = { last: { ...link, height: cell.height }, from: endpoint };
+      link = linkBefore(cell);
+      if (link.sequence > 0n && link.stream !== trail.at(-1)) trail = [...trail, link.stream].slice(-trailLength);
+      steps.push({ id, cell, rest: (this.place = { link, hint, trail }) });
+      if (link.sequence <= this.after || link.stream !== id) break;
+    }
+    if (steps.length === 0) throw new Missing(`it does not have sequence ${link.sequence} of ${id}`);
+    if (steps.length === cells?.length && link.stream === id) this.open = { endpoint, link, batches };
+    return steps;
+  }
+
+  /** Fetches the previous cell again from this source, to learn where the source itself says the wanted entry is. */
+  private async askForHint(endpoint: Endpoint, last: Link): Promise<Link | undefined> {
+    const { link, trail } = this.place;
+    for (const stream of [...trail].reverse()) {
+      try {
+        const cell = (await endpoint.source.older(this.options.scope, { ...last, stream }, last.sequence - 1n, 0).next()).value?.[0];
+        if (!cell?.holds(last.sequence) || !equal(cell.digestAt(last.sequence), last.digest)) continue;
+        const holder = cell.holds(link.sequence) ? { stream, height: cell.height } : linkBefore(cell);
+        return { ...link, stream: holder.stream, height: holder.height };
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+      }
+    }
+    return undefined;
+  }
+}
+
+/**
+ * Yields the cells between `after` and a proved cell, oldest first, and any gap in its place.
+ * The first may also hold earlier sequences. Trust flows backward, so it goes all the way back
+ * before it yields. Past the memory budget it keeps only places on the way, and fetches their
+ * cells again on the way forward. `onLinked` hears of the oldest sequence reached.
+ */
+export async function* forward(options: WalkOptions, head: Cell, after: bigint, onLinked: (sequence: bigint) => void): AsyncGenerator<Cell[] | GapError, void> {
+  const anchors = [firstStep(options.id, head).rest];
+  for (let top; (top = anchors.pop()); ) {
+    let cells: Cell[] = [];
+    let size = 0;
+    let before = top;
+    try {
+      for await (const steps of back(options, top, after)) {
+        for (const { cell, rest } of steps) {
+          if (size > options.budget) {
+            anchors.push(top);
+            [top, cells, size] = [before, [], 0];
+          }
+          cells.push(cell);
+          size += cell.footprint;
+          before = rest;
+        }
+        onLinked(before.link.sequence + 1n);
+      }
+    } catch (error) {
+      if (!(error instanceof GapError)) throw error;
+      yield error;
+    }
+    yield cells.reverse();
+    after = top.link.sequence;
+  }
+  yield [head];
+}

@@ -1,0 +1,148 @@
+// A stream server's proved subscription, which comes as Server-Sent Events.
+import { utf8 } from "../bytes.js";
+import { describe, quote } from "../errors.js";
+import { max } from "../integers.js";
+import type { Scope } from "../scope.js";
+import type { Leaf } from "../verify/journal.js";
+import { chunksOf, type Http, readAll } from "./http.js";
+import { array, base64, hex, integer, type Json, object, string } from "./json.js";
+import { type Added, type Feed, type Flush, Lie, Missing, type Names, NotYet } from "./source.js";
+
+/** Twice the most that a server sends. */
+const maxEventLength = 2 << 20;
+/** The leaves and values of one flush, far above what a block can hold. */
+const maxFlushLength = 256 << 20;
+
+interface ServerEvent {
+  name: string;
+  data: Json;
+  length: number;
+}
+
+/** Returns the error for a server's JSON account of one. */
+export function refusal(body: Uint8Array, status: number): Error {
+  const text = new TextDecoder().decode(body.subarray(0, 4096));
+  try {
+    const { code, message } = object(JSON.parse(text));
+    const reason = describe(`the server says: ${string(message)}`);
+    if (code === "OUT_OF_RANGE") return new NotYet(reason);
+    if (code !== undefined) return status === 404 ? new Missing(reason) : new Error(reason);
+  } catch {
+    // Something other than a stream server has answered.
+  }
+  return new Error(`the reply is not a stream server's (HTTP ${status}): ${quote(text)}`);
+}
+
+/** Keeps one subscription open, and opens another whenever it fails or is asked for an entry out of turn. */
+export function pushedFeed(parent: Scope, http: Http, names: Names): Feed {
+  let open: Subscription | undefined;
+  return async ({ sequence, height }) => {
+    if (open?.canReach(sequence)) {
+      try {
+        return await open.read(sequence, height);
+      } catch (error) {
+        // A connection that was idle may have died unnoticed, which says nothing of the server.
+        if (error instanceof Lie || error instanceof Missing) throw error;
+      }
+    }
+    open?.scope.end();
+    open = new Subscription(parent.child(), http, names, sequence);
+    return open.read(sequence, height);
+  };
+}
+
+class Subscription {
+  private readonly events: AsyncGenerator<ServerEvent, void>;
+  /** The server has said that it lacks the entries from `next` through this one. */
+  private missingThrough = 0n;
+
+  constructor(
+    readonly scope: Scope,
+    private readonly http: Http,
+    private readonly names: Names,
+    private next: bigint,
+  ) {
+    this.events = this.listen();
+  }
+
+  /** The entries in between are skipped: another source served them, or they have no leaves. */
+  canReach(sequence: bigint): boolean {
+    return !this.scope.ended && this.next <= sequence && sequence <= max(this.missingThrough, this.next) + 1n;
+  }
+
+  async read(sequence: bigint, height: bigint): Promise<Flush> {
+    const wait = this.scope.child();
+    try {
+      const flush = await this.collect(wait, sequence, height);
+      this.next = sequence + 1n;
+      return flush;
+    } catch (error) {
+      if (sequence > this.missingThrough) this.scope.end();
+      throw error;
+    } finally {
+      wait.end();
+    }
+  }
+
+  private async take(wait: Scope): Promise<ServerEvent> {
+    const { value } = await wait.race(this.events.next());
+    if (!value) throw new Error("the server ended the subscription");
+    if (value.name === "problem") throw new Error(describe(`the server says: ${string(value.data.message)}`));
+    return value;
+  }
+
+  private async collect(wait: Scope, sequence: bigint, height: bigint): Promise<Flush> {
+    const progress = wait.watchdog(this.http.timeout);
+    const leaves: Leaf[] = [];
+    const added = new Map<string, Added>();
+    let [leafCount, cellsDue, size] = [Infinity, 0, 0];
+    while (leaves.length < leafCount || cellsDue > 0) {
+      if (sequence <= this.missingThrough) throw new Missing(`it does not have journal entry ${sequence}`);
+      const { name, data, length } = await this.take(wait);
+      const [journal, cell] = [object(data.journal), object(data.cell)];
+      if (name === "gap") {
+        this.missingThrough = integer(data.last_journal_sequence);
+      } else if ((name === "checkpoint" && integer(data.height) >= height) || integer(journal.sequence) > sequence) {
+        throw new Lie(`its subscription leaves out part of journal entry ${sequence}, at height ${height}`);
+      } else if (name === "proof" && integer(journal.sequence) === sequence) {
+        leafCount = Number(integer(journal.leaf_count));
+        for (const { stream, first_sequence: first, digest } of array(journal.leaves).map(object)) {
+          leaves.push({ id: string(stream), firstSequence: integer(first), digest: hex(digest) });
+          if (this.names.include(string(stream))) cellsDue++;
+        }
+        size += length;
+        progress();
+      } else if (name === "proof" && data.cell && leaves.length >= leafCount) {
+        added.set(string(cell.stream), { priorDigest: hex(cell.prior_digest), kind: string(cell.kind), values: array(cell.values).map(base64) });
+        cellsDue--;
+        size += length;
+        progress();
+      }
+      if (size > maxFlushLength) throw new Error(`journal entry ${sequence} comes with more than ${maxFlushLength} bytes`);
+    }
+    return { leaves, added };
+  }
+
+  private async *listen(): AsyncGenerator<ServerEvent, void> {
+    const { scope, http } = this;
+    const request = `{"filters":${JSON.stringify(this.names.filters)},"from_journal_sequence":${this.next},"prove":true}`;
+    const response = await http.open(scope, { path: "/v1/subscribe", type: "application/json", accept: "text/event-stream", body: utf8(request) });
+    if (response.status !== 200) throw refusal(await readAll(scope, response, 64 << 10), response.status);
+
+    const decoder = new TextDecoder();
+    let [partial, name, data] = ["", "", ""];
+    for await (const chunk of chunksOf(scope, response)) {
+      const lines = decoder.decode(chunk, { stream: true }).split("\n");
+      lines[0] = partial + (lines[0] ?? "");
+      partial = lines.pop() ?? "";
+      for (const line of lines) {
+        if (line.startsWith("event:")) name = line.slice(6).trim();
+        if (line.startsWith("data:")) data += line.slice(5);
+        if (line !== "" && line !== "\r") continue;
+        if (["checkpoint", "gap", "problem", "proof"].includes(name)) yield { name, data: object(JSON.parse(data)), length: data.length };
+        name = data = "";
+      }
+      if (partial.length + data.length > maxEventLength) throw new Error(`an event is longer than the limit of ${maxEventLength} bytes`);
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import { equal, toHex, utf8 } from "../bytes.js";
+import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
+import { storeName, streamKey } from "../id.js";
+import { iavlSpec, provenRoot, simpleSpec, type Spec } from "./ics23.js";
+
+/** A stream's stored cell, or no bytes, with the proof of that. */
+export interface Proof {
+  value: Uint8Array;
+  ops: ProofOp[];
+}
+
+/**
+ * Throws unless the state with the app hash holds the proof's value under the stream's key.
+ * The store, the key and the proof formats are ours, whatever the proof names.
+ */
+export function checkProof(appHash: Uint8Array, id: string, { value, ops }: Proof): void {
+  const [inner, outer] = ops;
+  if (!inner || !outer || ops.length !== 2) throw new Error(`it has ${ops.length} steps, not 2`);
+  const storeRoot = step(inner, "ics23:iavl", iavlSpec, streamKey(id), value);
+  const root = step(outer, "ics23:simple", simpleSpec, utf8(storeName), storeRoot);
+  if (!equal(root, appHash)) throw new Error(`it leads to ${toHex(root)}`);
+}
+
+function step(op: ProofOp, type: string, spec: Spec, key: Uint8Array, value: Uint8Array): Uint8Array {
+  if (op.type !== type || !equal(op.key, key)) throw new Error(`it is not an ${type} proof of the key that was asked for`);
+  return provenRoot(spec, op.data, key, value);
+}
