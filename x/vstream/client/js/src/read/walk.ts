@@ -70,7 +70,7 @@ export async function* back(options: WalkOptions, place: Place, after: bigint): 
     yield await pool.retry(
       scope,
       patience,
-      () => pool.any(scope, (endpoint) => walk.read(endpoint)),
+      () => pool.any(scope, (endpoint) => walk.read(endpoint), walk.place.hint?.from),
       (error, waited) => {
         denied(error, waited);
         options.onFailure?.(error, waited);

@@ -120,7 +120,8 @@ export class NodeSource implements Source {
    * parent may have moved on by then, and an imported cell's heights mean nothing on this chain.
    */
   private async find(scope: Scope, link: Link): Promise<Cell> {
-    for (const height of new Set([link.nextHeight - 1n, link.height])) {
+    // Asking again is cheap beside a bisection, and a load balancer may pick a node that keeps more.
+    for (const height of [link.nextHeight - 1n, link.height, link.nextHeight - 1n]) {
       const [cell] = height < 1n ? [] : await this.cellsAt(scope, link.stream, [height]);
       if (cell?.holds(link.sequence)) return cell;
     }
