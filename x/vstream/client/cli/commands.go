@@ -1,8 +1,8 @@
 // Package cli holds the commands that read and publish streams, for vstreamd and for
-// any chain's own binary.
+// any chain's own binary, which adds them all with [Mount].
 //
-// An error from a command may have a method ExitCode() int, found by [errors.As],
-// that gives the process's exit status: 2 usage, 3 a followed stream failed, 4 a gap
+// [ExitCode] gives the process's exit status for a command's error:
+// 2 usage, 3 a followed stream failed, 4 a gap
 // in history, 5 verification failed with no honest source left, 6 no such stream.
 package cli
 

@@ -25,6 +25,19 @@ type exitError struct {
 func (e exitError) Unwrap() error { return e.error }
 func (e exitError) ExitCode() int { return e.status }
 
+// ExitCode returns the exit status for a command's error: 0 for none, that of its
+// ExitCode method if it has one, and otherwise 1.
+func ExitCode(err error) int {
+	var coded interface{ ExitCode() int }
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &coded) && coded.ExitCode() > 0:
+		return coded.ExitCode()
+	}
+	return 1
+}
+
 func usagef(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), exitUsage}
 }

@@ -71,7 +71,8 @@ func PublishCommand() *cobra.Command {
 	set.BoolVar(&o.lines.base64, "base64", false, "each line is a value in base64")
 	set.DurationVar(&o.config.Timeout, "timeout", publish.DefaultTimeout, "give up if one transaction takes this long, retries included")
 
-	set.String(flags.FlagFrom, "", "name or address of the `key` that owns the stream")
+	set.String(flags.FlagFrom, "", "name or address of the `key` that signs")
+	set.StringVar(&o.config.Owner, flagOwner, "", ownerUsage)
 	set.String(flags.FlagNode, "tcp://localhost:26657", "`URL` of a node's CometBFT RPC")
 	set.String(flags.FlagChainID, "", "refuse a node of any other chain than this `ID`")
 	set.StringVar(&o.gasPrices, flags.FlagGasPrices, "", "`price` of gas, such as 0.025stake")
@@ -172,7 +173,7 @@ func (o *publishOptions) dial(cmd *cobra.Command) (*publish.Publisher, error) {
 		from = clientCtx.From
 	}
 	if from == "" {
-		return nil, usagef("give the key that owns the stream with --from")
+		return nil, usagef("give the key that signs with --from")
 	}
 	_, name, _, err := sdkclient.GetFromFields(clientCtx, clientCtx.Keyring, from)
 	if err != nil {

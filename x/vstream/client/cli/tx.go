@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -16,13 +17,14 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/tx"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/version"
+	"github.com/cosmos/cosmos-sdk/x/authz"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 const txHelp = `
 
-NAME is the stream's name within the signer's namespace: its ID is ADDRESS/NAME. A value is the
+NAME is the stream's name within the owner's namespace: its ID is ADDRESS/NAME. A value is the
 bytes of its argument, unless --hex, --base64 or --file says how to read all of them. Put -- before
 values that start with a dash.
 
@@ -79,6 +81,7 @@ func TxCommand() *cobra.Command {
 	} {
 		cmd.AddCommand(spec.command())
 	}
+	cmd.AddCommand(grantCommand(), revokeCommand())
 	return cmd
 }
 
@@ -112,16 +115,12 @@ func (s txSpec) command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: s.use, Short: s.short, Long: s.short + "." + txHelp, Example: s.example, Args: s.args,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			clientCtx, err := sdkclient.GetClientTxContext(cmd)
+			clientCtx, signer, err := txSigner(cmd)
 			if err != nil {
 				return err
 			}
-			if clientCtx.FromAddress.Empty() {
-				return usagef("give the key that owns the stream with --from")
-			}
-			request.owner, err = clientCtx.TxConfig.SigningContext().AddressCodec().BytesToString(clientCtx.FromAddress)
-			if err != nil {
-				return err
+			if request.owner, err = canonicalAddress(clientCtx, cmp.Or(request.owner, signer)); err != nil {
+				return usagef("--%s: %w", flagOwner, err)
 			}
 			request.name, args = args[0], args[1:]
 			if err := types.ValidateID(request.owner + "/" + request.name); err != nil {
@@ -136,11 +135,16 @@ func (s txSpec) command() *cobra.Command {
 			if request.values, err = format.readAll(args, cmd.InOrStdin()); err != nil {
 				return err
 			}
-			return tx.GenerateOrBroadcastTxCLI(clientCtx, cmd.Flags(), s.message(request))
+			msg := s.message(request)
+			if request.owner != signer {
+				msg = new(authz.NewMsgExec(clientCtx.FromAddress, []sdk.Msg{msg}))
+			}
+			return tx.GenerateOrBroadcastTxCLI(clientCtx, cmd.Flags(), msg)
 		},
 	}
 	flags.AddTxFlagsToCmd(cmd)
 	set := cmd.Flags()
+	set.StringVar(&request.owner, flagOwner, "", ownerUsage)
 	set.BoolVar(&format.hex, "hex", false, "value arguments are hexadecimal")
 	set.BoolVar(&format.base64, "base64", false, "value arguments are base64")
 	set.BoolVar(&format.file, "file", false, "value arguments name files to publish byte for byte; - is standard input, and needs --yes")

@@ -132,11 +132,16 @@ func (b *batch) simulate(ctx context.Context, msg sdk.Msg) (uint64, error) {
 	if err != nil {
 		return 0, backoff.Permanent(err)
 	}
-	return b.publisher.node.Simulate(ctx, unsigned)
+	gas, err := b.publisher.node.Simulate(ctx, unsigned)
+	return gas, explainExec(err)
 }
 
 func (b *batch) encode(msg sdk.Msg, gas uint64, sign func([]byte) ([]byte, error)) ([]byte, error) {
 	config := b.publisher.config
+	msg, err := b.publisher.wrap(msg)
+	if err != nil {
+		return nil, err
+	}
 	return txnode.Tx{
 		ChainID:       config.ChainID,
 		PubKey:        config.Signer.PubKey(),

@@ -93,7 +93,7 @@ func (b *batch) settle(ctx context.Context) (*outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	account, err := node.Account(ctx, b.publisher.address, height)
+	account, err := node.Account(ctx, b.publisher.signer, height)
 	if err != nil {
 		return nil, err
 	}

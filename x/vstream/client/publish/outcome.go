@@ -11,8 +11,6 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	cmttypes "github.com/cometbft/cometbft/types"
 
-	sdk "github.com/cosmos/cosmos-sdk/types"
-
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -72,14 +70,11 @@ func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, in
 	}
 	result := results.TxsResults[index]
 	if !result.IsOK() {
-		o.err = &txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log}
+		o.err = explainExec(&txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log})
 		return nil
 	}
-	var (
-		data     sdk.TxMsgData
-		response types.MsgForkResponse // all the module's responses have these fields
-	)
-	if data.Unmarshal(result.Data) != nil || len(data.MsgResponses) != 1 || response.Unmarshal(data.MsgResponses[0].Value) != nil {
+	response, ok := b.publisher.unwrap(result.Data)
+	if !ok {
 		return fmt.Errorf("the node's result for transaction %X is not the module's", o.tx.hash)
 	}
 	if want := b.Sequence() + uint64(o.tx.count); response.Sequence < want || b.parent == "" && response.Sequence != want {

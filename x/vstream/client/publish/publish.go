@@ -93,8 +93,11 @@ func (s keyringSigner) Sign(message []byte) ([]byte, error) {
 type Config struct {
 	// Node is the URL of a node's CometBFT RPC.
 	Node string
-	// Signer holds the key of the account whose streams are written.
+	// Signer holds the key of the account that signs and pays.
 	Signer Signer
+	// Owner is the address whose streams are written, by default the signer's. Any
+	// other must have granted the signer a [types.PublishAuthorization].
+	Owner string
 	// ChainID, if set, must be the node's.
 	ChainID string
 
@@ -137,7 +140,8 @@ func (c Config) validate() error {
 type Publisher struct {
 	config  Config
 	node    *node
-	address string
+	address string // the owner's
+	signer  string
 }
 
 // Dial asks the node for the chain's ID and address prefix, and returns a publisher.
@@ -182,11 +186,18 @@ func (p *Publisher) introduce(ctx context.Context) error {
 			return fmt.Errorf("the fee granter %q is not an address of this chain: %w", granter, err)
 		}
 	}
-	p.address, err = bech32.ConvertAndEncode(prefix, p.config.Signer.PubKey().Address())
+	if p.signer, err = bech32.ConvertAndEncode(prefix, p.config.Signer.PubKey().Address()); err != nil {
+		return err
+	}
+	owner, err := sdk.GetFromBech32(cmp.Or(p.config.Owner, p.signer), prefix)
+	if err != nil {
+		return fmt.Errorf("the owner %q is not an address of this chain: %w", p.config.Owner, err)
+	}
+	p.address, err = bech32.ConvertAndEncode(prefix, owner)
 	return err
 }
 
-// Address returns the account's address on this chain, which is its streams' namespace.
+// Address returns the owner's address on this chain, which is its streams' namespace.
 func (p *Publisher) Address() string { return p.address }
 
 // Params returns the chain's limits.

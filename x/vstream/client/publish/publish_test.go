@@ -26,6 +26,7 @@ import (
 func TestPublisher(t *testing.T) {
 	network := localnet.New(t, localnet.Config{})
 
+	run(t, network, "hot key", testHotKey)
 	run(t, network, "full cells", func(f fixture) {
 		values := append(numbered(types.MaxCellValues+5, 1), numbered(10, types.MaxValueBytes)...)
 		stream := f.open(publish.Config{})
