@@ -3,6 +3,8 @@ package vstream
 import (
 	autocliv1 "cosmossdk.io/api/cosmos/autocli/v1"
 
+	"github.com/cosmos/cosmos-sdk/version"
+
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -19,28 +21,28 @@ func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 					RpcMethod:      "Cell",
 					Use:            "cell ID",
 					Short:          "Show a stream's cell: the values of the last block that published to it",
-					Example:        "  query vstream cell ticker/blocks --height 100",
+					Example:        example("query vstream cell ticker/blocks --height 100"),
 					PositionalArgs: []*autocliv1.PositionalArgDescriptor{{ProtoField: "id"}},
 				},
 				{
 					RpcMethod:      "Cells",
 					Use:            "cells ID...",
 					Short:          "Show the cells of several streams at one height",
-					Example:        "  query vstream cells dex/book dex/trades",
+					Example:        example("query vstream cells dex/book dex/trades"),
 					PositionalArgs: ids,
 				},
 				{
 					RpcMethod:      "Heads",
 					Use:            "heads ID...",
 					Short:          "Show where several streams stand at one height, without their values",
-					Example:        "  query vstream heads dex/book dex/trades",
+					Example:        example("query vstream heads dex/book dex/trades"),
 					PositionalArgs: ids,
 				},
 				{
 					RpcMethod: "Streams",
 					Use:       "streams",
 					Short:     "List streams in order of ID, without their values",
-					Example:   "  query vstream streams --prefix oracle/ --page-limit 20",
+					Example:   example("query vstream streams --prefix oracle/ --page-limit 20"),
 					FlagOptions: map[string]*autocliv1.FlagOptions{
 						"prefix": {Usage: "list only IDs that start with this text"},
 					},
@@ -49,7 +51,7 @@ func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 					RpcMethod: "Params",
 					Use:       "params",
 					Short:     "Show the limits on values and cells",
-					Example:   "  query vstream params",
+					Example:   example("query vstream params"),
 				},
 			},
 		},
@@ -71,7 +73,7 @@ func txOptions() *autocliv1.ServiceCommandDescriptor {
 				Use:            "update-state NAME VALUE...",
 				Short:          "Append values to a stream, creating it if need be",
 				Long:           bytesHelp,
-				Example:        "  tx vstream update-state price/atom price.json --from alice",
+				Example:        example("tx vstream update-state price/atom price.json --from alice"),
 				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "values", Varargs: true}},
 			},
 			{
@@ -79,7 +81,7 @@ func txOptions() *autocliv1.ServiceCommandDescriptor {
 				Use:            "finish NAME VALUE",
 				Short:          "End a stream for good with a last value",
 				Long:           bytesHelp,
-				Example:        "  tx vstream finish auction/7 result.json --from alice",
+				Example:        example("tx vstream finish auction/7 result.json --from alice"),
 				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "value"}},
 			},
 			{
@@ -87,7 +89,7 @@ func txOptions() *autocliv1.ServiceCommandDescriptor {
 				Use:            "fail NAME REASON",
 				Short:          "End a stream for good with an error",
 				Long:           bytesHelp,
-				Example:        "  tx vstream fail auction/7 reason.txt --from alice",
+				Example:        example("tx vstream fail auction/7 reason.txt --from alice"),
 				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "reason"}},
 			},
 			{
@@ -95,18 +97,20 @@ func txOptions() *autocliv1.ServiceCommandDescriptor {
 				Use:            "fork NAME PARENT VALUE...",
 				Short:          "Start a stream that continues the history of the stream with ID PARENT",
 				Long:           bytesHelp,
-				Example:        "  tx vstream fork my-ticks ticker/blocks first.json --from alice",
+				Example:        example("tx vstream fork my-ticks ticker/blocks first.json --from alice"),
 				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "parent"}, {ProtoField: "values", Varargs: true}},
 			},
 			{
 				RpcMethod: "UpdateParams",
 				Use:       "update-params PARAMS",
 				Short:     "Propose new limits to governance, as JSON that gives every field",
-				Example: `  tx vstream update-params '{"max_value_bytes":1024,"max_cell_bytes":65536,"max_cell_values":100,"accounts_may_publish":true}' \
-    --title 'Smaller values' --summary 'One kilobyte is enough.' --deposit 10000000stake --from alice`,
+				Example: example(`tx vstream update-params '{"max_value_bytes":1024,"max_cell_bytes":65536,"max_cell_values":100,"accounts_may_publish":true}' \
+    --title 'Smaller values' --summary 'One kilobyte is enough.' --deposit 10000000stake --from alice`),
 				PositionalArgs: positional{{ProtoField: "params"}},
 				GovProposal:    true,
 			},
 		},
 	}
 }
+
+func example(line string) string { return "  " + version.AppName + " " + line }

@@ -8,6 +8,7 @@ package vstream
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	gwruntime "github.com/grpc-ecosystem/grpc-gateway/runtime"
@@ -73,6 +74,9 @@ func (AppModule) RegisterGRPCGatewayRoutes(clientCtx client.Context, mux *gwrunt
 
 // RegisterServices registers the Msg and Query services.
 func (m AppModule) RegisterServices(registrar grpc.ServiceRegistrar) error {
+	if m.keeper == nil {
+		return errors.New("vstream: the module has no keeper; call keeper.NewKeeper first, and pass the result to NewAppModule")
+	}
 	types.RegisterMsgServer(registrar, keeper.NewMsgServer(m.keeper))
 	types.RegisterQueryServer(registrar, keeper.NewQueryServer(m.keeper))
 	return nil

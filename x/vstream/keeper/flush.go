@@ -7,6 +7,7 @@ import (
 
 	abci "github.com/cometbft/cometbft/abci/types"
 
+	"github.com/cosmos/cosmos-sdk/telemetry"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -19,6 +20,7 @@ const maxLateFlushes = 256
 // EndBlock writes the cell of every stream that the block published to, and the
 // journal's. From then on, each publication of the block is flushed at once.
 func (k *Keeper) EndBlock(goCtx context.Context) error {
+	defer telemetry.ModuleMeasureSince(types.ModuleName, telemetry.Now(), telemetry.MetricKeyEndBlocker)
 	ctx := sdk.UnwrapSDKContext(goCtx)
 	b := k.block(ctx)
 	if !b.store.Has(paramsKey) && !b.store.Has(placeholderKey) {
@@ -26,7 +28,7 @@ func (k *Keeper) EndBlock(goCtx context.Context) error {
 	}
 	if height, found := b.unflushedHeight(); found {
 		if height != b.height {
-			ctx.Logger().Error("vstream's EndBlocker did not run in an earlier block, whose values are lost", "height", height)
+			ctx.Logger().Error("vstream's EndBlocker did not run in an earlier block, so any values that it had are lost", "height", height)
 		}
 		b.store.Delete(unflushedKey)
 	}
@@ -57,6 +59,7 @@ func (b *block) flush(ctx sdk.Context, prog progress, ids []string) error {
 
 	leaves := make([]types.JournalLeaf, 0, len(ids))
 	events := make(sdk.Events, 0, len(ids))
+	tally := flushTally{late: prog.flushes > 1}
 	for _, id := range ids {
 		if id == types.JournalID { // opened by an import; never listed in itself
 			continue
@@ -65,6 +68,7 @@ func (b *block) flush(ctx sdk.Context, prog progress, ids []string) error {
 		leaves = append(leaves, types.JournalLeaf{ID: id, FirstSequence: s.flushed + 1, Digest: s.digest})
 		events = append(events, streamEvent(types.EventTypeCell, id, s.flushed+1, &s,
 			abci.EventAttribute{Key: types.AttributeDigest, Value: s.digest.String()}, journalSequence))
+		tally.add(&s)
 		if err := b.storeCell(id, &s); err != nil {
 			return err
 		}
@@ -73,6 +77,7 @@ func (b *block) flush(ctx sdk.Context, prog progress, ids []string) error {
 		b.stageValues(types.JournalID, &journal, [][]byte{types.JournalRoot(leaves)}, types.EndStateOpen)
 	}
 	ctx.EventManager().EmitEvents(events)
+	tally.report(ctx)
 	return b.storeCell(types.JournalID, &journal)
 }
 

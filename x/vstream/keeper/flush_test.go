@@ -82,7 +82,7 @@ func TestMissingEndBlockerIsReported(t *testing.T) {
 	for range 2 {
 		_, err := f.pub.UpdateState(f.Context(), "b", nil)
 		require.ErrorIs(t, err, types.ErrEndBlockOrder)
-		require.ErrorContains(t, err, "block 1 were never flushed; add vstream to the app's EndBlockers")
+		require.ErrorContains(t, err, "block 1 was never flushed; add vstream to the app's EndBlockers")
 		f.Commit()
 	}
 	f.NextBlock() // the app is repaired
@@ -91,12 +91,19 @@ func TestMissingEndBlockerIsReported(t *testing.T) {
 	f.requireValues("a", "1")
 }
 
+func TestMissingEndBlockerFailsTheFirstPublication(t *testing.T) {
+	f := setup(t)
+	f.Commit()
+	_, err := f.pub.UpdateState(f.Context(), "a", nil)
+	require.ErrorContains(t, err, "add vstream to the app's EndBlockers")
+}
+
 func TestUninitializedModuleRefuses(t *testing.T) {
 	f := setup(t, streamtest.WithGenesis(nil))
 	for range 2 {
 		_, err := f.pub.UpdateState(f.Context(), "a", nil)
 		require.ErrorIs(t, err, types.ErrNotInitialized)
-		require.ErrorContains(t, err, "entry in genesis")
+		require.ErrorContains(t, err, "to the genesis file")
 		require.Empty(t, f.NextBlock())
 	}
 	exported, err := f.Keeper.ExportGenesis(f.QueryContext(f.Height()))

@@ -18,13 +18,15 @@ func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) e
 	if err := genesis.Validate(); err != nil {
 		return err
 	}
+	b := k.block(sdk.UnwrapSDKContext(ctx))
 	if err := k.setParams(ctx, genesis.Params); err != nil {
 		return err
 	}
+	// If the app never calls EndBlock, later blocks refuse values rather than lose them.
+	b.markUnflushed()
 	if len(genesis.Streams) == 0 {
 		return nil
 	}
-	b := k.block(sdk.UnwrapSDKContext(ctx))
 	for _, stream := range genesis.Streams {
 		cell := *stream.Cell
 		cell.Imported = true

@@ -22,9 +22,9 @@ var (
 	// placeholderKey is set only on a chain whose genesis left the module out. An
 	// empty tree could not prove that a stream is absent.
 	placeholderKey = []byte{0x00}
-	paramsKey      = []byte{0x02}
-	// unflushedKey holds the height of a block with staged values. The flush deletes
-	// it, so it is committed only if the EndBlocker did not run.
+	paramsKey      = types.ParamsKey()
+	// unflushedKey holds the height of a block that has staged values or ran InitGenesis.
+	// The flush deletes it, so it is committed only if the EndBlocker did not run.
 	unflushedKey = []byte{0x03}
 )
 
@@ -47,13 +47,17 @@ func NewKeeper(
 	authority string,
 ) *Keeper {
 	if storeKey == nil || storeKey.Name() != types.StoreKey {
-		panic("vstream: readers prove cells in the store named \"vstream\": pass the key made from types.StoreKey")
+		panic("vstream: readers prove cells in the store named \"vstream\": pass the key made from types.StoreKey; " +
+			"with depinject, name the module \"vstream\" and leave it out of OverrideStoreKeys and SkipStoreKeys")
 	}
 	if transientKey == nil {
 		panic("vstream: no transient store: make a key from types.TransientStoreKey, mount it and pass it to NewKeeper")
 	}
+	if addressCodec == nil {
+		panic("vstream: no address codec: create the account keeper first, and pass its AddressCodec() to NewKeeper")
+	}
 	if _, err := addressCodec.StringToBytes(authority); err != nil {
-		panic(fmt.Errorf("vstream: authority %q is not an address of this chain: %w", authority, err))
+		panic(fmt.Errorf("vstream: authority %q is not an address of this chain; pass that of the gov module, with the chain's prefix: %w", authority, err))
 	}
 	return &Keeper{
 		storeKey:     storeKey,
@@ -73,7 +77,8 @@ func readParams(store storetypes.KVStore) (params types.Params, err error) {
 	raw := store.Get(paramsKey)
 	if raw == nil {
 		return params, types.ErrNotInitialized.Wrap(
-			"give vstream an entry in genesis, and run its InitGenesis before that of any module that publishes")
+			"add vstream to the module manager and to the genesis file, and run its InitGenesis before that of any module that publishes; " +
+				"in an upgrade, call RunMigrations with vstream before those modules in the order of migrations")
 	}
 	err = params.Unmarshal(raw)
 	return params, err

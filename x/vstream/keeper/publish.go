@@ -122,7 +122,7 @@ func (b *block) findPrior(ctx sdk.Context, p publication) (*types.Position, erro
 		return nil, types.ErrInvalidCell.Wrapf("block time %s does not fit 64 bits of Unix nanoseconds", b.time)
 	}
 	if height, found := b.unflushedHeight(); found && height != b.height {
-		return nil, types.ErrEndBlockOrder.Wrapf("the values of block %d were never flushed; "+
+		return nil, types.ErrEndBlockOrder.Wrapf("block %d was never flushed; "+
 			"add vstream to the app's EndBlockers, as the last", height)
 	}
 	if p.fork != nil {
@@ -148,12 +148,16 @@ func (b *block) open(id string, prior *types.Position, prog *progress) error {
 		return nil
 	}
 	if prog.opened == 0 {
-		b.store.Set(unflushedKey, binary.BigEndian.AppendUint64(nil, uint64(b.height)))
+		b.markUnflushed()
 	}
 	b.transient.Set(b.key(tagOpened, prog.opened, ""), []byte(id))
 	prog.opened++
 	b.setProgress(*prog)
 	return nil
+}
+
+func (b *block) markUnflushed() {
+	b.store.Set(unflushedKey, binary.BigEndian.AppendUint64(nil, uint64(b.height)))
 }
 
 func (b *block) unflushedHeight() (height int64, found bool) {

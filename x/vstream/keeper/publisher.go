@@ -24,6 +24,9 @@ type Publisher struct {
 // Publisher claims a namespace for a module. Call it while wiring the app: it panics
 // if the namespace is taken, reserved, an address, or more than one segment of an ID.
 func (k *Keeper) Publisher(namespace string) Publisher {
+	if k == nil {
+		panic(fmt.Errorf("vstream: cannot claim namespace %q: the keeper is nil; call NewKeeper before wiring the modules that publish", namespace))
+	}
 	if err := k.checkNamespace(namespace); err != nil {
 		panic(fmt.Errorf("vstream: cannot claim namespace %q: %w", namespace, err))
 	}

@@ -3,6 +3,7 @@ package keeper
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -38,13 +39,23 @@ type block struct {
 func (k *Keeper) block(ctx sdk.Context) block {
 	stores := ctx.MultiStore()
 	return block{
-		store:     stores.GetKVStore(k.storeKey),
-		transient: stores.GetKVStore(k.transientKey),
+		store:     mounted(stores, k.storeKey),
+		transient: mounted(stores, k.transientKey),
 		// Genesis is committed with the first block. InitChain shows height 0 if that is
 		// block 1, and x/staking shows its hooks 0 in any case, but leaves HeaderInfo alone.
 		height: max(ctx.BlockHeight(), ctx.HeaderInfo().Height, 1),
 		time:   ctx.BlockTime(),
 	}
+}
+
+// mounted adds the remedy to the SDK's panic about a store that it does not know.
+func mounted(stores storetypes.MultiStore, key storetypes.StoreKey) storetypes.KVStore {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panic(fmt.Errorf("vstream: the store %q is not mounted; give the app's MountStores the very key that NewKeeper got: %v", key.Name(), cause))
+		}
+	}()
+	return stores.GetKVStore(key)
 }
 
 func (b *block) key(tag byte, index uint32, id string) []byte {

@@ -14,7 +14,13 @@ const (
 	JournalID = ModuleName + "/journal"
 )
 
-const streamKeyPrefix = 0x01
+const (
+	streamKeyPrefix = 0x01
+	paramsKey       = 0x02
+)
+
+// ParamsKey returns the store key of the params.
+func ParamsKey() []byte { return []byte{paramsKey} }
 
 // StreamKey returns the store key of a stream's cell. Given the start of an ID, it
 // returns the start of the key.

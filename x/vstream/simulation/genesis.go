@@ -1,0 +1,88 @@
+// Package simulation is x/vstream's part in the SDK's simulator: a random genesis,
+// random transactions and proposals, and a store decoder. The module hands them to a
+// simulation manager, so a chain need not import this package.
+package simulation
+
+import (
+	"fmt"
+	"math/rand"
+	"time"
+
+	"github.com/cosmos/cosmos-sdk/types/module"
+	simtypes "github.com/cosmos/cosmos-sdk/types/simulation"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+// RandomizedGenState gives the module random params, and half of the time streams
+// from an earlier chain. The key "vstream_params" of a params file fixes the params.
+func RandomizedGenState(state *module.SimulationState) {
+	r, genesis := state.Rand, new(types.GenesisState)
+	state.AppParams.GetOrGenerate("vstream_params", &genesis.Params, r, func(r *rand.Rand) {
+		genesis.Params = randomParams(r)
+		genesis.Params.AccountsMayPublish = true // or the whole run might publish nothing
+	})
+	if r.Intn(2) == 0 {
+		for i := range 1 + r.Intn(20) {
+			owner, _ := simtypes.RandomAcc(r, state.Accounts)
+			genesis.Streams = append(genesis.Streams, randomStream(r, fmt.Sprintf("%s/imported/%d", owner.Address, i), state.GenTimestamp))
+		}
+	}
+	state.GenState[types.ModuleName] = state.Cdc.MustMarshalJSON(genesis)
+}
+
+// randomParams are often low enough for a few transactions to fill a cell.
+func randomParams(r *rand.Rand) types.Params {
+	params := types.DefaultParams()
+	if r.Intn(3) > 0 {
+		params.MaxValueBytes = uint32(1 + r.Intn(maxRandomValueBytes))
+		params.MaxCellBytes = 2*types.CellHeadBytes + params.MaxValueBytes*uint32(1+r.Intn(8))
+		params.MaxCellValues = uint32(1 + r.Intn(2*maxRandomValues))
+	}
+	params.AccountsMayPublish = r.Intn(10) > 0
+	return params
+}
+
+func randomStream(r *rand.Rand, id string, genesisTime time.Time) types.Stream {
+	cell := &types.StreamCell{
+		Height:   1 + r.Int63n(100), // the new chain will repeat these
+		Time:     time.Unix(0, genesisTime.UnixNano()).UTC(),
+		EndState: types.EndStateOpen + types.EndState(r.Intn(3)),
+		Values:   randomValues(r, types.DefaultParams()),
+	}
+	if r.Intn(2) == 0 {
+		cell.Prior = &types.Position{
+			Stream: id, Height: 1 + r.Int63n(cell.Height), Sequence: uint64(1 + r.Intn(1000)), Digest: randomBytes(r, len(types.Digest{})),
+		}
+	}
+	cell.Sequence = cell.Prior.GetSequence() + uint64(len(cell.Values))
+	for _, digest := range cell.Digests() {
+		cell.Digest = digest[:]
+	}
+	return types.Stream{ID: id, Cell: cell}
+}
+
+// These keep a transaction well within the simulator's fixed gas limit.
+const (
+	maxRandomValues     = 5
+	maxRandomValueBytes = 1024
+)
+
+// randomValues returns at least one value, and a tenth of them are empty.
+func randomValues(r *rand.Rand, params types.Params) [][]byte {
+	values := make([][]byte, 1+r.Intn(min(maxRandomValues, int(params.MaxCellValues))))
+	for i := range values {
+		size := 0
+		if r.Intn(10) > 0 {
+			size = 1 + r.Intn(min(maxRandomValueBytes, int(params.MaxValueBytes)))
+		}
+		values[i] = randomBytes(r, size)
+	}
+	return values
+}
+
+func randomBytes(r *rand.Rand, size int) []byte {
+	value := make([]byte, size)
+	r.Read(value)
+	return value
+}
