@@ -40,9 +40,15 @@ func FreePortBase(tb testing.TB) int {
 // flags go to "vstreamd dev", and may set another block time.
 func StartDev(tb testing.TB, flags ...string) *Dev {
 	tb.Helper()
+	return New(tb).StartDev(tb, flags...)
+}
+
+// StartDev is like the function [StartDev], with this CLI's program and home.
+func (c CLI) StartDev(tb testing.TB, flags ...string) *Dev {
+	tb.Helper()
 	base := FreePortBase(tb)
 	dev := &Dev{
-		CLI: New(tb), PortBase: base, owner: tb,
+		CLI: c, PortBase: base, owner: tb,
 		RPC:  fmt.Sprintf("http://127.0.0.1:%d", base),
 		GRPC: fmt.Sprintf("127.0.0.1:%d", base+1),
 		REST: fmt.Sprintf("http://127.0.0.1:%d", base+2),

@@ -36,6 +36,10 @@ type CLI struct {
 	Stdin io.Reader
 	// Env holds more environment variables, as NAME=value.
 	Env []string
+	// Binary is the program to run. The default is what [Binary] returns.
+	Binary string
+	// Dir is the working directory. The default is the test's.
+	Dir string
 }
 
 // New returns a CLI with an empty home.
@@ -45,7 +49,11 @@ func New(tb testing.TB) CLI { return CLI{Home: tb.TempDir()} }
 func (c CLI) Start(tb testing.TB, args ...string) *Process {
 	tb.Helper()
 	p := &Process{ended: make(chan struct{})}
-	p.command = exec.Command(Binary(tb), append([]string{"--home=" + c.Home}, args...)...)
+	if c.Binary == "" {
+		c.Binary = Binary(tb)
+	}
+	p.command = exec.Command(c.Binary, append([]string{"--home=" + c.Home}, args...)...)
+	p.command.Dir = c.Dir
 	p.command.Stdin, p.command.Stdout, p.command.Stderr = c.Stdin, &p.stdout, &p.stderr
 	// Without a session bus address, the keyring library starts a bus and leaves it running.
 	p.command.Env = append(append(os.Environ(), "DBUS_SESSION_BUS_ADDRESS=disabled:"), c.Env...)
