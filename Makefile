@@ -9,14 +9,29 @@ LDFLAGS := -X github.com/cosmos/cosmos-sdk/version.Version=$(VERSION) \
 	-X github.com/cosmos/cosmos-sdk/version.Commit=$(COMMIT)
 
 BINARY := $(CURDIR)/build/vstreamd
+JS := x/vstream/client/js
 
-.PHONY: build test demo demo-interchain bench proto lint clean
+.PHONY: build test test-js lint-js generate-js demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
 
 test: build ## Run all tests. Those that start processes share the one binary.
 	VSTREAM_TEST_BINARY='$(BINARY)' go test -timeout 20m ./...
+	@if command -v npm >/dev/null; then $(MAKE) test-js; \
+	else echo 'Skipping the TypeScript tests, which need Node 20.19 or later.'; test -z "$$VSTREAM_TEST_NO_SKIP"; fi
+
+test-js: build $(JS)/node_modules/.package-lock.json ## Run only the TypeScript package's tests.
+	cd $(JS) && VSTREAM_TEST_BINARY='$(BINARY)' npm test
+
+lint-js: $(JS)/node_modules/.package-lock.json ## Check all TypeScript and JavaScript.
+	cd $(JS) && npm run lint
+
+generate-js: proto $(JS)/node_modules/.package-lock.json ## Regenerate the TypeScript protobuf code.
+	cd $(JS) && npm run generate
+
+$(JS)/node_modules/.package-lock.json: $(JS)/package-lock.json
+	cd $(JS) && npm ci --ignore-scripts
 
 demo: build ## Publish, follow, fork and finish streams on a real chain.
 	scripts/demo.sh '$(BINARY)'

@@ -2,6 +2,9 @@ module github.com/vstream-zone/vstream
 
 go 1.26.0
 
+// Some npm packages carry Go files.
+ignore node_modules
+
 require (
 	cosmossdk.io/client/v2 v2.0.0-beta.11
 	cosmossdk.io/x/upgrade v0.2.0

@@ -1,4 +1,4 @@
-// Regenerates src/gen. "make proto" runs it, after it has put buf on PATH and the
+// Regenerates src/gen. "make generate-js" runs it, after it has put buf on PATH and the
 // imported .proto files in build/proto-imports.
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
