@@ -34,7 +34,9 @@ type Config struct {
 	// CORSOrigins are the origins of web pages that may call the server, or "*" for all.
 	CORSOrigins []string
 
-	Listeners ListenerConfig
+	// Subscriptions has the limits on subscribers.
+	Subscriptions SubscriptionConfig
+	Listeners     ListenerConfig
 
 	// Logger is [slog.Default] if nil.
 	Logger *slog.Logger
@@ -49,7 +51,9 @@ func DefaultConfig(home string) Config {
 		CacheMiB:    64,
 		HTTPAddress: "127.0.0.1:26660",
 		GRPCAddress: "127.0.0.1:26661",
-		Listeners:   defaultListenerConfig(home),
+
+		Subscriptions: defaultSubscriptionConfig(),
+		Listeners:     defaultListenerConfig(home),
 	}
 }
 
@@ -65,6 +69,7 @@ func (c *Config) AddFlags(set *pflag.FlagSet) {
 	set.StringVar(&c.TLSCert, "tls-cert", c.TLSCert, "PEM `FILE` of the certificate chain; both ports then serve only TLS")
 	set.StringVar(&c.TLSKey, "tls-key", c.TLSKey, "PEM `FILE` of the certificate's key")
 	set.StringArrayVar(&c.CORSOrigins, "cors-origin", c.CORSOrigins, "`ORIGIN` of web pages that may call the server, or * for all; repeat it for more")
+	c.Subscriptions.addFlags(set)
 	c.Listeners.addFlags(set)
 }
 
@@ -81,6 +86,9 @@ func (c *Config) prepare() error {
 		return errors.New("http-address and grpc-address must each be HOST:PORT")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("give both tls-cert and tls-key, or neither")
+	}
+	if _, err := c.Subscriptions.limits(); err != nil {
+		return err
 	}
 	if err := errors.Join(c.Listeners.check(), checkOrigins(c.CORSOrigins)); err != nil || c.Reader.NoVerify {
 		return err

@@ -29,7 +29,7 @@ var errStopping = status.Error(codes.Unavailable, "the server is stopping")
 func (s *Server) newGRPCServer(secure *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
-		grpc.MaxRecvMsgSize(maxGRPCRequestBytes),
+		grpc.MaxRecvMsgSize(max(maxGRPCRequestBytes, s.config.Subscriptions.MaxRequestKiB<<10)),
 		grpc.MaxConcurrentStreams(maxGRPCStreams),
 		grpc.ConnectionTimeout(drainTime), // Stop waits for handshakes
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),

@@ -14,6 +14,7 @@ import (
 func (s *Server) mountServices() error {
 	for _, mount := range []func() error{
 		s.mountArchive,
+		s.mountSubscriptions,
 		s.mountListeners,
 	} {
 		if err := mount(); err != nil {

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	grpcencoding "google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -26,6 +27,13 @@ import (
 )
 
 const patience = 2 * time.Minute
+
+type selfEncoding struct{ grpcencoding.CodecV2 }
+
+func (selfEncoding) Marshal(message any) (mem.BufferSlice, error) {
+	encoded, err := message.(interface{ Marshal() ([]byte, error) }).Marshal()
+	return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
+}
 
 // fixture is a hub on a real archive, behind both transports.
 type fixture struct {
@@ -66,7 +74,7 @@ func newFixture(t *testing.T, change func(*Limits)) *fixture {
 	t.Cleanup(f.web.Close)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	server := grpc.NewServer(grpc.ForceServerCodecV2(Codec{grpcencoding.GetCodecV2("proto")}))
+	server := grpc.NewServer(grpc.ForceServerCodecV2(selfEncoding{grpcencoding.GetCodecV2("proto")}))
 	serverv1.RegisterSubscriptionsServer(server, f.hub)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)

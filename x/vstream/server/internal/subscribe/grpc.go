@@ -7,8 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	grpcencoding "google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -26,18 +24,6 @@ var grpcCodes = map[string]codes.Code{
 	sse.CodeInternal:          codes.Internal,
 }
 
-// Codec wraps a gRPC server's codec, so that it sends the hub's encoded messages without
-// copying them. A server that serves a hub must use it.
-type Codec struct{ grpcencoding.CodecV2 }
-
-// Marshal implements [grpcencoding.CodecV2].
-func (c Codec) Marshal(message any) (mem.BufferSlice, error) {
-	if t, ok := message.(*grpcTransport); ok {
-		return mem.BufferSlice{mem.SliceBuffer(t.message)}, nil
-	}
-	return c.CodecV2.Marshal(message)
-}
-
 type grpcTransport struct {
 	stream  grpc.ServerStream
 	stall   *time.Timer
@@ -53,6 +39,9 @@ func (t *grpcTransport) send(message []byte) error {
 	t.message = nil
 	return err
 }
+
+// Marshal hands the server's codec the message being sent, which is encoded already.
+func (t *grpcTransport) Marshal() ([]byte, error) { return t.message, nil }
 
 func (*grpcTransport) flush() error { return nil }
 

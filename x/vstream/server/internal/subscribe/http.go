@@ -74,13 +74,8 @@ func (t *httpTransport) setDeadline(deadline time.Time, final bool) bool {
 	return t.ending
 }
 
-// ServeHTTP serves a subscription as Server-Sent Events.
+// ServeHTTP serves a subscription by GET or POST, as Server-Sent Events.
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodGet && r.Method != http.MethodPost {
-		w.Header().Set("Allow", "GET, POST")
-		writeProblem(w, http.StatusMethodNotAllowed, problemf(sse.CodeInvalidArgument, "subscribe by GET or POST"))
-		return
-	}
 	ctx, cancel := h.bind(r.Context())
 	defer cancel(nil)
 	t := &httpTransport{hub: h, w: w, control: http.NewResponseController(w)}
@@ -103,11 +98,12 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 	end()
 	problem, ok := errors.AsType[*sse.Problem](err)
-	switch {
-	case !ok:
-	case t.begun:
+	if !ok { // the subscriber has gone, or else the server ended the request before the hub stopped
+		problem = errShutdown
+	}
+	if t.begun {
 		_, _ = w.Write(sse.Encode(sse.EventProblem, problem))
-	default:
+	} else {
 		writeProblem(w, cmp.Or(status, httpStatuses[problem.Code]), problem)
 	}
 }

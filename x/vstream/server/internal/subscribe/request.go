@@ -20,7 +20,7 @@ import (
 // would lose entries.
 func parseRequest(r *http.Request, body []byte) (request sse.Request, err error) {
 	switch {
-	case r.Method == http.MethodGet:
+	case r.Method != http.MethodPost:
 		request, err = parseQuery(r.URL.RawQuery)
 	case r.URL.RawQuery != "":
 		err = errors.New("a POST has the whole request in its body, and none of it in the URL")
