@@ -23,12 +23,13 @@ type followFlags struct {
 	after, limit    uint64
 	lossy, skipGaps bool
 	cursorPath      string
+	filters         filterFlags
 }
 
 func followCommand() *cobra.Command {
 	var f followFlags
 	cmd := &cobra.Command{
-		Use:   "follow ID...",
+		Use:   "follow [ID...] [--prefix P]",
 		Short: "Print every verified entry of the streams, in order, and then new ones as they come",
 		Long: `Print every verified entry of the streams, in order, and then new ones as they come.
 
@@ -36,10 +37,16 @@ It starts at sequence 1, waits for a stream that does not exist yet, outlasts ou
 all its streams have. The exit status is 3 if one of them failed, 4 if no source has part of the
 history, and 5 if no source passes verification.
 
+With --prefix it also follows every stream whose ID starts so, block by block, and does not end by
+itself. That takes a stream server, and the journal proves that the server left nothing out. It starts
+with the first entry ever published, unless --from-height says otherwise. A stream that is also named
+by ID is printed once, as if there were no prefix. --where and --kind apply to all streams.
+
 With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
 a run that is killed may print its last entries again, but never leaves one out.`,
-		Example: examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy"),
-		Args:    cobra.MinimumNArgs(1),
+		Example: examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy",
+			"follow --prefix dex/ --where 'bid.price >= 10' --from-height next"),
+		Args: cobra.ArbitraryArgs,
 		RunE: reading(func(cmd *cobra.Command, ids []string) error {
 			err := f.run(cmd, slices.Compact(slices.Sorted(slices.Values(ids))))
 			if stop := context.Cause(cmd.Context()); stop != nil && errors.Is(err, stop) {
@@ -52,12 +59,14 @@ a run that is killed may print its last entries again, but never leaves one out.
 		}),
 	}
 	set := cmd.Flags()
-	set.Uint64Var(&f.after, "after", 0, "start after sequence `SEQ`, in each stream that has no saved cursor")
+	set.Uint64Var(&f.after, flagAfter, 0, "start after sequence `SEQ`, in each stream that has no saved cursor")
 	set.Uint64Var(&f.limit, flagLimit, 0, "stop after `N` entries (default: no limit)")
 	set.BoolVar(&f.lossy, flagLossy, false, "print only the newest entry each time, skipping older ones")
 	set.StringVar(&f.cursorPath, flagCursor, "", "resume from `FILE`, and keep the place in it")
 	set.BoolVar(&f.skipGaps, flagSkipGaps, false, "report history that no source has, and go on after it")
+	f.filters.add(set)
 	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagCursor)
+	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagPrefix)
 	AddReaderFlags(cmd)
 	addOutputFlag(cmd)
 	return cmd
@@ -71,7 +80,11 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	if cmd.Flags().Changed(flagCursor) && f.cursorPath == "" {
 		return usagef("--%s needs a file name", flagCursor)
 	}
-	store, cursors, err := f.openCursors(cmd.Context(), ids)
+	chosen, err := f.filters.parse(cmd.Flags(), ids)
+	if err != nil {
+		return err
+	}
+	store, cursors, err := f.openCursors(cmd.Context(), chosen.cursorStreams())
 	if err != nil {
 		return err
 	}
@@ -85,9 +98,12 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	defer cancel()
 	bar := newProgressBar(cmd.ErrOrStderr())
 	defer bar.clear()
-	var streams []iter.Seq2[client.Entry, error]
-	for _, cursor := range cursors {
-		streams = append(streams, f.entries(ctx, reader, cursor, bar))
+	var streams []iter.Seq2[item, error]
+	for _, cursor := range cursors[:len(ids)] {
+		streams = append(streams, chosen.items(f.entries(ctx, reader, cursor, bar)))
+	}
+	if len(cursors) > len(ids) {
+		streams = append(streams, chosen.subscribe(ctx, reader, cursors[len(ids)], f.skipGaps, bar))
 	}
 	sink := entrySink{out: out, bar: bar, store: store, limit: f.limit}
 	return sink.drain(ctx, streams)

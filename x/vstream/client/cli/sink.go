@@ -14,6 +14,9 @@ import (
 // Entries that are ready together share one save, since each waits for the disk.
 const maxUnsaved = 256
 
+// maxFailures bounds the failed streams that are named at the end: a prefix may have any number.
+const maxFailures = 100
+
 // streamFailure says that a followed stream ended with Fail. The others go on.
 type streamFailure struct{ entry client.Entry }
 
@@ -35,21 +38,28 @@ type entrySink struct {
 	failures []error
 }
 
+// item moves a cursor, and prints an entry unless it is hidden.
+type item struct {
+	entry  client.Entry
+	cursor client.Cursor
+	hidden bool
+}
+
 type arrival struct {
-	entry client.Entry
-	err   error
+	item
+	err error
 }
 
 // drain prints the streams side by side until all end, one gives an error, or the
 // limit is reached. The caller then cancels ctx.
-func (s *entrySink) drain(ctx context.Context, streams []iter.Seq2[client.Entry, error]) error {
+func (s *entrySink) drain(ctx context.Context, streams []iter.Seq2[item, error]) error {
 	arrivals := make(chan arrival, maxUnsaved)
 	var readers sync.WaitGroup
-	for _, entries := range streams {
+	for _, items := range streams {
 		readers.Go(func() {
-			for entry, err := range entries {
+			for item, err := range items {
 				select {
-				case arrivals <- arrival{entry, err}:
+				case arrivals <- arrival{item, err}:
 				case <-ctx.Done():
 					return
 				}
@@ -69,7 +79,7 @@ func (s *entrySink) drain(ctx context.Context, streams []iter.Seq2[client.Entry,
 				return err
 			}
 			return next.err
-		} else if err := s.print(next.entry); err != nil {
+		} else if err := s.print(next.item); err != nil {
 			return err
 		}
 		done := s.limit > 0 && s.printed == s.limit
@@ -85,14 +95,17 @@ func (s *entrySink) drain(ctx context.Context, streams []iter.Seq2[client.Entry,
 	return errors.Join(s.failures...)
 }
 
-func (s *entrySink) print(entry client.Entry) error {
+func (s *entrySink) print(next item) error {
+	s.unsaved = append(s.unsaved, next.cursor)
+	if next.entry.Kind == client.KindFail && len(s.failures) < maxFailures {
+		s.failures = append(s.failures, streamFailure{next.entry})
+	}
+	if next.hidden {
+		return nil
+	}
 	s.bar.clear()
 	s.printed++
-	s.unsaved = append(s.unsaved, entry.Cursor())
-	if entry.Kind == client.KindFail {
-		s.failures = append(s.failures, streamFailure{entry})
-	}
-	return s.out.entry(entry)
+	return s.out.entry(next.entry)
 }
 
 func (s *entrySink) commit(ctx context.Context) error {
