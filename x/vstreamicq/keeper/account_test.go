@@ -9,6 +9,7 @@ import (
 	abci "github.com/cometbft/cometbft/abci/types"
 	"github.com/stretchr/testify/require"
 
+	sdkmath "cosmossdk.io/math"
 	"cosmossdk.io/store/rootmulti"
 	storetypes "cosmossdk.io/store/types"
 
@@ -89,6 +90,7 @@ func TestBadRequests(t *testing.T) {
 		"has passed":         func(m *types.MsgRegister) { m.Request.TimeoutHeight = f.ctx().BlockHeight() },
 		"64 bits":            func(m *types.MsgRegister) { m.Request.TimeoutTime = new(time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)) },
 		"has no callbacks":   func(m *types.MsgRegister) { m.Request.CallbackGasLimit = 1 },
+		"192 bits":           func(m *types.MsgRegister) { m.Request.Fee = stake(1 << 62).MulInt(sdkmath.NewIntWithDecimal(1, 50)) },
 		"does not cover":     func(m *types.MsgRegister) { m.Request.Fee, m.Budget = stake(2), stake(1) },
 		"fee \"\" lacks":     func(m *types.MsgRegister) { m.Budget = stake(1) },
 		"insufficient funds": func(m *types.MsgRegister) { m.Owner = authority },

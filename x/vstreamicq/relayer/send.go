@@ -40,8 +40,12 @@ func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) er
 		gas, err := estimate(ctx, draft, updates, steps)
 		tooMuch := errors.Is(err, sdkerrors.ErrOutOfGas) || err == nil && gas > draft.maxGas
 		blamed := culprit(err, len(updates), steps)
+		panicked := errors.Is(err, sdkerrors.ErrPanic) // which names no message
+		if panicked && len(steps) == 1 {
+			blamed = 0
+		}
 		switch {
-		case tooMuch && len(steps) > 1:
+		case (tooMuch || panicked) && len(steps) > 1:
 			for _, s := range steps[len(steps)/2:] {
 				s.task.served = time.Time{}
 			}

@@ -18,6 +18,9 @@ import (
 // MaxFeeDenoms is how many denominations a fee may have.
 const MaxFeeDenoms = 4
 
+// maxFeeBits lets a fee be multiplied by any count of entries without overflow.
+const maxFeeBits = 192
+
 // Validate checks all that does not depend on the chain's state.
 func (m Request) Validate() error {
 	if err := validateClientID(m.ClientID); err != nil {
@@ -44,6 +47,11 @@ func (m Request) Validate() error {
 	}
 	if err := m.Fee.Validate(); err != nil {
 		return ErrInvalidRequest.Wrapf("fee: %v", err)
+	}
+	for _, coin := range m.Fee {
+		if coin.Amount.BigInt().BitLen() > maxFeeBits {
+			return ErrInvalidRequest.Wrapf("the fee in %s has more than %d bits", coin.Denom, maxFeeBits)
+		}
 	}
 	return m.validateCursor(m.After)
 }
