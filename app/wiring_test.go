@@ -97,6 +97,7 @@ func TestImportRule(t *testing.T) {
 		"x/vstream":        slices.Concat(heavy, outer, ours("x/vstream/client")),
 		"x/vstream/keeper": slices.Concat(heavy, outer, ours("x/vstream/client")),
 		"x/vstream/types":  slices.Concat(heavy, outer, ours("x/vstream/client", "x/vstream/keeper")),
+		"x/vstreamicq":     slices.Concat(heavy[1:], ours("app", "x/vstream/client", "x/vstream/keeper", "x/vstream/server", "x/vstreamicq/relayer")),
 		"cmd/vstreamd":     ours("testutil/localnet", "testutil/clitest", "testutil/needs"),
 	} {
 		output, err := exec.Command("go", "list", "-deps", project+folder).Output()
