@@ -11,10 +11,17 @@ LDFLAGS := -X github.com/cosmos/cosmos-sdk/version.Version=$(VERSION) \
 BINARY := $(CURDIR)/build/vstreamd
 JS := x/vstream/client/js
 
-.PHONY: build test test-js lint-js generate-js demo demo-interchain bench proto lint clean
+DIST ?= $(CURDIR)/build/dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST_FLAGS ?= -trimpath
+
+.PHONY: build dist test test-js lint-js generate-js demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
+
+dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
+	scripts/dist.sh '$(DIST)' '$(VERSION)' '$(PLATFORMS)' $(DIST_FLAGS) -ldflags '-s -w $(LDFLAGS)'
 
 test: build ## Run all tests. Those that start processes share the one binary.
 	VSTREAM_TEST_BINARY='$(BINARY)' go test -timeout 20m ./...

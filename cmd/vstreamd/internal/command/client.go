@@ -1,6 +1,9 @@
 package command
 
 import (
+	"cmp"
+	"regexp"
+
 	"github.com/spf13/cobra"
 
 	"cosmossdk.io/client/v2/autocli"
@@ -47,11 +50,27 @@ func addClientCommands(root *cobra.Command, blank *app.App) error {
 	for name, module := range blank.Modules.Modules {
 		modules[name] = module.(appmodule.AppModule) // The manager accepts no other kind.
 	}
-	return autocli.AppOptions{
+	err := autocli.AppOptions{
 		Modules:               modules,
 		ClientCtx:             blank.ClientContext(),
 		AddressCodec:          blank.AccountKeeper.AddressCodec(),
 		ValidatorAddressCodec: blank.StakingKeeper.ValidatorAddressCodec(),
 		ConsensusAddressCodec: blank.StakingKeeper.ConsensusAddressCodec(),
 	}.EnhanceRootCommand(root)
+	for _, group := range append(query.Commands(), tx.Commands()...) {
+		completeExamples(group)
+	}
+	return err
+}
+
+// namelessExample matches the start of an example from a module that does not know the binary's name.
+var namelessExample = regexp.MustCompile(`(?m)^  (tx|query) `)
+
+// completeExamples makes a module's examples ready to paste. It also gives the module's own
+// command one of them, since autocli has no way to.
+func completeExamples(group *cobra.Command) {
+	for _, cmd := range group.Commands() {
+		cmd.Example = namelessExample.ReplaceAllString(cmd.Example, "  "+binaryName+" $1 ")
+		group.Example = cmp.Or(group.Example, cmd.Example)
+	}
 }
