@@ -88,6 +88,9 @@ func (c CLI) Output(tb testing.TB, args ...string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
+// ID returns the process ID.
+func (p *Process) ID() int { return p.command.Process.Pid }
+
 // Stdout returns the standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 

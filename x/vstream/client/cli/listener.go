@@ -18,6 +18,7 @@ import (
 const (
 	flagTokenFile = "token-file"
 	maxTokenBytes = 4096
+	defaultServer = "http://127.0.0.1:26660"
 )
 
 // ListenerCommand returns the commands that manage and consume a stream server's
@@ -29,8 +30,8 @@ func ListenerCommand() *cobra.Command {
 		Long: `Manage and consume a stream server's durable listeners.
 
 A listener is a named place in the server's archive, which moves only when a consumer acknowledges
-what it was sent. These commands use the servers in the home's config/reader.toml and the token in
-its config/server-token, both of which "dev" writes.`,
+what it was sent. These commands use the servers in the home's config/reader.toml, or else
+` + defaultServer + `, and the token in its config/server-token. "dev" writes both files.`,
 		Example: examples("listener create ticks --stream ticker/blocks", "listener consume ticks", "listener show ticks"),
 	}
 	cmd.AddCommand(
@@ -79,7 +80,7 @@ func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 			return nil, err
 		}
 		if servers = settings.Servers; len(servers) == 0 {
-			return nil, usagef("%s names no stream server: give --%s, or give --home the folder of a dev chain", settingsPath(home), flagServer)
+			servers = []string{defaultServer}
 		}
 	}
 	path, _ := cmd.Flags().GetString(flagTokenFile)

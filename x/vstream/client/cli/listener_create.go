@@ -59,20 +59,20 @@ file with one filter or an array of up to 16, any of which may match:
 	}
 	set, options := cmd.Flags(), &definition.Options
 	set.StringArrayVar(&selection.Streams, "stream", nil, "deliver the stream `ID`; may be repeated")
-	set.StringArrayVar(&selection.Prefixes, "prefix", nil, "deliver all streams whose ID starts with `P`; may be repeated")
+	set.StringArrayVar(&selection.Prefixes, flagPrefix, nil, "deliver all streams whose ID starts with `P`; may be repeated")
 	set.StringSliceVar(&selection.Kinds, "kind", nil, "deliver only these `KINDS`: update, finish, fail")
 	set.StringArrayVar(&selection.where, "where", nil, "deliver only JSON values for which `'FIELD OP VALUE'` holds; may be repeated")
 	set.StringVar(&selection.file, flagFilters, "", "read the filters from a JSON `FILE`, or - for standard input")
-	set.Int64Var(&definition.FromHeight, "from-height", 0, "start with the block at height `H` (default: the start of the archive)")
+	set.Int64Var(&definition.FromHeight, flagFromHeight, 0, "start with the block at height `H` (default: the start of the archive)")
 	set.IntVar(&options.BatchSize, "batch-size", 100, "send at most `N` entries in a batch")
 	set.DurationVar((*time.Duration)(&options.AckTimeout), "ack-timeout", 30*time.Second, "send a batch again if it is not answered in this time")
 	set.StringVar((*string)(&options.OnGap), "on-gap", string(listener.BlockStream),
 		"`policy` where the archive lacks entries: block_stream waits for them, report sends a notice and goes on")
 	set.IntVar(&options.MaxDeliveries, "max-deliveries", 0, "park an entry that fails `N` times (default: never give up)")
-	for _, other := range []string{"stream", "prefix", "kind", "where"} {
+	for _, other := range []string{"stream", flagPrefix, "kind", "where"} {
 		cmd.MarkFlagsMutuallyExclusive(flagFilters, other)
 	}
-	cmd.MarkFlagsOneRequired("stream", "prefix", flagFilters)
+	cmd.MarkFlagsOneRequired("stream", flagPrefix, flagFilters)
 	return cmd
 }
 

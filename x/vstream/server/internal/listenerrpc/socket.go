@@ -69,9 +69,11 @@ func (s *socket) respond(request []byte, methods jsonrpc.Handler) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if response := jsonrpc.Answer(request, methods); response != nil {
-		return s.write(response)
+		if err := s.write(response); err != nil {
+			return err
+		}
 	}
-	return nil
+	return s.notify() // the batch after an ack is usually ready
 }
 
 // push waits until subscriptions have something to send, and sends it.
@@ -83,6 +85,10 @@ func (s *socket) push(ctx context.Context) error {
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	return s.notify()
+}
+
+func (s *socket) notify() error {
 	for id, subscription := range s.subscriptions {
 		text := append(append(s.buffer[:0], `{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":"`...), id...)
 		if batch, err := subscription.Take(); err != nil {

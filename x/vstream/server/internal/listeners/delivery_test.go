@@ -3,6 +3,8 @@ package listeners_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +23,7 @@ func TestListeners(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *server){
 			"lifecycle": testLifecycle, "batches": testBatches, "large values": testLargeValues, "no match": testNoMatch,
 			"start height": testStartHeight, "redelivery": testRedelivery, "time-out": testTimeOut, "parking": testParking,
-			"stop and reset": testStopAndReset, "consumer": testConsumer, "restart from export": testRestartFromExport,
+			"stop and reset": testStopAndReset, "consumer": testConsumer, "any value": testAnyValue, "restart from export": testRestartFromExport,
 			"held stream": testHeldStream, "loose cells": testLooseCells, "reported gap": testReportedGap,
 			"searching": testSearching, "late archive": testLateArchive, "retention": testRetention, "two servers": testTwoServers,
 		} {
@@ -83,8 +85,8 @@ func testBatches(t *testing.T, s *server) {
 	s.publish(flush{"a/fork": {"6"}, "a/x": {"7"}})
 	s.create(0, listener.Options{BatchSize: 2})
 
-	first, second := s.subscribe(), s.subscribe()
-	batch := first.expect(1, "1 2")
+	first := s.subscribe()
+	batch, second := first.expect(1, "1 2"), s.subscribe()
 	require.ErrorIs(t, second.answer("ack", batch), listener.ErrStale, "it is another's batch")
 	_, err := second.call("vstream_ack", first.subscription, batch.ID)
 	require.ErrorIs(t, err, listener.ErrStale, "it is another connection's subscription")
@@ -288,6 +290,36 @@ func testConsumer(t *testing.T, s *server) {
 			require.Error(t, ended)
 		}
 		require.ErrorIs(t, ended, want)
+	}
+}
+
+// testAnyValue passes values through the server's encoder and both of the consumer's decoders.
+func testAnyValue(t *testing.T, s *server) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"a", `"`, `\`, `\u0041`, "\n", "\r", "\t", "é", "😀", "\u2028", "<", `","digest":"`, "}]}}}", "\x7f", "\x00", "\xff"}
+	f := flush{}
+	for i := range 600 {
+		var value string
+		for range random.IntN(5) {
+			value += pieces[random.IntN(len(pieces))]
+		}
+		id := fmt.Sprint("a/", i%200)
+		f[id] = append(f[id], value)
+	}
+	block := s.Block(f)
+	s.add(block)
+	var want []client.Entry
+	for _, stream := range block.Cells {
+		want = slices.AppendSeq(want, client.Entries("", stream.ID, stream.Cell))
+	}
+	s.create(0, listener.Options{BatchSize: 4})
+	for batch, err := range s.Consume(t.Context(), "l") {
+		require.NoError(t, err)
+		require.Equal(t, want[:4], batch.Entries)
+		require.NoError(t, batch.Ack(t.Context()))
+		if want = want[4:]; len(want) == 0 {
+			break
+		}
 	}
 }
 

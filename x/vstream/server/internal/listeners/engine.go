@@ -53,7 +53,7 @@ type Engine struct {
 	Config
 	archive   *archive.Archive
 	id        string // of this run
-	committer committer
+	committer *committer
 	lastBatch atomic.Uint64
 
 	// running ends with the context of Run, and writing a little later.
@@ -75,7 +75,7 @@ func New(a *archive.Archive, config Config) *Engine {
 	if !a.Postgres() { // SQLite is for one server, so any earlier lease is its own
 		config.Name = ""
 	}
-	e := &Engine{Config: config, archive: a, id: rand.Text(), committer: committer{archive: a}, workers: map[int64]*worker{}}
+	e := &Engine{Config: config, archive: a, id: rand.Text(), committer: newCommitter(a), workers: map[int64]*worker{}}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.writing, e.stopWriting = context.WithCancel(context.Background())
 	a.AddHold(retentionHold)

@@ -53,6 +53,8 @@ type planner struct {
 	yielded checkpoint
 	state   archive.State // as of the last page
 	next    step
+	// entry and entries are scratch space for the next step.
+	entry, entries []byte
 	gapState
 }
 
@@ -206,17 +208,14 @@ func (p *planner) add(entry client.Entry) error {
 	if p.matcher.Match(entry.Stream, types.EndState(entry.Kind), entry.Value) == 0 {
 		return nil
 	}
-	text, err := entry.MarshalJSON()
-	if err == nil {
-		err = p.makeRoom(len(p.next.entries)+len(text) >= maxBatchBytes)
-	}
-	if err != nil {
+	p.entry = appendEntry(p.entry[:0], &entry)
+	if err := p.makeRoom(len(p.entries)+len(p.entry) >= maxBatchBytes); err != nil {
 		return err
 	}
 	if p.next.count++; p.next.count > 1 {
-		p.next.entries = append(p.next.entries, ',')
+		p.entries = append(p.entries, ',')
 	}
-	p.next.entries = append(p.next.entries, text...)
+	p.entries = append(p.entries, p.entry...)
 	return nil
 }
 
@@ -259,7 +258,7 @@ func (p *planner) flush() error {
 		return nil
 	}
 	done := p.next
-	done.after = p.at.clone()
+	done.after, done.entries, p.entries = p.at.clone(), slices.Clone(p.entries), p.entries[:0]
 	p.yielded, p.next = done.after, step{}
 	return p.yield(&done)
 }
