@@ -15,6 +15,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/server"
 
 	"github.com/vstream-zone/vstream/app/devnet"
+	streamserver "github.com/vstream-zone/vstream/x/vstream/server"
 )
 
 const (
@@ -29,6 +30,7 @@ func devCommand() *cobra.Command {
 	var (
 		config   devnet.Config
 		noTicker bool
+		noServer bool
 	)
 	cmd := &cobra.Command{
 		Use:   "dev",
@@ -38,7 +40,8 @@ func devCommand() *cobra.Command {
 The home gets a funded key "dev" in the unencrypted test keyring, all client settings and a trust
 root, so other commands need only --home. A line that starts with "ready" says when they will work.
 
-Everything listens on 127.0.0.1, on ports from N to N+49: RPC on N, gRPC on N+1, REST on N+2.
+Everything listens on 127.0.0.1, on ports from N to N+49: RPC on N, gRPC on N+1, REST on N+2,
+and the stream server's HTTP on N+3 and gRPC on N+4.
 --chain-id, --validators and --no-ticker are fixed when the chain is created. The other flags
 hold for one run. Use --log_level info to see the node's log.`,
 		Example: `  vstreamd dev
@@ -55,7 +58,7 @@ hold for one run. Use --log_level info to see the node's log.`,
 			if config.Logger, err = devLogger(cmd); err != nil {
 				return usageError{err}
 			}
-			return runDev(cmd.Context(), config, cmd.OutOrStdout())
+			return runDev(cmd.Context(), config, !noServer, cmd.OutOrStdout(), untilDone{cmd.Context(), cmd.ErrOrStderr()})
 		},
 	}
 	set := cmd.Flags()
@@ -65,6 +68,7 @@ hold for one run. Use --log_level info to see the node's log.`,
 	set.IntVar(&config.Validators, flagValidators, 1, fmt.Sprintf("run `N` validators, at most %d", devnet.MaxValidators))
 	set.StringVar(&config.ChainID, flags.FlagChainID, devnet.DefaultChainID, "chain `ID`")
 	set.BoolVar(&noTicker, flagNoTicker, false, "don't publish ticker/blocks in each block")
+	set.BoolVar(&noServer, "no-server", false, "don't run the stream server")
 	return cmd
 }
 
@@ -121,7 +125,7 @@ func (w untilDone) Write(p []byte) (int, error) {
 }
 
 // runDev runs the chain until ctx ends, which is no error.
-func runDev(ctx context.Context, config devnet.Config, out io.Writer) (err error) {
+func runDev(ctx context.Context, config devnet.Config, withServer bool, out, logs io.Writer) (err error) {
 	network, err := devnet.Open(config)
 	if err != nil {
 		return err
@@ -131,6 +135,15 @@ func runDev(ctx context.Context, config devnet.Config, out io.Writer) (err error
 	if err = network.Start(ctx); err == nil {
 		err = setUpReaders(ctx, network)
 	}
+	var serverLines string
+	var serverDone <-chan struct{}
+	if err == nil && withServer {
+		var s *streamserver.Server
+		if s, err = startDevServer(ctx, config, logs); err == nil {
+			defer func() { err = errors.Join(err, s.Close()) }()
+			serverLines, serverDone = fmt.Sprintf("server %s (gRPC %s)\n", s.URL(), s.GRPCAddress()), s.Done()
+		}
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil
@@ -139,14 +152,17 @@ func runDev(ctx context.Context, config devnet.Config, out io.Writer) (err error
 	case err != nil:
 		return err
 	}
-	if err := announce(out, network); err != nil {
+	if err := announce(out, network, serverLines); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-serverDone:
+	}
 	return nil
 }
 
-func announce(out io.Writer, network *devnet.Network) error {
+func announce(out io.Writer, network *devnet.Network, serverLines string) error {
 	key, err := network.Keyring.Key(devnet.Key)
 	if err != nil {
 		return err
@@ -161,6 +177,6 @@ func announce(out io.Writer, network *devnet.Network) error {
 	for index, node := range network.Nodes[1:] {
 		text += fmt.Sprintf("node %d %s\n", index+1, node.RPC)
 	}
-	_, err = fmt.Fprintf(out, "%sready chain %s is running; stop it with Ctrl-C\n", text, network.ChainID())
+	_, err = fmt.Fprintf(out, "%sready chain %s is running; stop it with Ctrl-C\n", text+serverLines, network.ChainID())
 	return err
 }

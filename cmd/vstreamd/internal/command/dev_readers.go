@@ -29,7 +29,7 @@ func setUpReaders(ctx context.Context, network *devnet.Network) error {
 	if err != nil {
 		return err
 	}
-	settings.Nodes = nil
+	settings.Nodes, settings.Servers = nil, nil
 	for _, node := range network.Nodes {
 		settings.Nodes = append(settings.Nodes, node.RPC)
 	}

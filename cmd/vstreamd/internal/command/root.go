@@ -17,6 +17,7 @@ import (
 
 	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
+	servercli "github.com/vstream-zone/vstream/x/vstream/server/cli"
 	"github.com/vstream-zone/vstream/x/vstreamicq/relayer"
 )
 
@@ -30,7 +31,7 @@ const (
 // streamCommands lists the commands that are not the SDK's. They need no node in their home,
 // and SIGINT or SIGTERM cancels their context.
 func streamCommands() []*cobra.Command {
-	return append(cli.ReaderCommands(),
+	return append(append(cli.ReaderCommands(), servercli.Commands()...),
 		cli.PublishCommand(),
 		cli.ListenerCommand(),
 		relayer.Command(),

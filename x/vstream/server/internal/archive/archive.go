@@ -28,8 +28,12 @@ import (
 
 const maxConnections = 8
 
-// ErrConflict marks history that contradicts what the archive holds.
-var ErrConflict = errors.New("the archive holds another history")
+var (
+	// ErrConflict marks history that contradicts what the archive holds.
+	ErrConflict = errors.New("the archive holds another history")
+	// ErrDamaged marks rows that this package cannot have written.
+	ErrDamaged = errors.New("the archive is damaged")
+)
 
 // Archive is an open database. It is safe for concurrent use.
 type Archive struct {
@@ -52,6 +56,9 @@ type Archive struct {
 func IsPostgres(location string) bool {
 	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
 }
+
+// IsURL reports whether a location has a scheme, and so is not a file's path.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
 
 // Open opens the archive at a file's path or a postgres:// URL, creating and migrating
 // it as needed.

@@ -106,7 +106,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		return err
 	}
 	if len(extents) == 0 {
-		return fmt.Errorf("the archive is damaged: it has no block after position %d", q.After)
+		return fmt.Errorf("%w: it has no block after position %d", ErrDamaged, q.After)
 	}
 
 	condition, args := q.Only.condition()
@@ -157,11 +157,16 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 	if q.Sparse {
 		leaves = "NULL"
 	}
+	reached := q.After
 	return tx.Each(func(rows *sql.Rows) error {
 		message := serverv1.Block{Journal: new(types.StreamCell)}
 		if err := rows.Scan(decoded{message.Journal}, decoded{&message}); err != nil {
 			return err
 		}
+		if message.Journal.FirstSequence() > reached+1 {
+			return fmt.Errorf("%w: it has no block after position %d", ErrDamaged, reached)
+		}
+		reached = message.Journal.Sequence
 		if message.Cells = cells[message.Journal.Sequence]; !q.Sparse || len(message.Cells) > 0 {
 			page.Blocks = append(page.Blocks, BlockFromProto(message))
 		}
@@ -176,7 +181,10 @@ type decoded struct {
 
 func (d decoded) Scan(column any) error {
 	raw, _ := column.([]byte)
-	return d.message.Unmarshal(raw)
+	if err := d.message.Unmarshal(raw); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
 }
 
 // condition returns SQL that holds for the selected streams, or for all if s is nil.

@@ -164,3 +164,11 @@ func found(err error) (bool, error) {
 	}
 	return err == nil, err
 }
+
+// AllowPauses lets the transaction wait on a file or a node for as long as that takes.
+func (tx *Tx) AllowPauses() (err error) {
+	if tx.Postgres() {
+		_, err = tx.Exec("SET LOCAL idle_in_transaction_session_timeout = 0")
+	}
+	return err
+}

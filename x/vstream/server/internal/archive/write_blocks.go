@@ -184,3 +184,12 @@ func (tx *Tx) AssembleBlocks(journal ...*types.StreamCell) error {
 	}
 	return nil
 }
+
+// Succeed records that a chain of another name was started from the archive's end.
+func (tx *Tx) Succeed(chainID string) error {
+	if err := tx.SetChainID(chainID); err != nil {
+		return err
+	}
+	tx.state.Height = 0
+	return tx.restart(tx.state.Position + 1)
+}

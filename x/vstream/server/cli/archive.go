@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/cosmos/cosmos-sdk/client/flags"
+
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	readercli "github.com/vstream-zone/vstream/x/vstream/client/cli"
+	"github.com/vstream-zone/vstream/x/vstream/server"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/maintain"
+)
+
+// shownGaps bounds each list in the status for people.
+const shownGaps = 20
+
+func archiveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "archive",
+		Short:   "Inspect, verify, export and import a stream server's archive",
+		Long:    "Inspect, verify, export and import a stream server's archive. All work while servers use it.",
+		Example: examples("archive status", "archive export history.bin"),
+	}
+	verify := onArchive(&cobra.Command{
+		Use:   "verify",
+		Short: "Check every cell and block against the chain's proved heads",
+		Long: `Check every cell and block against the chain's proved heads.
+
+The exit status is 5 if anything is wrong, and 4 if nothing is but the archive has gaps.`,
+		Example: examples("archive verify --node http://localhost:26657"),
+		Args:    cobra.NoArgs,
+	}, verifyArchive)
+	readercli.AddReaderFlags(verify)
+	cmd.AddCommand(verify,
+		onArchive(&cobra.Command{
+			Use: "status", Short: "Show how far the archive reaches, and what it lacks",
+			Example: examples("archive status -o json"), Args: cobra.NoArgs,
+		}, showStatus),
+		onArchive(&cobra.Command{
+			Use: "export FILE", Short: "Write all history to a file, or with - to standard output",
+			Example: examples("archive export history.bin", "archive export - | gzip >history.bin.gz"), Args: cobra.ExactArgs(1),
+		}, exportArchive),
+		onArchive(&cobra.Command{
+			Use:   "import FILE",
+			Short: "Add an archive's export, or the streams of an exported genesis",
+			Long: `Add an archive's export, or the streams of an exported genesis. With - it reads standard input.
+
+After a restart from an export, import the genesis file that the new chain started from: it alone
+has the old chain's last block. If the file is damaged or contradicts the archive, nothing changes.`,
+			Example: examples("archive import history.bin", "archive import genesis.json"), Args: cobra.ExactArgs(1),
+		}, importArchive))
+	return cmd
+}
+
+// outcome is a result in its two forms.
+type outcome struct {
+	json any
+	text string
+}
+
+// onArchive completes a command that works on the open archive and may have a result, even beside an error.
+func onArchive(cmd *cobra.Command, run func(*cobra.Command, []string, *archive.Archive) (*outcome, error)) *cobra.Command {
+	cmd.Flags().String("db", server.DefaultConfig(shownHome).DB, "the archive: an SQLite file's `PATH`, or a postgres:// URL")
+	format := cmd.Flags().StringP(flags.FlagOutput, "o", "", "`format`: text or json (default: text on a terminal, otherwise JSON)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *format != "" && *format != flags.OutputFormatText && *format != flags.OutputFormatJSON {
+			return readercli.WithExitCode(fmt.Errorf("%w: --output is %q; give text or json", client.ErrBadRequest, *format))
+		}
+		config, err := loadConfig(homeOf(cmd), cmd.Flags())
+		if err != nil {
+			return err
+		}
+		if _, err := os.Stat(config.DB); err != nil && !archive.IsURL(config.DB) && cmd.Name() != "import" {
+			return fmt.Errorf("there is no archive: %w; give the server's --home or --db", err)
+		}
+		a, err := archive.Open(cmd.Context(), config.DB, slog.New(slog.DiscardHandler))
+		if err != nil {
+			return err
+		}
+		result, err := run(cmd, args, a)
+		if out := cmd.OutOrStdout(); result != nil && (*format == flags.OutputFormatText || *format == "" && isTerminal(out)) {
+			fmt.Fprintln(out, result.text)
+		} else if result != nil {
+			err = errors.Join(err, json.NewEncoder(out).Encode(result.json))
+		}
+		return readercli.WithExitCode(errors.Join(err, a.Close()))
+	}
+	return cmd
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+type span struct {
+	Stream      string `json:"stream,omitempty"`
+	First       uint64 `json:"first"`
+	Last        uint64 `json:"last"`
+	FirstHeight int64  `json:"first_height,omitempty"`
+	LastHeight  int64  `json:"last_height"`
+}
+
+func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, error) {
+	return archive.Read(cmd.Context(), a, func(tx *archive.Tx) (*outcome, error) {
+		state, stateErr := tx.State()
+		ranges, rangesErr := tx.Missing(0, 0)
+		gaps, gapsErr := tx.Gaps(nil)
+		if err := errors.Join(stateErr, rangesErr, gapsErr); err != nil {
+			return nil, err
+		}
+		text := fmt.Sprintf("archive  %s\nchain    %q\nheight   %d\njournal  %d entries", a, state.ChainID, state.Height, state.Position)
+		if state.Pruned > 0 {
+			text += fmt.Sprintf("\npruned   through entry %d, at height %d", state.Pruned, state.PrunedHeight)
+		}
+		if state.Boundary > 0 {
+			text += fmt.Sprintf("\nrestart  at entry %d", state.Boundary)
+		}
+		missing, lacking := []span{}, []span{}
+		for i, r := range ranges {
+			if missing = append(missing, span{"", r.First, r.Last, r.FirstHeight, r.LastHeight}); i < shownGaps {
+				text += fmt.Sprintf("\nmissing  entries %d to %d, within heights %d to %d", r.First, r.Last, r.FirstHeight, r.LastHeight)
+			}
+		}
+		for i, gap := range gaps {
+			if lacking = append(lacking, span{gap.Stream, gap.First, gap.Last, 0, gap.Height}); i < shownGaps {
+				text += fmt.Sprintf("\ngap      %s, sequences %d to %d", gap.Stream, gap.First, gap.Last)
+			}
+		}
+		if len(ranges) > shownGaps || len(gaps) > shownGaps {
+			text += fmt.Sprintf("\nin all   %d missing ranges and %d gaps; -o json lists them", len(ranges), len(gaps))
+		}
+		return &outcome{map[string]any{
+			"chain_id": state.ChainID, "height": state.Height, "journal_sequence": state.Position, "pruned_sequence": state.Pruned,
+			"restart_sequence": state.Boundary, "missing": missing, "gaps": lacking,
+		}, text}, nil
+	})
+}
+
+func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, error) {
+	config, err := serverConfig(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if config.Reader.NoVerify {
+		return nil, fmt.Errorf("%w: an archive cannot be verified with --no-verify", client.ErrBadRequest)
+	}
+	if cmd.Flags().Changed(flagServer) && !cmd.Flags().Changed(flags.FlagNode) {
+		config.Reader.Nodes = nil
+	}
+	reader, err := client.Dial(cmd.Context(), config.Reader)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	r, err := maintain.Verify(cmd.Context(), a, reader)
+	if err != nil {
+		return nil, err
+	}
+	if r.Gaps+r.Unlinked > 0 {
+		err = fmt.Errorf(`%w: nothing is wrong, but the archive has %d gaps, and %d cells cannot be linked to a proof; see "archive status"`, client.ErrGap, r.Gaps, r.Unlinked)
+	}
+	return &outcome{r, fmt.Sprintf("verified %d cells of %d streams, and %d blocks, against height %d", r.Cells, r.Streams, r.Blocks, r.Height)}, err
+}
+
+func exportArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outcome, error) {
+	if args[0] == "-" {
+		if isTerminal(cmd.OutOrStdout()) {
+			return nil, fmt.Errorf("%w: an export is binary; redirect it, or name a file", client.ErrBadRequest)
+		}
+		_, err := maintain.Export(cmd.Context(), a, cmd.OutOrStdout())
+		return nil, err
+	}
+	if _, err := os.Lstat(args[0]); err == nil {
+		return nil, fmt.Errorf("%s exists; remove it, or choose another name", args[0])
+	}
+	// The name is given only to a whole export.
+	file, err := os.CreateTemp(filepath.Dir(args[0]), filepath.Base(args[0])+".partial-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name())
+	counts, err := maintain.Export(cmd.Context(), a, file)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), args[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &outcome{counts, fmt.Sprintf("exported %d blocks and %d cells", counts.Blocks, counts.Cells)}, nil
+}
+
+func importArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outcome, error) {
+	in := cmd.InOrStdin()
+	if args[0] != "-" {
+		file, err := os.Open(args[0])
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		in = file
+	}
+	counts, err := maintain.Import(cmd.Context(), a, in)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was imported from %s: %w", args[0], err)
+	}
+	return &outcome{counts, fmt.Sprintf("imported %d blocks and %d cells", counts.Blocks, counts.Cells)}, nil
+}
