@@ -99,6 +99,7 @@ type exchange struct {
 	upstream string
 	call     *call
 	answer   answer
+	toServer bool // the upstream is a stream server
 }
 
 // editor applies one fault to an exchange, or leaves it as it is.
@@ -187,6 +188,9 @@ func (x *exchange) fail(format string, args ...any) {
 
 // ask puts a call of the proxy's own to the node.
 func (x *exchange) ask(method string, params any) (answer, error) {
+	if x.toServer {
+		return archiveEditor{x.proxy, x.upstream}.ask(method, params)
+	}
 	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
 	if err != nil {
 		return answer{}, err

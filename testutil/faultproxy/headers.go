@@ -135,7 +135,7 @@ func (x *exchange) falsifyAppHash(f *activeFault, header *cmttypes.Header) error
 	if err != nil {
 		return err
 	}
-	rehearsal := &exchange{proxy: x.proxy, upstream: x.upstream, call: &call{Method: methodQuery, height: req.Height, query: req}}
+	rehearsal := &exchange{proxy: x.proxy, upstream: x.upstream, toServer: x.toServer, call: &call{Method: methodQuery, height: req.Height, query: req}}
 	if rehearsal.answer.Result, err = cmtjson.Marshal(coretypes.ResultABCIQuery{Response: *res}); err != nil {
 		return err
 	}

@@ -7,7 +7,9 @@
 // /websocket. The node's GET routes are passed on untouched.
 //
 // In front of a stream server's HTTP port, it also lies in subscriptions with proof
-// material: see [ChangeEntry].
+// material (see [ChangeEntry]), and tells the lies about cells, proofs and headers in
+// answer to protobuf requests. A cell of history then counts as an unproved answer at
+// its own height. [OtherStore] needs a node.
 package faultproxy
 
 import (

@@ -99,7 +99,7 @@ type subscription struct {
 	hiddenLeaves []string
 }
 
-// serveStreamServer passes on a request to a stream server, and edits only subscriptions.
+// serveStreamServer passes on a request to a stream server.
 func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	c := &call{Method: r.URL.Path}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
@@ -109,7 +109,8 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	}
 	p.count(1, []*call{c})
 	p.admit(c)
-	req, err := http.NewRequestWithContext(r.Context(), r.Method, p.upstream(c)+r.URL.RequestURI(), bytes.NewReader(body))
+	upstream := p.upstream(c)
+	req, err := http.NewRequestWithContext(r.Context(), r.Method, upstream+r.URL.RequestURI(), bytes.NewReader(body))
 	var res *http.Response
 	if err == nil {
 		req.Header = r.Header.Clone()
@@ -122,6 +123,18 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	}
 	defer res.Body.Close()
 	w.Header().Set("Content-Type", res.Header.Get("Content-Type"))
+	if res.Header.Get("Content-Type") == protobufType && r.Header.Get("Content-Type") == protobufType {
+		reply, err := io.ReadAll(res.Body)
+		if err == nil {
+			reply, err = p.editArchiveReply(upstream, r.URL.Path, body, reply)
+		}
+		if err != nil {
+			http.Error(w, "faultproxy: "+err.Error(), http.StatusBadGateway)
+			return
+		}
+		_, _ = w.Write(reply)
+		return
+	}
 	w.WriteHeader(res.StatusCode)
 	if res.StatusCode != http.StatusOK || r.URL.Path != subscribePath {
 		_, _ = io.Copy(w, res.Body)
