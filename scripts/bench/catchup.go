@@ -33,7 +33,9 @@ const (
 
 func catchupSuite(ctx context.Context, r *report) error {
 	return errors.Join(
-		withBacklog(ctx, func(network *localnet.Network) error { return catchupSpeed(ctx, r, network) }),
+		withBacklog(ctx, func(network *localnet.Network) error {
+			return errors.Join(catchupSpeed(ctx, r, network), catchupThroughServer(ctx, r, network))
+		}),
 		withNetwork(ctx, localnet.Config{BlockTime: 10 * time.Millisecond}, func(network *localnet.Network) error { return catchupMemory(ctx, r, network) }),
 		withNetwork(ctx, localnet.Config{Ticker: true, BlockTime: time.Second}, func(network *localnet.Network) error { return idleRequests(ctx, r, network) }),
 	)

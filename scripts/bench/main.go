@@ -26,6 +26,7 @@ var suites = []suite{
 	{"publish", publishSuite},
 	{"catchup", catchupSuite},
 	{"relay", relaySuite},
+	{"archive", archiveSuite},
 }
 
 func main() {
