@@ -37,7 +37,7 @@ seq 500 | on "$source_home" "$binary" publish price --from dev
 say "Start the relayer, which creates that client."
 echo "\$ vstreamd relay --home SOURCE --to http://127.0.0.1:$port --from dev --keyring-dir DESTINATION"
 "$binary" relay --home "$source_home" --to "http://127.0.0.1:$port" --from dev --keyring-dir "$destination_home" \
-  --poll 200ms >"$work/relay.log" 2>&1 &
+  --poll 200ms --max-values 200 >"$work/relay.log" 2>&1 &
 await "the relayer to start" ready_or_ended "$work/relay.log" $!
 ready "$work/relay.log" || fail "the relayer did not start: $(cat "$work/relay.log")"
 client=$(sed -n 's/^ready //p' "$work/relay.log")

@@ -25,7 +25,7 @@ import (
 const (
 	DefaultUnbondingPeriod = 21 * 24 * time.Hour
 	DefaultMaxGas          = 50_000_000
-	DefaultMaxValues       = 200
+	DefaultMaxValues       = types.MaxAnswerValues
 	DefaultPollInterval    = time.Second
 )
 

@@ -29,6 +29,7 @@ type fixture struct {
 	*testing.T
 	source, destination *localnet.Network
 	key                 string
+	server              string // if set, the only way to read the source
 }
 
 func (f fixture) until(condition func() bool) {
@@ -43,9 +44,13 @@ func trustRoot(network *localnet.Network) client.TrustRoot {
 }
 
 func (f fixture) reader(network *localnet.Network) *client.Client {
-	reader, err := client.Dial(f.Context(), client.Config{
+	config := client.Config{
 		Nodes: []string{network.RPC}, Trust: trustRoot(network), Timeout: localnet.Patience, Logger: slog.New(slog.NewTextHandler(f.Output(), nil)),
-	})
+	}
+	if network == f.source && f.server != "" {
+		config.Nodes, config.Servers = nil, []string{f.server}
+	}
+	reader, err := client.Dial(f.Context(), config)
 	require.NoError(f, err)
 	f.Cleanup(reader.Close)
 	return reader

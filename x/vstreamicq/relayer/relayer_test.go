@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"testing"
@@ -19,6 +20,8 @@ import (
 
 	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/testutil/localnet"
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/server"
 	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstreamicq/relayer"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
@@ -30,6 +33,7 @@ func TestRelayer(t *testing.T) {
 		"bad-config":    testBadConfig,
 		"bad-queries":   testBadQueries,
 		"little-gas":    testLittleGas,
+		"stream-server": testStreamServer,
 		"idle":          testIdle,
 		"validators":    testValidatorsChange,
 		"kill-and-race": testKillAndRace,
@@ -39,7 +43,7 @@ func TestRelayer(t *testing.T) {
 	source := localnet.New(t, localnet.Config{ChainID: "source-3"})
 	destination := localnet.New(t, localnet.Config{ChainID: "destination", Keys: append([]string{rival}, names...)})
 	for _, name := range names {
-		t.Run(name, func(t *testing.T) { tests[name](fixture{t, source, destination, name}) })
+		t.Run(name, func(t *testing.T) { tests[name](fixture{T: t, source: source, destination: destination, key: name}) })
 	}
 }
 
@@ -132,6 +136,27 @@ func testLittleGas(f fixture) {
 	f.requireMirrored("s", good, 191)
 	require.Zero(f, f.show(impossible).Query.Cursor.Sequence)
 	require.Greater(f, len(f.sent(fmt.Sprintf("vstreamicq_deliver.query_id='%d'", good))), 2)
+}
+
+func testStreamServer(f fixture) {
+	f.source = localnet.New(f, localnet.Config{ChainID: "served"})
+	settings := server.DefaultConfig(f.TempDir())
+	settings.HTTPAddress, settings.GRPCAddress, settings.Logger = "127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
+	settings.Reader = client.Config{Nodes: []string{f.source.RPC}, Trust: trustRoot(f.source), Logger: settings.Logger}
+	served, err := server.Start(f.Context(), settings)
+	require.NoError(f, err)
+	f.Cleanup(func() { require.NoError(f, served.Close()) })
+
+	f.publish(f.update("parent", numbered("a", 20)...))
+	f.publish(f.update("parent", numbered("b", 20)...))
+	f.publish(&streamtypes.MsgFork{Owner: f.publisher(), Name: f.key + "/s", Parent: f.id("parent"), ParentSequence: 30, Values: numbered("c", 5)})
+	f.server = served.URL()
+	r := f.dial(relayer.Config{MaxValues: 8})
+	copied := f.mirror(r.ClientID(), "s")
+	r.start()
+	f.waitCursor(copied, 35)
+	f.publish(f.finish("s", []byte("done")))
+	f.requireMirrored("s", copied, 36)
 }
 
 func testIdle(f fixture) {
