@@ -12,6 +12,8 @@
 //   - [Client.Since] follows every entry after a [Cursor], in order.
 //   - [Client.History] goes back, newest first.
 //
+// With a stream server, [Client.Subscribe] follows all the streams that match some filters.
+//
 // Iterators do nothing until ranged over, and end after their first error. A stream's
 // Finish or Fail arrives as its last entry, never as an error. The followers, Updates
 // and Since, outlast any outage; the other reads give up after [Config.Timeout].

@@ -71,9 +71,7 @@ func (h *Hub) Run(ctx context.Context) {
 		state, changed := h.archive.Watch()
 		last := h.tip.Load()
 		if last.Position < state.Position && h.seats.taken() > 0 {
-			// Reading here spares those who are up to date the queue for permits. If it
-			// fails, each of them tries again and reports the error.
-			_, _ = h.read(ctx, last.Position)
+			h.readAhead(ctx, last.Position)
 		}
 		h.tip.Store(&tip{state, make(chan struct{})})
 		close(last.passed)
@@ -83,6 +81,13 @@ func (h *Hub) Run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// readAhead spares those who are up to date the queue for permits. If it fails, even by a
+// panic on a damaged block, each of them meets the same failure and reports it.
+func (h *Hub) readAhead(ctx context.Context, after uint64) {
+	defer func() { _ = recover() }()
+	_, _ = h.read(ctx, after)
 }
 
 // step is what follows a position: a block, or a range that the archive lacks.
