@@ -53,8 +53,8 @@ function assemble(options: ConnectOptions): Reader {
   const settings = settingsOf(options);
   const { trust, trustStorage, onLiar = (error) => console.error(`vstream: ${error.message}; that source will not be used again`) } = options;
   const open = (addresses: readonly string[] = [], Kind: typeof NodeSource | typeof ServerSource = NodeSource) => {
-    if (!Array.isArray(addresses as unknown)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
-    return addresses.map((address) => new Kind(address, settings.requestTimeout));
+    if (!Array.isArray(addresses)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
+    return addresses.map((address: string) => new Kind(address, settings.requestTimeout));
   };
   const sources = [...open(options.servers, ServerSource), ...open(options.nodes)];
   if (sources.length === 0) throw new BadRequestError("there is no source; set servers or nodes");

@@ -83,7 +83,7 @@ function bytes(value: Value): Uint8Array {
 }
 
 function values(list: readonly Value[]): Uint8Array[] {
-  if (!Array.isArray(list as unknown) || list.length === 0) throw new BadRequestError("values must be an array of at least one");
+  if (!Array.isArray(list) || list.length === 0) throw new BadRequestError("values must be an array of at least one");
   return list.map(bytes);
 }
 

@@ -44,7 +44,7 @@ export class Scope {
     let withdraw: (() => void) | undefined;
     try {
       return await new Promise<T>((resolve, reject) => {
-        withdraw = this.onEnd(() => reject(this.reason as Error));
+        withdraw = this.onEnd(() => reject(this.reason));
         promise.then(resolve, reject);
       });
     } finally {

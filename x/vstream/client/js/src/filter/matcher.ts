@@ -115,9 +115,9 @@ function checkName(name: string, fault: string | undefined): string {
 /** Converts each item of a list that may be left out, and names the one that is wrong. */
 function items<T, U>(name: string, list: readonly T[] | undefined, limit: number, convert: (item: T) => U): U[] {
   const all = list ?? [];
-  if (!Array.isArray(all as unknown)) throw new Error(`${name} must be an array`);
+  if (!Array.isArray(all)) throw new Error(`${name} must be an array`);
   if (all.length > limit) throw new Error(`${name} has ${all.length} items, and the limit is ${limit}`);
-  return Array.from(all, (item, i) => {
+  return Array.from(all, (item: T, i) => {
     try {
       return convert(item);
     } catch (error) {

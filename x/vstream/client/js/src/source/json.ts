@@ -22,7 +22,7 @@ export function array(value: unknown): unknown[] {
 }
 
 export function string(value: unknown): string {
-  return typeof (value ??= "") === "string" ? (value as string) : malformed(value, "a string");
+  return typeof (value ??= "") === "string" ? value : malformed(value, "a string");
 }
 
 export function integer(value: unknown): bigint {
