@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/explorer"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/ingest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -21,6 +22,7 @@ func (s *Server) mountServices() error {
 			return err
 		}
 	}
+	explorer.Mount(s.mux)
 	return nil
 }
 

@@ -1,6 +1,6 @@
-// Command harness gives the TypeScript tests what exists only in Go: simulated chains, the
-// fault proxy, and the Go reader's verdicts. It answers one JSON request a line on standard
-// input, and stops all that it started when that closes.
+// Command harness gives the TypeScript tests what exists only in Go: simulated chains, stream
+// servers, the fault proxy and the Go reader's verdicts. It answers one JSON request a line on
+// standard input, and stops all that it started when that closes.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/vstream-zone/vstream/testutil/simchain"
+	"github.com/vstream-zone/vstream/x/vstream/server"
 )
 
 // harness stands in for the test that the test kits expect. A failure is a panic, which
@@ -22,6 +23,7 @@ type harness struct {
 	cleanups []func()
 	chains   []*simchain.Chain
 	nodes    map[string]*simchain.Node
+	servers  map[string]*server.Server
 }
 
 func (*harness) Helper()                           {}
@@ -55,6 +57,8 @@ var methods = map[string]method{
 	"root":    taking((*harness).root),
 	"node":    taking((*harness).node),
 	"steer":   taking((*harness).steer),
+	"server":  taking((*harness).server),
+	"stop":    taking((*harness).stop),
 	"proxy":   taking((*harness).proxy),
 	"ports":   taking((*harness).ports),
 	"proofs":  taking(verdicts(judgeProof)),
@@ -73,7 +77,7 @@ func (h *harness) answer(name string, params json.RawMessage) (reply map[string]
 }
 
 func main() {
-	h := &harness{nodes: map[string]*simchain.Node{}}
+	h := &harness{nodes: map[string]*simchain.Node{}, servers: map[string]*server.Server{}}
 	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {
 		var request struct {
