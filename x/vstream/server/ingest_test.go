@@ -10,10 +10,10 @@ import (
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
+	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/server"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/servertest"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )

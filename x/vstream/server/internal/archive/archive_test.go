@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/dbtest"
 )
 
 func TestListeners(t *testing.T) {

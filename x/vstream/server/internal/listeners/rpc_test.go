@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/dbtest"
+	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 )
 
