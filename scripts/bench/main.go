@@ -27,6 +27,7 @@ var suites = []suite{
 	{"catchup", catchupSuite},
 	{"relay", relaySuite},
 	{"archive", archiveSuite},
+	{"subscribe", subscribeSuite},
 }
 
 func main() {
