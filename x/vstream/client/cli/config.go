@@ -13,6 +13,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -61,7 +62,7 @@ func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 		return config, nil
 	}
 
-	if config.Trust, err = readTrustRoot(homeOf(cmd)); err == nil && config.Trust.Height == 0 {
+	if config.Trust, err = readTrustRoot(cmdline.Home(cmd)); err == nil && config.Trust.Height == 0 {
 		err = noTrustRoot(cmd)
 	}
 	return config, err
@@ -70,7 +71,7 @@ func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 // sourceConfig is ReaderConfig without the trust root, for a command that has only
 // the flags of addSourceFlags.
 func sourceConfig(cmd *cobra.Command) (client.Config, error) {
-	home := homeOf(cmd)
+	home := cmdline.Home(cmd)
 	if home == "" {
 		return client.Config{}, errors.New("there is no home folder; give the root command a --home flag")
 	}
@@ -96,20 +97,9 @@ func sourceConfig(cmd *cobra.Command) (client.Config, error) {
 	return config, nil
 }
 
-func homeOf(cmd *cobra.Command) string {
-	flag := cmd.Flag(flags.FlagHome)
-	if flag != nil && flag.Changed {
-		return flag.Value.String()
-	}
-	if home := sdkclient.GetClientContextFromCmd(cmd).HomeDir; home != "" || flag == nil {
-		return home
-	}
-	return flag.Value.String()
-}
-
 func noTrustRoot(cmd *cobra.Command) error {
 	return fmt.Errorf("the home %s has no trust root to verify from: set one with \"%s trust set --height H --hash HASH\", "+
-		"or give --home the folder of a dev chain", homeOf(cmd), cmd.Root().Name())
+		"or give --home the folder of a dev chain", cmdline.Home(cmd), cmd.Root().Name())
 }
 
 // dial checks the arguments that name streams, and then connects.

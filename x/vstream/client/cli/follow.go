@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 const (
@@ -44,7 +45,7 @@ by ID is printed once, as if there were no prefix. --where and --kind apply to a
 
 With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
 a run that is killed may print its last entries again, but never leaves one out.`,
-		Example: examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy",
+		Example: cmdline.Examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy",
 			"follow --prefix dex/ --where 'bid.price >= 10' --from-height next"),
 		Args: cobra.ArbitraryArgs,
 		RunE: reading(func(cmd *cobra.Command, ids []string) error {

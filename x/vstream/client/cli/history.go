@@ -8,6 +8,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 func historyCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func historyCommand() *cobra.Command {
 		Long: `Print a stream's verified entries, newest first, through those that a fork inherited.
 
 Where no source has the rest, it prints all that it can reach and exits with status 4.`,
-		Example: examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000"),
+		Example: cmdline.Examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000"),
 		Args:    cobra.ExactArgs(1),
 		RunE: reading(func(cmd *cobra.Command, ids []string) (err error) {
 			var options []client.HistoryOption

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 // suspectAge is the age of a newest header that is worth a warning.
@@ -22,7 +23,7 @@ func latestCommand() *cobra.Command {
 
 A value that was just committed is shown: that takes the next header, so it may wait for one block.
 The exit status is 6 if a stream is proved not to exist, and 5 if no source passes verification.`,
-		Example: examples("latest ticker/blocks", "latest dex/book dex/trades --max-age 30s -o json"),
+		Example: cmdline.Examples("latest ticker/blocks", "latest dex/book dex/trades --max-age 30s -o json"),
 		Args:    cobra.MinimumNArgs(1),
 		RunE: reading(func(cmd *cobra.Command, ids []string) error {
 			out, err := newPrinter(cmd)

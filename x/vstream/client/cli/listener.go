@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
@@ -32,7 +33,7 @@ func ListenerCommand() *cobra.Command {
 A listener is a named place in the server's archive, which moves only when a consumer acknowledges
 what it was sent. These commands use the servers in the home's config/reader.toml, or else
 ` + defaultServer + `, and the token in its config/server-token. "dev" writes both files.`,
-		Example: examples("listener create ticks --stream ticker/blocks", "listener consume ticks", "listener show ticks"),
+		Example: cmdline.Examples("listener create ticks --stream ticker/blocks", "listener consume ticks", "listener show ticks"),
 	}
 	cmd.AddCommand(
 		listenerCreateCommand(), listenerListCommand(), listenerResetCommand(), listenerConsumeCommand(), listenerParkedCommand(),
@@ -72,7 +73,7 @@ func withListeners(run func(cmd *cobra.Command, args []string, server *listener.
 }
 
 func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
-	home := homeOf(cmd)
+	home := cmdline.Home(cmd)
 	servers, _ := cmd.Flags().GetStringArray(flagServer)
 	if len(servers) == 0 {
 		settings, err := ReadSettings(home)
@@ -100,7 +101,7 @@ func listenerAction(verb, short string, act func(*listener.Client, context.Conte
 	return &cobra.Command{
 		Use:     verb + " NAME",
 		Short:   short,
-		Example: examples("listener " + verb + " ticks"),
+		Example: cmdline.Examples("listener " + verb + " ticks"),
 		Args:    cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
 			info, err := act(server, cmd.Context(), args[0])
@@ -122,7 +123,7 @@ func listenerResetCommand() *cobra.Command {
 		Long: `Make a listener deliver from a height, or with 0 from the start of the archive.
 
 It forgets its batch in flight, its gaps and its parked entries. A later height skips entries.`,
-		Example: examples("listener reset ticks 120", "listener reset ticks 0"),
+		Example: cmdline.Examples("listener reset ticks 120", "listener reset ticks 0"),
 		Args:    cobra.ExactArgs(2),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
 			height, err := strconv.ParseInt(args[1], 10, 64)
@@ -142,7 +143,7 @@ func listenerListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
 		Short:   "Print all listeners",
-		Example: examples("listener list"),
+		Example: cmdline.Examples("listener list"),
 		Args:    cobra.NoArgs,
 		RunE: withListeners(func(cmd *cobra.Command, _ []string, server *listener.Client, out *printer) error {
 			var all []listener.Info
@@ -161,7 +162,7 @@ func listenerParkedCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "parked NAME",
 		Short:   "Print the entries that a listener set aside after max-deliveries failures",
-		Example: examples("listener parked ticks"),
+		Example: cmdline.Examples("listener parked ticks"),
 		Args:    cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
 			for parked, err := range server.Parked(cmd.Context(), args[0]) {

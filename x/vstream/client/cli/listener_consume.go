@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 const (
@@ -42,7 +43,7 @@ the batch. After any other it comes again.
 
 A run that is killed may get its last batch again, but never leaves one out. A listener that reports
 gaps adds lines such as {"gap":{"stream":"dex/trades","first_sequence":4,"last_sequence":9}}.`,
-		Example: examples("listener consume ticks >> ticks.jsonl", "listener consume bids --exec ./load-bids.sh"),
+		Example: cmdline.Examples("listener consume ticks >> ticks.jsonl", "listener consume bids --exec ./load-bids.sh"),
 		Args:    cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
 			if cmd.Flags().Changed(flagExec) && strings.TrimSpace(f.command) == "" {

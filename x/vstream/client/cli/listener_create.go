@@ -9,6 +9,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
@@ -38,7 +39,7 @@ Name its streams with --stream and --prefix, narrowed by --kind and --where, or 
 file with one filter or an array of up to 16, any of which may match:
 
   [{"prefixes": ["dex/"], "where": [{"field": "bid.price", "op": ">=", "value": 10}]}]`,
-		Example: examples("listener create ticks --stream ticker/blocks",
+		Example: cmdline.Examples("listener create ticks --stream ticker/blocks",
 			"listener create bids --prefix dex/ --where 'bid.price >= 10' --max-deliveries 5",
 			"listener create audit --filters audit.json --from-height 1200"),
 		Args: cobra.ExactArgs(1),

@@ -4,19 +4,16 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cosmos/cosmos-sdk/client/flags"
-	"github.com/cosmos/cosmos-sdk/version"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 func addOutputFlag(cmd *cobra.Command) {
@@ -33,18 +30,13 @@ func newPrinter(cmd *cobra.Command) (*printer, error) {
 	p := &printer{Writer: bufio.NewWriter(cmd.OutOrStdout())}
 	switch format, _ := cmd.Flags().GetString(flags.FlagOutput); format {
 	case "":
-		p.json = !isTerminal(cmd.OutOrStdout())
+		p.json = !cmdline.IsTerminal(cmd.OutOrStdout())
 	case flags.OutputFormatJSON, flags.OutputFormatText:
 		p.json = format == flags.OutputFormatJSON
 	default:
 		return nil, usagef("--output is %q; give text or json", format)
 	}
 	return p, nil
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 func (p *printer) entry(e client.Entry) error {
@@ -89,10 +81,4 @@ func printable(value []byte) string {
 		return text
 	}
 	return strconv.Quote(text)
-}
-
-// examples formats command lines for a command's help.
-func examples(lines ...string) string {
-	prefix := "  " + version.AppName + " "
-	return prefix + strings.Join(lines, "\n"+prefix)
 }

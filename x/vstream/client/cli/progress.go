@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 const (
@@ -28,7 +30,7 @@ type progressBar struct {
 }
 
 func newProgressBar(out io.Writer) *progressBar {
-	return &progressBar{out: out, terminal: isTerminal(out), backlogs: map[string][2]uint64{}}
+	return &progressBar{out: out, terminal: cmdline.IsTerminal(out), backlogs: map[string][2]uint64{}}
 }
 
 func (b *progressBar) update(stream string, verified, total uint64) {

@@ -15,11 +15,12 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 func trustCommand() *cobra.Command {
 	show := func(use, short string) *cobra.Command {
-		cmd := &cobra.Command{Use: use, Short: short, Example: examples("trust show"), Args: cobra.NoArgs, RunE: reading(showTrust)}
+		cmd := &cobra.Command{Use: use, Short: short, Example: cmdline.Examples("trust show"), Args: cobra.NoArgs, RunE: reading(showTrust)}
 		addOutputFlag(cmd)
 		return cmd
 	}
@@ -28,7 +29,7 @@ func trustCommand() *cobra.Command {
 
 Take its height and hash from somewhere other than the nodes that you will read from. It lasts for
 as long as some reader uses this home once in each trusting period.`
-	cmd.Example = examples("trust show", "trust set --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657")
+	cmd.Example = cmdline.Examples("trust show", "trust set --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657")
 	cmd.AddCommand(show("show", "Show the trust root, and the newest header verified from it"), trustSetCommand())
 	return cmd
 }
@@ -38,7 +39,7 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	config, err := HomeConfig(homeOf(cmd))
+	config, err := HomeConfig(cmdline.Home(cmd))
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func trustSetCommand() *cobra.Command {
 
 A node that supplies the root can make up a whole chain, so --from-node shows what it got and asks
 first. Use it with a node of your own, or compare the hash with one from elsewhere.`,
-		Example: examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes"),
+		Example: cmdline.Examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes"),
 		Args:    cobra.NoArgs,
 		RunE: reading(func(cmd *cobra.Command, _ []string) error {
 			choose := f.givenRoot
@@ -100,7 +101,7 @@ first. Use it with a node of your own, or compare the hash with one from elsewhe
 			}
 			root, err := choose(cmd)
 			if err == nil {
-				err = WriteTrustRoot(homeOf(cmd), root)
+				err = WriteTrustRoot(cmdline.Home(cmd), root)
 			}
 			if err != nil {
 				return err
@@ -156,7 +157,7 @@ func (f *trustFlags) nodeRoot(cmd *cobra.Command) (client.TrustRoot, error) {
 		return root, nil
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "The node says, and nothing verifies:\n%s", describeRoot(root))
-	if stdin, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(stdin) {
+	if stdin, ok := cmd.InOrStdin().(*os.File); ok && cmdline.IsTerminal(stdin) {
 		fmt.Fprint(cmd.ErrOrStderr(), "Trust this block? [y/N] ")
 		answers := make(chan string, 1)
 		go func() {

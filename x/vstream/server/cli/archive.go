@@ -4,18 +4,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	readercli "github.com/vstream-zone/vstream/x/vstream/client/cli"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/maintain"
@@ -29,7 +28,7 @@ func archiveCommand() *cobra.Command {
 		Use:     "archive",
 		Short:   "Inspect, verify, export and import a stream server's archive",
 		Long:    "Inspect, verify, export and import a stream server's archive. All work while servers use it.",
-		Example: examples("archive status", "archive export history.bin"),
+		Example: cmdline.Examples("archive status", "archive export history.bin"),
 	}
 	verify := onArchive(&cobra.Command{
 		Use:   "verify",
@@ -37,18 +36,18 @@ func archiveCommand() *cobra.Command {
 		Long: `Check every cell and block against the chain's proved heads.
 
 The exit status is 5 if anything is wrong, and 4 if nothing is but the archive has gaps.`,
-		Example: examples("archive verify --node http://localhost:26657"),
+		Example: cmdline.Examples("archive verify --node http://localhost:26657"),
 		Args:    cobra.NoArgs,
 	}, verifyArchive)
 	readercli.AddReaderFlags(verify)
 	cmd.AddCommand(verify,
 		onArchive(&cobra.Command{
 			Use: "status", Short: "Show how far the archive reaches, and what it lacks",
-			Example: examples("archive status -o json"), Args: cobra.NoArgs,
+			Example: cmdline.Examples("archive status -o json"), Args: cobra.NoArgs,
 		}, showStatus),
 		onArchive(&cobra.Command{
 			Use: "export FILE", Short: "Write all history to a file, or with - to standard output",
-			Example: examples("archive export history.bin", "archive export - | gzip >history.bin.gz"), Args: cobra.ExactArgs(1),
+			Example: cmdline.Examples("archive export history.bin", "archive export - | gzip >history.bin.gz"), Args: cobra.ExactArgs(1),
 		}, exportArchive),
 		onArchive(&cobra.Command{
 			Use:   "import FILE",
@@ -57,7 +56,7 @@ The exit status is 5 if anything is wrong, and 4 if nothing is but the archive h
 
 After a restart from an export, import the genesis file that the new chain started from: it alone
 has the old chain's last block. If the file is damaged or contradicts the archive, nothing changes.`,
-			Example: examples("archive import history.bin", "archive import genesis.json"), Args: cobra.ExactArgs(1),
+			Example: cmdline.Examples("archive import history.bin", "archive import genesis.json"), Args: cobra.ExactArgs(1),
 		}, importArchive))
 	return cmd
 }
@@ -76,7 +75,7 @@ func onArchive(cmd *cobra.Command, run func(*cobra.Command, []string, *archive.A
 		if *format != "" && *format != flags.OutputFormatText && *format != flags.OutputFormatJSON {
 			return readercli.WithExitCode(fmt.Errorf("%w: --output is %q; give text or json", client.ErrBadRequest, *format))
 		}
-		config, err := loadConfig(homeOf(cmd), cmd.Flags())
+		config, err := loadConfig(cmdline.Home(cmd), cmd.Flags())
 		if err != nil {
 			return err
 		}
@@ -88,7 +87,7 @@ func onArchive(cmd *cobra.Command, run func(*cobra.Command, []string, *archive.A
 			return err
 		}
 		result, err := run(cmd, args, a)
-		if out := cmd.OutOrStdout(); result != nil && (*format == flags.OutputFormatText || *format == "" && isTerminal(out)) {
+		if out := cmd.OutOrStdout(); result != nil && (*format == flags.OutputFormatText || *format == "" && cmdline.IsTerminal(out)) {
 			fmt.Fprintln(out, result.text)
 		} else if result != nil {
 			err = errors.Join(err, json.NewEncoder(out).Encode(result.json))
@@ -96,11 +95,6 @@ func onArchive(cmd *cobra.Command, run func(*cobra.Command, []string, *archive.A
 		return readercli.WithExitCode(errors.Join(err, a.Close()))
 	}
 	return cmd
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 type span struct {
@@ -175,7 +169,7 @@ func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome
 
 func exportArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outcome, error) {
 	if args[0] == "-" {
-		if isTerminal(cmd.OutOrStdout()) {
+		if cmdline.IsTerminal(cmd.OutOrStdout()) {
 			return nil, fmt.Errorf("%w: an export is binary; redirect it, or name a file", client.ErrBadRequest)
 		}
 		_, err := maintain.Export(cmd.Context(), a, cmd.OutOrStdout())

@@ -5,26 +5,20 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	sdkclient "github.com/cosmos/cosmos-sdk/client"
 	"github.com/cosmos/cosmos-sdk/client/flags"
-	"github.com/cosmos/cosmos-sdk/version"
 
 	readercli "github.com/vstream-zone/vstream/x/vstream/client/cli"
+	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 )
 
 // Commands returns serve and archive. They take the home folder from the root command's
 // --home flag, and end when their context does.
 func Commands() []*cobra.Command { return []*cobra.Command{serveCommand(), archiveCommand()} }
-
-func examples(lines ...string) string {
-	prefix := "  " + version.AppName + " "
-	return prefix + strings.Join(lines, "\n"+prefix)
-}
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -37,7 +31,7 @@ outlives the node's pruning. Readers reach it with --server and its HTTP address
 with "listening" gives the addresses; GET /readyz says when the archive has caught up.
 
 Its settings, and --node and --server, may also stand in config/server.toml under the flags' names.`,
-		Example: examples("serve --node http://localhost:26657",
+		Example: cmdline.Examples("serve --node http://localhost:26657",
 			"serve --db postgres://vstream@localhost/streams --http-address 0.0.0.0:26660 --cors-origin '*'",
 			"serve --server https://streams.example.com   # backfill from another server"),
 		Args: cobra.NoArgs,
@@ -53,7 +47,7 @@ Its settings, and --node and --server, may also stand in config/server.toml unde
 // serverConfig returns a command's settings with the reader's. The servers that the home
 // gives to readers are left out, since this may be one of them.
 func serverConfig(cmd *cobra.Command) (server.Config, error) {
-	config, err := loadConfig(homeOf(cmd), cmd.Flags())
+	config, err := loadConfig(cmdline.Home(cmd), cmd.Flags())
 	if err != nil {
 		return config, err
 	}
@@ -62,7 +56,7 @@ func serverConfig(cmd *cobra.Command) (server.Config, error) {
 		return config, err
 	}
 	if len(nodes) == 0 {
-		settings, err := readercli.ReadSettings(homeOf(cmd))
+		settings, err := readercli.ReadSettings(cmdline.Home(cmd))
 		if err != nil {
 			return config, err
 		}

@@ -10,10 +10,8 @@ import (
 	"slices"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	sdkclient "github.com/cosmos/cosmos-sdk/client"
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
@@ -106,11 +104,4 @@ func applySetting(flag *pflag.Flag, value any, home string) error {
 		}
 	}
 	return nil
-}
-
-func homeOf(cmd *cobra.Command) string {
-	if flag := cmd.Flag(flags.FlagHome); flag != nil && (flag.Changed || sdkclient.GetClientContextFromCmd(cmd).HomeDir == "") {
-		return flag.Value.String()
-	}
-	return sdkclient.GetClientContextFromCmd(cmd).HomeDir
 }
