@@ -60,12 +60,16 @@ func requireStops(t *testing.T, s *servertest.Server, reason string) {
 }
 
 func TestIngest(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
 		for name, test := range map[string]func(*testing.T, string){
 			"history outlives pruning":   testHistoryOutlivesPruning,
 			"a late start backfills":     testLateStart,
 			"another chain is refused":   testUnrelatedChain,
 			"retention removes the past": testRetention,
+			"export, import and verify":  testExportAndVerify,
+			"a restart, imported first":  testRestartFromExport("second", true),
+			"a restart, imported later":  testRestartFromExport("simchain", false),
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -1,0 +1,105 @@
+package server_test
+
+import (
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vstream-zone/vstream/testutil/clitest"
+	"github.com/vstream-zone/vstream/testutil/dbtest"
+	"github.com/vstream-zone/vstream/testutil/simchain"
+	"github.com/vstream-zone/vstream/x/vstream/client/cli"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/servertest"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+// homeFor returns a home whose server.toml, saved as on Windows, names a node and free ports.
+func homeFor(t *testing.T, chain *simchain.Chain) clitest.CLI {
+	home, reader := clitest.New(t), servertest.OnSim(chain, chain.Node())
+	require.NoError(t, cli.WriteTrustRoot(home.Home, reader.Trust))
+	settings := "\uFEFFnode = ['" + reader.Nodes[0] + "']\r\nhttp-address = '127.0.0.1:0'\r\ngrpc-address = '127.0.0.1:0'\r\n"
+	require.NoError(t, os.WriteFile(filepath.Join(home.Home, "config", "server.toml"), []byte(settings), 0o600))
+	return home
+}
+
+func TestServeResumesAfterAKill(t *testing.T) {
+	t.Parallel()
+	chain := simchain.New(t, simchain.Options{})
+	home, random := homeFor(t, chain), rand.New(rand.NewPCG(4, 4))
+	var height int64
+	var process *clitest.Process
+	for round := range 4 {
+		if process != nil {
+			time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond) // any moment will do
+			process.Signal(t, syscall.SIGKILL)
+			process.Wait(t)
+		}
+		_, height = publishRange(chain, "oracle/price", 50*round+1, 50*round+50)
+		process = home.Start(t, "serve")
+		process.WaitFor(t, "listening on")
+	}
+	a := openArchive(t, filepath.Join(home.Home, "archive", "archive.db"))
+	require.Eventually(t, func() bool { return a.State().Height >= height }, servertest.Patience, 10*time.Millisecond)
+	require.Contains(t, home.Output(t, "archive", "verify", "-o", "text"), "verified 400 cells of 2 streams, and 200 blocks")
+	require.Contains(t, home.Output(t, "archive", "status"), `"journal_sequence":200,"missing":[]`)
+	words := strings.Fields(process.Stdout())
+	url, grpcAddress := strings.TrimSuffix(words[2], ","), words[len(words)-1]
+	require.Len(t, strings.Split(home.Output(t, "history", "oracle/price", "--server", url), "\n"), 200)
+
+	// Neither a follower nor connections that say nothing keep it from stopping.
+	home.Start(t, "follow", "oracle/price", "--server", url).WaitFor(t, `"sequence":200`)
+	for _, address := range []string{strings.TrimPrefix(url, "http://"), grpcAddress} {
+		conn, err := net.Dial("tcp", address)
+		require.NoError(t, err)
+		defer conn.Close()
+	}
+	require.Zero(t, process.Stop(t).Status)
+
+	require.NoError(t, os.WriteFile(filepath.Join(home.Home, "config", "server.toml"), []byte("retension = '1h'"), 0o600))
+	require.Contains(t, home.Run(t, "serve").Stderr, `"retension": there is no such setting`)
+}
+
+func TestServersShareOnePostgreSQL(t *testing.T) {
+	t.Parallel()
+	postgres, chain := dbtest.StartPostgres(t), simchain.New(t, simchain.Options{})
+	db := postgres.NewDatabase(t)
+	values, height := publishRange(chain, "oracle/price", 1, 5)
+	first := homeFor(t, chain).Start(t, "serve", "--db", db)
+	first.WaitFor(t, "ingesting")
+	second := servertest.Start(t, servertest.OnSim(chain, chain.Node()), servertest.DB(db))
+	second.WaitHeight(height)
+
+	first.Signal(t, syscall.SIGKILL)
+	more, height := publishRange(chain, "oracle/price", 6, 10)
+	second.WaitHeight(height)
+	require.True(t, second.Status().Ingesting)
+
+	postgres.Stop()
+	last, height := publishRange(chain, "oracle/price", 11, 15)
+	second.WaitFor(func(status *serverv1.StatusResponse) bool { return status.Problem != "" })
+	postgres.Start()
+	second.WaitHeight(height)
+	requireHistory(t, second.Dial(), "oracle/price", append(append(values, more...), last...)...)
+}
+
+func TestANodeThatDiscardsResultsIsExplained(t *testing.T) {
+	t.Parallel()
+	dev := clitest.StartDev(t, "--no-server")
+	dev.Process.Stop(t)
+	path := filepath.Join(dev.Home, "config", "config.toml")
+	settings, err := os.ReadFile(path)
+	require.NoError(t, err)
+	settings = []byte(strings.Replace(string(settings), "discard_abci_responses = false", "discard_abci_responses = true", 1))
+	require.NoError(t, os.WriteFile(path, settings, 0o600))
+	dev.Resume(t, "--no-server")
+	result := dev.Run(t, "serve", "--http-address", "127.0.0.1:0", "--grpc-address", "127.0.0.1:0")
+	require.Equal(t, 1, result.Status)
+	require.Contains(t, result.Stderr, "set discard_abci_responses = false")
+}
