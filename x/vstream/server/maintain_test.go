@@ -86,12 +86,14 @@ func testExportAndVerify(t *testing.T, db string) {
 	report, err := maintain.Verify(t.Context(), a, c)
 	require.NoError(t, err)
 	require.Equal(t, 2, report.Gaps)
+	require.EqualValues(t, 7, report.Missing)
 
 	whole := export.Bytes()
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
 	for reason, damaged := range map[string][]byte{
-		"cut short": whole[:len(whole)-40], "damaged": flipped, "neither": []byte("hello"), "version": []byte("vstream archive 2\n"),
+		"cut short": whole[:len(whole)-40], "damaged": flipped, "neither": []byte("hello"), "compressed": {0x1f, 0x8b},
+		"version": []byte("vstream archive 2\n"),
 	} {
 		_, err := maintain.Import(t.Context(), a, bytes.NewReader(damaged))
 		require.ErrorContains(t, err, reason)

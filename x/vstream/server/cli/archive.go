@@ -161,8 +161,9 @@ func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome
 	if err != nil {
 		return nil, err
 	}
-	if r.Gaps+r.Unlinked > 0 {
-		err = fmt.Errorf(`%w: nothing is wrong, but the archive has %d gaps, and %d cells cannot be linked to a proof; see "archive status"`, client.ErrGap, r.Gaps, r.Unlinked)
+	if r.Gaps+r.Unlinked > 0 || r.Missing > 0 {
+		err = fmt.Errorf(`%w: nothing is wrong, but the archive has %d gaps, lacks the blocks of %d journal entries, and cannot link %d cells to a proof; see "archive status"`,
+			client.ErrGap, r.Gaps, r.Missing, r.Unlinked)
 	}
 	return &outcome{r, fmt.Sprintf("verified %d cells of %d streams, and %d blocks, against height %d", r.Cells, r.Streams, r.Blocks, r.Height)}, err
 }

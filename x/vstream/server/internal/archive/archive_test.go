@@ -166,9 +166,17 @@ var conformance = map[string]func(t *testing.T, location string){
 
 		require.Equal(t, []string{"a/x 7-10", "b/y 5-6", "vstream/journal 4-5"}, gaps(t, a))
 		require.EqualValues(t, 3, page(t, a, archive.Query{}).Position)
-		require.Equal(t, &archive.Range{First: 4, Last: 5, FirstHeight: 7, LastHeight: 10}, page(t, a, archive.Query{After: 3}).Missing)
-		require.EqualValues(t, 3, positionBefore(t, a, 10))
-		require.EqualValues(t, 5, positionBefore(t, a, 11))
+		require.Equal(t, &archive.Range{First: 4, Last: 5, FirstHeight: 7, LastHeight: 11}, page(t, a, archive.Query{After: 3}).Missing)
+		require.EqualValues(t, 3, positionBefore(t, a, 11))
+		require.EqualValues(t, 5, positionBefore(t, a, 12))
+	},
+	"a false hint hides no missing range": func(t *testing.T, location string) {
+		a, h := open(t, location), newHistory(8)
+		h.blocks[7].Journal.Prior.Height, h.blocks[4].Journal.Prior.Height = 1, 1
+		add(t, a, h.blocks[0], h.blocks[7])
+		require.EqualValues(t, 1, positionBefore(t, a, 14))
+		add(t, a, h.blocks[4])
+		require.EqualValues(t, 1, positionBefore(t, a, 8))
 	},
 	"any order of arrival gives the same archive": func(t *testing.T, location string) {
 		a, h, random := open(t, location), newHistory(30), rand.New(rand.NewPCG(1, 2))

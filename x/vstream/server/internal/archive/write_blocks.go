@@ -51,7 +51,7 @@ func (tx *Tx) AddBlocks(blocks ...*Block) error {
 func (tx *Tx) makeRoom(journal *types.StreamCell) (bool, error) {
 	s, first := tx.state, journal.FirstSequence()
 	if first > s.Position {
-		if err := tx.skipTo(first-1, journal.Prior.GetHeight(), journal.Height); err != nil {
+		if err := tx.skipTo(first-1, heightBefore(journal), journal.Height); err != nil {
 			return false, err
 		}
 		s.Position, s.Height = journal.Sequence, journal.Height
@@ -64,7 +64,7 @@ func (tx *Tx) makeRoom(journal *types.StreamCell) (bool, error) {
 		if _, err := tx.Exec("DELETE FROM missing WHERE first_sequence = ?", r.First); err != nil {
 			return false, err
 		}
-		if err := tx.addMissing(Range{First: r.First, Last: first - 1, FirstHeight: r.FirstHeight, LastHeight: journal.Prior.GetHeight()}); err != nil {
+		if err := tx.addMissing(Range{First: r.First, Last: first - 1, FirstHeight: r.FirstHeight, LastHeight: heightBefore(journal)}); err != nil {
 			return false, err
 		}
 		if err := tx.addMissing(Range{First: journal.Sequence + 1, Last: r.Last, FirstHeight: journal.Height + 1, LastHeight: r.LastHeight}); err != nil {
@@ -77,6 +77,16 @@ func (tx *Tx) makeRoom(journal *types.StreamCell) (bool, error) {
 		return true, tx.restart(first)
 	}
 	return true, nil
+}
+
+// heightBefore bounds the heights of the blocks before a journal cell's. The cell names the
+// last exactly, but no digest covers that, and one too low would hide a missing range from
+// those who start within it. Only an earlier chain's heights, which select nothing, are taken so.
+func heightBefore(journal *types.StreamCell) int64 {
+	if len(journal.Values[0]) == 0 {
+		return journal.Prior.GetHeight()
+	}
+	return journal.Height - 1
 }
 
 // skipTo records the journal's entries through a position as missing. The next block

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,10 @@ import (
 )
 
 const (
-	// journalStretch is how many of the journal's cells are held in memory. A longer
-	// backlog is fetched twice.
-	journalStretch = 50_000
+	// journalCellBytes is about what one of the journal's cells takes in memory. A backlog
+	// of more than the reader's memory budget is fetched twice.
+	journalCellBytes = 1 << 10
+	defaultBudget    = 64 << 20
 	// One transaction takes up to so many blocks, and about so many bytes.
 	batchBlocks = 64
 	batchBytes  = 8 << 20
@@ -65,18 +67,18 @@ func (in *Ingester) catchUp(ctx context.Context) error {
 
 	// Trust flows backward, so the walk goes all the way back before a block is taken.
 	run := catchUp{Ingester: in, snapshot: snapshot, batch: 4}
-	after := state.Position
+	after, longest := state.Position, max(cmp.Or(in.Reader.MemoryBudget, defaultBudget)/journalCellBytes, 2)
 	for tops := []*types.StreamCell{head}; len(tops) > 0; {
 		stretch := []*types.StreamCell{tops[len(tops)-1]}
 		tops = tops[:len(tops)-1]
 		if prior := stretch[0].Prior; prior.GetSequence() > after {
-			for stream, err := range in.client.Cells(ctx, *prior, after) {
+			for stream, err := range in.cellsBack(ctx, *prior, after) {
 				if errors.Is(err, client.ErrGap) {
 					break
 				} else if err != nil {
 					return err
 				}
-				if len(stretch) == journalStretch {
+				if len(stretch) == longest {
 					run.note(stretch)
 					tops, stretch = append(tops, stretch[0]), nil
 				}

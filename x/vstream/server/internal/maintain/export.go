@@ -60,7 +60,7 @@ func Export(ctx context.Context, a *archive.Archive, out io.Writer) (counts Coun
 		if _, err := io.WriteString(w, exportName+exportVersion); err != nil {
 			return err
 		}
-		if err := message(recordState, &serverv1.StatusResponse{ChainId: state.ChainID, ArchiveHeight: state.Height, JournalSequence: state.Position}); err != nil {
+		if err := message(recordState, &serverv1.StatusResponse{ChainId: state.ChainID, JournalSequence: state.Position}); err != nil {
 			return err
 		}
 		err = eachBlock(tx, func(block *archive.Block) error {

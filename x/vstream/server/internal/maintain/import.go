@@ -33,7 +33,11 @@ const (
 func Import(ctx context.Context, a *archive.Archive, in io.Reader) (counts Counts, err error) {
 	input := bufio.NewReader(in)
 	add := func(tx *archive.Tx) error { return importRecords(tx, input, &counts) }
-	if start, _ := input.Peek(len(exportName)); string(start) != exportName { // a failure shows again when reading on
+	start, _ := input.Peek(len(exportName)) // a failure shows again when reading on
+	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
+		return counts, errors.New("it is compressed; pass it through gunzip, and import from standard input")
+	}
+	if string(start) != exportName {
 		chainID, streams, err := readGenesis(input)
 		if err != nil {
 			return counts, err
@@ -144,7 +148,8 @@ func importRecords(tx *archive.Tx, input *bufio.Reader, counts *Counts) error {
 	return adopt(tx, before, &exported)
 }
 
-// adopt takes over an export's chain and height if it reaches further than the archive did.
+// adopt takes over an export's chain if it reaches further than the archive did. Its height
+// is left for ingest to prove: a false one would put checkpoints ahead of their blocks.
 func adopt(tx *archive.Tx, before archive.State, exported *serverv1.StatusResponse) error {
 	after, err := tx.State()
 	switch {
@@ -153,7 +158,7 @@ func adopt(tx *archive.Tx, before archive.State, exported *serverv1.StatusRespon
 	case before.Position > 0 && before.ChainID != exported.ChainId && after.Boundary <= min(before.Position, exported.JournalSequence):
 		return fmt.Errorf("%w: it is of the chain %q and the export is of %q, with no restart in between", archive.ErrConflict, before.ChainID, exported.ChainId)
 	case exported.JournalSequence > before.Position || before.ChainID == "":
-		return tx.Complete(exported.ChainId, exported.JournalSequence, exported.ArchiveHeight)
+		return tx.SetChainID(exported.ChainId)
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ type Report struct {
 	Cells    int `json:"cells"`
 	Unlinked int `json:"unlinked_cells"`
 	Gaps     int `json:"gaps"`
+	// Missing counts the journal entries whose blocks the archive lacks.
+	Missing uint64 `json:"missing_entries"`
 }
 
 type verifier struct {
@@ -152,7 +154,10 @@ func (v *verifier) link(ctx context.Context, id string, trusted, cell *types.Str
 	return cell, nil
 }
 
-func (v *verifier) blocks() error {
+func (v *verifier) blocks() (err error) {
+	if v.Missing, _, err = v.tx.Lacking(); err != nil {
+		return err
+	}
 	return eachBlock(v.tx, func(block *archive.Block) error {
 		v.Blocks++
 		if err := block.Check(); err != nil {
