@@ -65,7 +65,7 @@ func newFixture(t *testing.T, change func(*Limits)) *fixture {
 	t.Cleanup(func() { _ = a.Close() })
 	f := &fixture{t: t, ctx: ctx, archive: a, registry: prometheus.NewRegistry()}
 	f.reach(1)
-	f.hub = New(a, limits, f.registry, logger)
+	f.hub = New(a, func() string { return "test" }, limits, f.registry, logger)
 	running, stop := context.WithCancel(ctx)
 	f.stop = stop
 	go f.hub.Run(running)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
@@ -54,24 +53,24 @@ func (t *httpTransport) send(message []byte) error {
 func (t *httpTransport) flush() error { return t.timed(t.control.Flush) }
 
 func (t *httpTransport) timed(write func() error) error {
-	t.setDeadline(time.Now().Add(t.hub.limits.StallTimeout), false)
+	deadline := time.Now().Add(t.hub.limits.StallTimeout)
+	t.setDeadline(deadline, false)
 	err := write()
-	// On HTTP/2 a deadline ends the stream even while nothing is being written.
-	if ending := t.setDeadline(time.Time{}, false); !ending && errors.Is(err, os.ErrDeadlineExceeded) {
+	t.setDeadline(time.Time{}, false) // on HTTP/2 it would end the stream even while nothing is being written
+	if err != nil && !time.Now().Before(deadline) {
 		return t.hub.stalled()
 	}
 	return err
 }
 
-// setDeadline does nothing once a final deadline is set, and reports whether one is.
-func (t *httpTransport) setDeadline(deadline time.Time, final bool) bool {
+// setDeadline does nothing once a final deadline is set.
+func (t *httpTransport) setDeadline(deadline time.Time, final bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.ending {
 		t.ending = final
 		_ = t.control.SetWriteDeadline(deadline) // fails only on a connection that is closed
 	}
-	return t.ending
 }
 
 // ServeHTTP serves a subscription by GET or POST, as Server-Sent Events.

@@ -35,6 +35,7 @@ var (
 type Hub struct {
 	limits  Limits
 	archive *archive.Archive
+	chainID func() string
 	logger  *slog.Logger
 	metrics *metrics
 	seats   *seats
@@ -53,9 +54,10 @@ type tip struct {
 	passed chan struct{} // closed once there is a newer one
 }
 
-// New returns a hub, which serves while [Hub.Run] runs. The limits must be valid.
-func New(a *archive.Archive, limits Limits, registry prometheus.Registerer, logger *slog.Logger) *Hub {
-	h := &Hub{limits: limits, archive: a, logger: logger, metrics: newMetrics(registry), permits: make(chan struct{}, limits.MaxCatchingUp)}
+// New returns a hub, which serves while [Hub.Run] runs. The limits must be valid. ChainID
+// names the chain that the server follows, or is "" while that is unknown.
+func New(a *archive.Archive, chainID func() string, limits Limits, registry prometheus.Registerer, logger *slog.Logger) *Hub {
+	h := &Hub{limits: limits, archive: a, chainID: chainID, logger: logger, metrics: newMetrics(registry), permits: make(chan struct{}, limits.MaxCatchingUp)}
 	h.seats = &seats{limits: limits, byClient: map[string]int{}}
 	h.cache = newCache(limits.CacheBytes, h.metrics.cacheBytes)
 	h.ctx, h.stop = context.WithCancelCause(context.Background())

@@ -99,8 +99,8 @@ func TestMissingHistoryIsAnnounced(t *testing.T) {
 	f.publish(2, "a/x=1")
 	lost := f.Block(5, flushOf("a/x=2"))
 	f.publish(9, "a/x=3")
-	f.subscribe(request{FromHeight: 1}, "a/").expect("@0", "a/x#1 update 1 [0]", "@2", "gap #2-2 at 3-5", "a/x#3 update 3 [0]", "@9")
-	f.subscribe(request{FromHeight: 6}, "a/").expect("@5", "a/x#3 update 3 [0]")
+	f.subscribe(request{FromHeight: 1}, "a/").expect("@0", "a/x#1 update 1 [0]", "@2", "gap #2-2 at 3-8", "a/x#3 update 3 [0]", "@9")
+	f.subscribe(request{FromHeight: 9}, "a/").expect("@8", "a/x#3 update 3 [0]")
 	f.add(lost)
 	f.subscribe(request{FromHeight: 3}, "a/").expect("@2", "a/x#2 update 2 [0]", "@5")
 }
@@ -114,6 +114,19 @@ func TestRestartFromExport(t *testing.T) {
 	f.subscribe(request{FromHeight: 1}, "a/").expect("@0", "a/x#2 update new [0]", "@1")
 	f.subscribe(request{FromJournalSequence: 1, Prove: true}, "b/").
 		expect("@0", "journal#1 at 50: 1 of 1", "@0", "journal#2 at 1: 0 of 0", "journal#3 at 1: 1 of 1", "@1")
+}
+
+func TestAnEarlierChainsArchiveIsNotServed(t *testing.T) {
+	f := newFixture(t, nil)
+	f.publish(50, "a/x=old")
+	name := func(id string) {
+		require.NoError(t, f.archive.Update(f.ctx, func(tx *archive.Tx) error { return tx.SetChainID(id) }))
+	}
+	name("earlier")
+	f.request("prefix=a/&from_journal_sequence=2").refused(http.StatusServiceUnavailable, "present chain")
+	f.add(f.Block(1, nil))
+	name("test")
+	f.subscribe(request{FromJournalSequence: 2, Prove: true}, "a/").expect("@0", "journal#2 at 1: 0 of 0")
 }
 
 func TestLargestMessagesFit(t *testing.T) {

@@ -44,6 +44,7 @@ func parseRequest(r *http.Request, body []byte) (request sse.Request, err error)
 }
 
 func parseBody(body []byte) (sse.Request, error) {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	var request struct {
 		sse.Request
 		Filters json.RawMessage `json:"filters"`

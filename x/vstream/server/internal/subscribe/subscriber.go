@@ -1,6 +1,7 @@
 package subscribe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -99,6 +100,8 @@ func (s *subscriber) open(ctx context.Context, r sse.Request) (err error) {
 		return problemf(sse.CodeInvalidArgument, "give from_height or from_journal_sequence, not both")
 	case state.Height == 0:
 		return problemf(sse.CodeUnavailable, "the server has not reached its first block yet; try again")
+	case cmp.Or(s.hub.chainID(), state.ChainID) != state.ChainID: // its checkpoints would be another chain's
+		return problemf(sse.CodeUnavailable, "the server's archive has not reached the present chain yet; try again")
 	case r.FromJournalSequence > 0:
 		return s.startAfter(ctx, r.FromJournalSequence-1, state)
 	case r.FromHeight > 0:
