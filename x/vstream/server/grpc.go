@@ -17,6 +17,8 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 	"google.golang.org/grpc/status"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
 )
 
 const (
@@ -34,13 +36,13 @@ func (s *Server) newGRPCServer(secure *tls.Config) *grpc.Server {
 		grpc.ConnectionTimeout(drainTime), // Stop waits for handshakes
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
 			err = s.guard(ctx, info.FullMethod, func(ctx context.Context) (err error) {
 				res, err = handler(ctx, req)
 				return err
 			})
 			return res, err
-		}),
+		}, api.BoundAnswers()),
 		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 			return s.guard(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 				return handler(service, boundStream{stream, ctx})
@@ -85,7 +87,10 @@ func (b boundStream) Context() context.Context { return b.ctx }
 type codec struct{ encoding.CodecV2 }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
-	if message, ok := v.(interface{ Marshal() ([]byte, error) }); ok {
+	switch message := v.(type) {
+	case mem.Buffer:
+		return mem.BufferSlice{message}, nil
+	case interface{ Marshal() ([]byte, error) }:
 		encoded, err := message.Marshal()
 		return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
 	}

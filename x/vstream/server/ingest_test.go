@@ -3,6 +3,7 @@ package server_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -82,8 +83,11 @@ func TestIngest(t *testing.T) {
 func testHistoryOutlivesPruning(t *testing.T, db string) {
 	chain := simchain.New(t, simchain.Options{})
 	node := chain.Node()
-	values, _ := publishRange(chain, "oracle/price", 1, 20)
-	s := servertest.Start(t, servertest.OnSim(chain, node), servertest.DB(db))
+	values, height := publishRange(chain, "oracle/price", 1, 20)
+	// A backlog of several memory budgets is taken in stretches.
+	s := servertest.Start(t, servertest.OnSim(chain, node), servertest.DB(db), func(c *server.Config) { c.Reader.MemoryBudget = 3 << 10 })
+	s.WaitHeight(height)
+	require.Zero(t, openArchive(t, db).State().Holes)
 
 	// The parent grows after the fork, once more after the EndBlocker, so its cell is cut.
 	oracle := chain.Publisher("oracle")
@@ -170,6 +174,23 @@ func testUnrelatedChain(t *testing.T, db string) {
 	s.Restart()
 	s.WaitHeight(height)
 	require.EqualValues(t, 5, s.Status().JournalSequence)
+}
+
+// A reader takes "not found" for a gap, which a server that has not heard from its node cannot know of.
+func TestAServerWithoutItsNodeDeniesNothing(t *testing.T) {
+	t.Parallel()
+	chain := simchain.New(t, simchain.Options{})
+	node := chain.Node()
+	_, height := publishRange(chain, "oracle/price", 1, 3)
+	s := servertest.Start(t, servertest.OnSim(chain, node))
+	s.WaitHeight(height)
+	node.Stop()
+	s.Restart()
+	publishRange(chain, "oracle/price", 4, 4)
+	res, err := http.Get(s.URL() + "/v1/history?stream=oracle/price&sequence=4")
+	require.NoError(t, err)
+	require.NoError(t, res.Body.Close())
+	require.Equal(t, http.StatusServiceUnavailable, res.StatusCode)
 }
 
 func testRetention(t *testing.T, db string) {

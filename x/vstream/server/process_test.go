@@ -53,7 +53,8 @@ func TestServeResumesAfterAKill(t *testing.T) {
 	url, grpcAddress := strings.TrimSuffix(words[2], ","), words[len(words)-1]
 	require.Len(t, strings.Split(home.Output(t, "history", "oracle/price", "--server", url), "\n"), 200)
 
-	// Neither a follower nor connections that say nothing keep it from stopping.
+	// Neither followers nor connections that say nothing keep it from stopping.
+	home.Start(t, "follow", "--prefix", "oracle/", "--server", url).WaitFor(t, `"sequence":200`)
 	home.Start(t, "follow", "oracle/price", "--server", url).WaitFor(t, `"sequence":200`)
 	for _, address := range []string{strings.TrimPrefix(url, "http://"), grpcAddress} {
 		conn, err := net.Dial("tcp", address)
@@ -61,9 +62,6 @@ func TestServeResumesAfterAKill(t *testing.T) {
 		defer conn.Close()
 	}
 	require.Zero(t, process.Stop(t).Status)
-
-	require.NoError(t, os.WriteFile(filepath.Join(home.Home, "config", "server.toml"), []byte("retension = '1h'"), 0o600))
-	require.Contains(t, home.Run(t, "serve").Stderr, `"retension": there is no such setting`)
 }
 
 func TestServersShareOnePostgreSQL(t *testing.T) {

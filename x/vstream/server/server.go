@@ -20,8 +20,13 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
 )
 
-// drainTime is how long requests have to end once the server stops.
-const drainTime = 2 * time.Second
+const (
+	// drainTime is how long requests have to end once the server stops.
+	drainTime = 2 * time.Second
+	// stopTime is how long the server waits in all. Only a database that is locked or
+	// does not answer takes that long, and the archive survives being left at any moment.
+	stopTime = 4 * time.Second
+)
 
 // Server is a running stream server.
 type Server struct {
@@ -96,19 +101,35 @@ func (s *Server) serve(web *http.Server) {
 	}
 	<-s.ctx.Done()
 
-	drain, cancel := context.WithTimeout(context.Background(), drainTime)
-	defer cancel()
-	context.AfterFunc(drain, s.grpc.Stop)
-	running.Go(s.grpc.GracefulStop)
-	if web.Shutdown(drain) != nil {
-		_ = web.Close() // it can only fail as Shutdown did
-	}
-	running.Wait()
 	if s.err = context.Cause(s.ctx); errors.Is(s.err, context.Canceled) {
 		s.err = nil
 	}
-	s.err = errors.Join(s.err, s.release())
+	released := make(chan error, 1)
+	go func() {
+		s.drain(web)
+		running.Wait()
+		released <- s.release()
+	}()
+	select {
+	case err := <-released:
+		s.err = errors.Join(s.err, err)
+	case <-time.After(stopTime):
+		s.config.Logger.Warn("stopped without waiting for the database, which is locked or does not answer")
+	}
 	close(s.done)
+}
+
+// drain gives requests some time to end, and then closes their connections.
+func (s *Server) drain(web *http.Server) {
+	drain, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	context.AfterFunc(drain, s.grpc.Stop)
+	var stopping sync.WaitGroup
+	stopping.Go(s.grpc.GracefulStop)
+	if web.Shutdown(drain) != nil {
+		_ = web.Close() // it can only fail as Shutdown did
+	}
+	stopping.Wait()
 }
 
 func (s *Server) release() error {
@@ -138,7 +159,7 @@ func (s *Server) GRPCAddress() string { return s.grpcListener.Addr().String() }
 // waiting cannot cure, such as an archive of another chain; [Server.Close] then says why.
 func (s *Server) Done() <-chan struct{} { return s.done }
 
-// Close stops the server within a few seconds, whoever is connected. It returns the
+// Close stops the server within 5 seconds, whoever is connected. It returns the
 // reason if the server had stopped by itself, and may be called more than once.
 func (s *Server) Close() error {
 	s.stop(nil)

@@ -111,12 +111,14 @@ func TestTransports(t *testing.T) {
 	require.Equal(t, codes.InvalidArgument, status.Code(err))
 	reflector, err := reflection.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, reflector.Send(&reflection.ServerReflectionRequest{
-		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "vstream.server.v1.Archive"},
-	}))
-	described, err := reflector.Recv()
-	require.NoError(t, err)
-	require.NotEmpty(t, described.GetFileDescriptorResponse().GetFileDescriptorProto(), described)
+	for _, service := range []string{"vstream.server.v1.Archive", "vstream.server.v1.Subscriptions"} {
+		require.NoError(t, reflector.Send(&reflection.ServerReflectionRequest{
+			MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
+		}))
+		described, err := reflector.Recv()
+		require.NoError(t, err)
+		require.NotEmpty(t, described.GetFileDescriptorResponse().GetFileDescriptorProto(), described)
+	}
 	require.NoError(t, reflector.CloseSend())
 
 	node.Stop()

@@ -79,7 +79,7 @@ func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) 
 		if err != nil || found {
 			return err
 		}
-		if state.ChainID == s.Relay.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
+		if tip > 0 && state.ChainID == s.Relay.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
 			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
 		}
 		if !await(ctx, changed, until) {

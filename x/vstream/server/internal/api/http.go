@@ -28,42 +28,31 @@ const (
 	maxRequestBytes = 1 << 20
 	// transferTime is how long a client has to send its request, and to read the answer.
 	transferTime = 30 * time.Second
-	// maxPages bounds the pages of history that are in memory for clients to read.
-	maxPages = 128
+	// jsonGrowth is about how much more memory an answer takes as JSON.
+	jsonGrowth = 4
 )
 
 // Mount serves the service's HTTP form.
 func (s *Service) Mount(mux *http.ServeMux) {
-	pages := make(chan struct{}, maxPages)
+	unread := newOutbox(outboxBytes)
 	for name, handler := range map[string]http.HandlerFunc{
-		"status":      unary(s.Status),
-		"heads":       unary(s.Heads),
-		"watch":       unary(s.Watch),
-		"streams":     unary(s.Streams),
-		"proofs":      unary(s.Proofs),
-		"light_block": unary(s.LightBlock),
-		"history":     queued(pages, unary(s.History)),
-		"blocks":      queued(pages, unary(s.Blocks)),
+		"status":      unary(unread, s.Status),
+		"heads":       unary(unread, s.Heads),
+		"watch":       unary(unread, s.Watch),
+		"streams":     unary(unread, s.Streams),
+		"proofs":      unary(unread, s.Proofs),
+		"light_block": unary(unread, s.LightBlock),
+		"history":     unary(unread, s.History),
+		"blocks":      unary(unread, s.Blocks),
 	} {
 		mux.Handle("GET /v1/"+name, handler)
 		mux.Handle("POST /v1/"+name, handler)
 	}
 }
 
-func queued(slots chan struct{}, next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-			next(w, r)
-		case <-time.After(archivePatience):
-			writeError(w, status.Error(codes.ResourceExhausted, "too many pages of history are being read; try again"))
-		}
-	}
-}
-
 type message interface {
 	proto.Message
+	Size() int
 	Marshal() ([]byte, error)
 	Unmarshal([]byte) error
 }
@@ -71,7 +60,7 @@ type message interface {
 func unary[Req any, ReqPtr interface {
 	*Req
 	message
-}, Res message](method func(context.Context, ReqPtr) (Res, error),
+}, Res message](unread outbox, method func(context.Context, ReqPtr) (Res, error),
 ) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := ReqPtr(new(Req))
@@ -84,10 +73,18 @@ func unary[Req any, ReqPtr interface {
 			writeError(w, err)
 			return
 		}
-		var body []byte
-		mediaType := "application/json"
+		mediaType, size := "application/json", jsonGrowth*res.Size()
 		if strings.Contains(r.Header.Get("Accept"), serverrpc.Protobuf) {
-			mediaType = serverrpc.Protobuf
+			mediaType, size = serverrpc.Protobuf, size/jsonGrowth
+		}
+		release, err := unread.reserve(size)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		defer release()
+		var body []byte
+		if mediaType == serverrpc.Protobuf {
 			body, err = res.Marshal()
 		} else {
 			var text bytes.Buffer

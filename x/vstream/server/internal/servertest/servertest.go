@@ -130,5 +130,7 @@ func (s *Server) WaitFor(condition func(*serverv1.StatusResponse) bool) {
 // WaitHeight waits until the archive is complete through a height, which takes the next header.
 func (s *Server) WaitHeight(height int64) {
 	s.tb.Helper()
-	s.WaitFor(func(status *serverv1.StatusResponse) bool { return status.ArchiveHeight >= height && status.Problem == "" })
+	s.WaitFor(func(status *serverv1.StatusResponse) bool {
+		return status.ArchiveHeight >= height && status.Problem == ""
+	})
 }

@@ -13,6 +13,22 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+func TestATaskThatHangsDoesNotHoldUpTheStop(t *testing.T) {
+	t.Parallel()
+	config := DefaultConfig(t.TempDir())
+	config.HTTPAddress, config.GRPCAddress, config.Logger = "127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
+	s := &Server{config: config, done: make(chan struct{})}
+	s.ctx, s.stop = context.WithCancelCause(t.Context())
+	web, err := s.listen()
+	require.NoError(t, err)
+	s.run(func(context.Context) error { // as one does that waits for a locked database
+		<-t.Context().Done()
+		return nil
+	})
+	go s.serve(web)
+	require.NoError(t, s.Close())
+}
+
 func TestAPanicEndsOneRequest(t *testing.T) {
 	s := &Server{
 		config: Config{Logger: slog.New(slog.DiscardHandler)}, ctx: t.Context(), mux: http.NewServeMux(),
