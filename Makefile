@@ -15,7 +15,7 @@ DIST ?= $(CURDIR)/build/dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_FLAGS ?= -trimpath
 
-.PHONY: build dist test test-js lint-js generate-js demo demo-interchain bench proto lint clean
+.PHONY: build dist test race fuzz soak test-js build-js lint-js generate-js demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
@@ -30,6 +30,21 @@ test: build ## Run all tests. Those that start processes share the one binary.
 
 test-js: build $(JS)/node_modules/.package-lock.json ## Run only the TypeScript package's tests.
 	cd $(JS) && VSTREAM_TEST_BINARY='$(BINARY)' npm test
+
+race: ## Run the tests of readers, server and relayer under the race detector, which needs cgo.
+	CGO_ENABLED=1 go build -race -o '$(BINARY)-race' ./cmd/vstreamd
+	CGO_ENABLED=1 GORACE=halt_on_error=1 VSTREAM_TEST_BINARY='$(BINARY)-race' go test -race -timeout 60m \
+		./x/vstream/client/... ./x/vstream/server/... ./x/vstream/internal/... ./x/vstreamicq/relayer
+
+fuzz: ## Fuzz each parser for FUZZTIME, ten minutes by default. ONLY=pattern picks some.
+	scripts/fuzz.sh '$(or $(FUZZTIME),10m)' '$(ONLY)'
+
+soak: build ## Run the long fault campaign. SEED=n repeats one, and FAULTS=n sets its length.
+	VSTREAM_TEST_BINARY='$(BINARY)' VSTREAM_TEST_NO_SKIP=1 go test -count 1 -v -timeout 0 ./scripts/soak \
+		-args -seed $(or $(SEED),0) -faults $(or $(FAULTS),200)
+
+build-js: $(JS)/node_modules/.package-lock.json ## Compile the TypeScript package.
+	cd $(JS) && npm run build
 
 lint-js: $(JS)/node_modules/.package-lock.json ## Check all TypeScript and JavaScript.
 	cd $(JS) && npm run lint
