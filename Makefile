@@ -67,6 +67,16 @@ bench: ## Print the benchmarks and write build/bench.json. ONLY=name picks some.
 proto: tool-buf tool-protoc-gen-gocosmos tool-protoc-gen-grpc-gateway tool-protoc-gen-swagger ## Regenerate code from proto/.
 	scripts/protogen.sh
 
+.PHONY: proto-breaking proto-baseline golden
+proto-breaking: tool-buf ## Fail if proto/ breaks anything in its baseline.
+	scripts/protogen.sh breaking
+
+proto-baseline: tool-buf ## Make proto/ the baseline, as a release does.
+	scripts/protogen.sh baseline
+
+golden: ## Write the set of golden files that GOLDEN names, such as v2. It needs PostgreSQL.
+	VSTREAM_TEST_NO_SKIP=1 go test -count 1 -run Golden ./cmd/vstreamd ./x/vstream/keeper -args -golden '$(or $(GOLDEN),$(error give GOLDEN=name))'
+
 lint: tool-golangci-lint ## Check all Go code.
 	go vet ./...
 	'$(TOOLS)/golangci-lint' run
