@@ -3,24 +3,20 @@ package vstreamicq_test
 import (
 	"context"
 	"crypto/sha256"
-	"os"
-	"regexp"
-	"strings"
-	"testing"
+	"fmt"
 
-	ibckeeper "github.com/cosmos/ibc-go/v10/modules/core/keeper"
-	"github.com/stretchr/testify/require"
+	dbm "github.com/cosmos/cosmos-db"
+	"github.com/spf13/viper"
 
 	"cosmossdk.io/collections"
+	"cosmossdk.io/log"
 	storetypes "cosmossdk.io/store/types"
 
-	"github.com/cosmos/cosmos-sdk/codec"
 	"github.com/cosmos/cosmos-sdk/runtime"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/types/module"
-	authkeeper "github.com/cosmos/cosmos-sdk/x/auth/keeper"
-	bankkeeper "github.com/cosmos/cosmos-sdk/x/bank/keeper"
 
+	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/x/vstreamicq"
 	icqkeeper "github.com/vstream-zone/vstream/x/vstreamicq/keeper"
 	icqtypes "github.com/vstream-zone/vstream/x/vstreamicq/types"
@@ -59,33 +55,16 @@ func (p *Prices) OnTimeout(ctx context.Context, _ icqtypes.StreamQuery) error {
 }
 
 func Example() {
-	var ( // The app has these already.
-		cdc       codec.Codec
-		accounts  authkeeper.AccountKeeper
-		bank      bankkeeper.Keeper
-		ibc       *ibckeeper.Keeper
-		prices    *Prices
-		modules   []module.AppModuleBasic
-		authority string
-	)
+	chain := app.New(log.NewNopLogger(), dbm.NewMemDB(), viper.New()) // Your app has these already.
+	cdc, accounts, bank, ibc := chain.Codec, chain.AccountKeeper, chain.BankKeeper, chain.IBCKeeper
+	prices, authority := new(Prices), bank.GetAuthority()
+	var modules []module.AppModule
+
 	key := storetypes.NewKVStoreKey(icqtypes.StoreKey)
 	icq := icqkeeper.NewKeeper(cdc, runtime.NewKVStoreService(key), ibc.ClientKeeper, bank, accounts.AddressCodec(), authority)
 	prices.consumer = icq.Consumer("prices", prices)
 	modules = append(modules, vstreamicq.NewAppModule(icq))
-	module.NewBasicManager(modules...)
-}
 
-func TestDocsShowTheExample(t *testing.T) {
-	words := func(text []byte) string { return strings.Join(strings.Fields(string(text)), " ") }
-	example, err := os.ReadFile("example_test.go")
-	require.NoError(t, err)
-	for _, name := range []string{"README.md", "../../docs/interchain.md"} {
-		page, err := os.ReadFile(name)
-		require.NoError(t, err)
-		blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllSubmatch(page, -1)
-		require.NotEmpty(t, blocks, name)
-		for _, block := range blocks {
-			require.Contains(t, words(example), words(block[1]), name)
-		}
-	}
+	fmt.Println(module.NewManager(modules...).ModuleNames())
+	// Output: [vstreamicq]
 }

@@ -92,7 +92,7 @@ func TestBadRequests(t *testing.T) {
 		"has no callbacks":   func(m *types.MsgRegister) { m.Request.CallbackGasLimit = 1 },
 		"192 bits":           func(m *types.MsgRegister) { m.Request.Fee = stake(1 << 62).MulInt(sdkmath.NewIntWithDecimal(1, 50)) },
 		"does not cover":     func(m *types.MsgRegister) { m.Request.Fee, m.Budget = stake(2), stake(1) },
-		"fee \"\" lacks":     func(m *types.MsgRegister) { m.Budget = stake(1) },
+		"offers no fee":      func(m *types.MsgRegister) { m.Budget = stake(1) },
 		"insufficient funds": func(m *types.MsgRegister) { m.Owner = authority },
 		"invalid address":    func(m *types.MsgRegister) { m.Owner = "" },
 	} {
@@ -198,7 +198,10 @@ func TestExportAndImport(t *testing.T) {
 		"module's account has": func(g *types.GenesisState) { g.Queries[1].Query.Budget = stake(10) },
 		"below next_id":        func(g *types.GenesisState) { g.NextID = 3 },
 		"never be refunded":    func(g *types.GenesisState) { g.Queries[0].Query.Deposit = stake(1) },
-		"does not fit":         func(g *types.GenesisState) { g.Queries[2].Query.Stall = nil },
+		"but no deadline":      func(g *types.GenesisState) { g.Queries[1].Query.Deadline = nil },
+		"started from":         func(g *types.GenesisState) { g.Queries[2].Query.Request.After.Sequence = 1 },
+		"64 bits":              func(g *types.GenesisState) { g.Queries[0].Query.Closed = new(time.Time{}) },
+		"does not fit STATUS":  func(g *types.GenesisState) { g.Queries[2].Query.Stall = nil },
 		"needs its digest":     func(g *types.GenesisState) { g.Queries[1].Anchors[0].Digest = nil },
 	} {
 		ctx, _ := f.ctx().CacheContext()

@@ -16,7 +16,7 @@ import (
 type call struct {
 	queryID  uint64
 	consumer string
-	canceled bool
+	canceled bool // perhaps in a branch that the handler then dropped
 }
 
 type callKey struct{}
@@ -48,22 +48,30 @@ func (k *Keeper) callBack(ctx sdk.Context, q types.StreamQuery, run func(sdk.Con
 	running := &call{queryID: q.ID, consumer: q.Consumer}
 	meter := storetypes.NewGasMeter(q.Request.CallbackGasLimit)
 	branch, write := ctx.WithGasMeter(meter).WithValue(callKey{}, running).CacheContext()
-	failed = guard(func() error { return run(branch, handler) })
-	if meter.IsPastLimit() { // even if the handler recovered from that
-		failed = &failure{"out of gas", fmt.Errorf("the callback needs more than its %d gas", meter.Limit())}
-	}
+	failed = guard(meter, func() error {
+		if err := run(branch, handler); err != nil || !running.canceled {
+			return err
+		}
+		stored, err := k.query(branch, q.ID)
+		canceled = stored.Status == types.StatusCanceled
+		return err
+	})
 	ctx.GasMeter().ConsumeGas(meter.GasConsumedToLimit(), "vstreamicq callback")
 	if failed != nil {
 		return false, failed
 	}
 	write()
-	return running.canceled, nil
+	return canceled, nil
 }
 
-func guard(run func() error) (failed *failure) {
+// guard runs another module's code, which charges the given meter.
+func guard(meter storetypes.GasMeter, run func() error) (failed *failure) {
 	defer func() {
 		if value := recover(); value != nil {
 			failed = &failure{"panic", fmt.Errorf("panic: %v", value)}
+		}
+		if meter.IsPastLimit() { // even if the code recovered from that
+			failed = &failure{"out of gas", fmt.Errorf("it needs more than its %d gas", meter.Limit())}
 		}
 	}()
 	if err := run(); err != nil {

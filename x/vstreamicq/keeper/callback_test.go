@@ -10,6 +10,7 @@ import (
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 
+	streamkeeper "github.com/vstream-zone/vstream/x/vstream/keeper"
 	"github.com/vstream-zone/vstream/x/vstreamicq/keeper"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
@@ -191,4 +192,31 @@ func TestExpiryAndPruningAreBounded(t *testing.T) {
 	}
 	require.Len(t, dump(f.chainApp), 2, "only the params and the next ID are left")
 	f.refused(types.ErrQueryNotFound, answer)
+}
+
+func TestEndIsDeliveredOnce(t *testing.T) {
+	f := newFixture(t)
+	f.publish("a")
+	f.onSource(func(ctx sdk.Context, p streamkeeper.Publisher) (uint64, error) {
+		return p.Fail(ctx, "price", []byte("boom"))
+	})
+	for _, mode := range []types.Mode{types.ModeOnce, types.ModeNewest, types.ModeEvery} {
+		request := f.request(mode)
+		_, cursors := history(t, f.source, stream)
+		request.After = cursors[1]
+		refund := f.gains(f.owner)
+		id := f.register(request)
+		answer := f.prove(id)
+		f.failAt(2, faults["error"].run)
+		f.ok(answer)
+		f.expect(id, types.StatusStalled)
+
+		f.fault = nil
+		require.NoError(t, f.consumer.Retry(f.ctx(), id, 0))
+		f.ok(answer)
+		f.changesNothing(answer)
+		require.NoError(t, f.ICQKeeper.EndBlock(f.ctx().WithBlockHeight(request.TimeoutHeight)))
+		f.expect(id, types.StatusEnded, "2 END_STATE_FAILED boom")
+		require.Zero(t, refund())
+	}
 }

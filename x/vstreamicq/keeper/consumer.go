@@ -30,6 +30,9 @@ func (k *Keeper) Consumer(name string, handler types.Handler) Consumer {
 // Register opens a query and returns its ID. The owner pays the deposit and the budget
 // for fees, so the caller must have its consent. With a nil owner nothing is paid: use
 // that only where users cannot cause the call. It may be called from a callback.
+//
+// Outside a callback, a request with a timeout costs its callback gas limit, which pays
+// for [types.Handler.OnTimeout] in advance. So does each retry.
 func (c Consumer) Register(ctx context.Context, owner sdk.AccAddress, request types.Request, budget sdk.Coins) (id uint64, err error) {
 	err = atomically(ctx, func(ctx sdk.Context) error {
 		id, err = c.keeper.register(ctx, c.name, owner, request, budget)
@@ -52,8 +55,13 @@ func (c Consumer) Query(ctx context.Context, id uint64) (types.StreamQuery, erro
 // own callback, it takes effect when the callback succeeds.
 func (c Consumer) Cancel(ctx context.Context, id uint64) error {
 	if call := runningCall(ctx); call != nil && call.queryID == id && call.consumer == c.name {
-		call.canceled = true
-		return nil
+		// The mark is a write, so that it is dropped with the caller's others.
+		q, err := c.Query(ctx, id)
+		if err != nil {
+			return err
+		}
+		call.canceled, q.Status = true, types.StatusCanceled
+		return c.keeper.queries.Set(ctx, id, q)
 	}
 	return c.change(ctx, id, func(ctx sdk.Context, q types.StreamQuery) error {
 		return c.keeper.close(ctx, q, q, types.StatusCanceled)

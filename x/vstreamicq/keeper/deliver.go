@@ -75,22 +75,32 @@ func (k *Keeper) deliver(ctx sdk.Context, before types.StreamQuery, relayer stri
 		}
 		delivered++
 	}
+	var fee sdk.Coins
 	if delivered > 0 {
-		if err := k.recordProgress(ctx, &q, relayer, entries[:delivered]); err != nil {
+		// The fee goes by entries, so that splitting a delivery earns nothing more.
+		fee = q.Budget.Min(q.Request.Fee.MulInt(sdkmath.NewInt(int64(delivered))))
+		if err := k.recordProgress(ctx, &q, entries[:delivered], relayer, fee); err != nil {
 			return nil, err
 		}
 	}
-	response := &types.MsgAnswerResponse{Delivered: uint64(delivered), Status: q.Status}
+	if err := k.saveDelivered(ctx, before, q, entries[len(entries)-1].Cursor()); err != nil {
+		return nil, err
+	}
+	return &types.MsgAnswerResponse{Delivered: uint64(delivered), Status: q.Status}, k.pay(ctx, relayer, fee)
+}
+
+// saveDelivered closes a query or saves it, after an answer that was verified up to a position.
+func (k *Keeper) saveDelivered(ctx sdk.Context, before, q types.StreamQuery, verified types.Cursor) error {
 	if !q.Pending() {
-		return response, k.close(ctx, before, q, q.Status)
+		return k.close(ctx, before, q, q.Status)
 	}
 	if q.Request.Mode == types.ModeEvery {
 		// What was verified but not taken needs no second proof.
-		if err := k.anchor(ctx, q, entries[len(entries)-1].Cursor()); err != nil {
-			return nil, err
+		if err := k.anchor(ctx, q, verified); err != nil {
+			return err
 		}
 	}
-	return response, k.save(ctx, before, q)
+	return k.save(ctx, before, q)
 }
 
 // offer gives one entry to the query's module or account, and moves the cursor if it is taken.
@@ -140,15 +150,10 @@ func announce(ctx sdk.Context, id uint64, entry types.Entry) {
 		sdk.NewAttribute(types.AttributeValue, base64.StdEncoding.EncodeToString(entry.Value))))
 }
 
-// recordProgress does what follows from delivered entries: the fee, the new deadline,
+// recordProgress does what follows from delivered entries: the budget, the new deadline,
 // an account's result, and the end of the anchors that the cursor has reached.
-func (k *Keeper) recordProgress(ctx sdk.Context, q *types.StreamQuery, relayer string, delivered []types.Entry) error {
-	// The fee goes by entries, so that splitting a delivery earns nothing more.
-	fee := q.Budget.Min(q.Request.Fee.MulInt(sdkmath.NewInt(int64(len(delivered)))))
+func (k *Keeper) recordProgress(ctx sdk.Context, q *types.StreamQuery, delivered []types.Entry, relayer string, fee sdk.Coins) error {
 	q.Budget = q.Budget.Sub(fee...)
-	if err := k.pay(ctx, relayer, fee); err != nil {
-		return err
-	}
 	rearm(ctx, q)
 	emit(ctx, types.EventTypeDeliver, *q,
 		number(types.AttributeSequence, q.Cursor.Sequence),

@@ -12,8 +12,21 @@ import (
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
-// prunesPerBlock bounds the closed queries and anchors that one block deletes.
-const prunesPerBlock = 200
+const (
+	// prunesPerBlock bounds the closed queries and anchors that one block deletes.
+	prunesPerBlock = 200
+	// refundGas bounds the closing of a query that timed out. Its owner chose the
+	// budget's tokens, and with them any hooks that run when they move.
+	refundGas = 1_000_000
+)
+
+// prepayTimeout charges for the callback that EndBlock may run, where no one pays. A
+// callback's own limit has no room for that, or a query could never renew itself.
+func prepayTimeout(ctx sdk.Context, q types.StreamQuery) {
+	if (q.Request.TimeoutHeight != 0 || q.Deadline != nil) && runningCall(ctx) == nil {
+		ctx.GasMeter().ConsumeGas(q.Request.CallbackGasLimit, "vstreamicq time-out")
+	}
+}
 
 // EndBlock times out queries and forgets old ones, a bounded number of each. A query
 // that has to wait for a later block already refuses answers.
@@ -79,7 +92,8 @@ func (k *Keeper) timeOut(ctx sdk.Context, q types.StreamQuery) (failed *failure)
 	}
 	if failed == nil {
 		// The refund runs the chain's send restrictions, which must not halt it either.
-		failed = guard(func() error { return k.close(branch, q, q, types.StatusTimedOut) })
+		meter := storetypes.NewGasMeter(refundGas)
+		failed = guard(meter, func() error { return k.close(branch.WithGasMeter(meter), q, q, types.StatusTimedOut) })
 	}
 	if failed == nil {
 		write()

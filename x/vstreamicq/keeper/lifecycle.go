@@ -1,7 +1,11 @@
 package keeper
 
 import (
+	"errors"
+
 	"github.com/cosmos/ibc-go/v10/modules/core/exported"
+
+	"cosmossdk.io/collections"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
@@ -14,7 +18,9 @@ func (k *Keeper) register(ctx sdk.Context, consumer string, owner sdk.AccAddress
 		return 0, err
 	}
 	params, err := k.params.Get(ctx)
-	if err != nil {
+	if errors.Is(err, collections.ErrNotFound) {
+		return 0, types.ErrInvalidParams.Wrap("this chain's genesis left the module out; governance starts it by setting its params")
+	} else if err != nil {
 		return 0, err
 	}
 	q := types.StreamQuery{Consumer: consumer, Request: request, Status: types.StatusOpen, Cursor: request.After, Budget: budget}
@@ -37,6 +43,7 @@ func (k *Keeper) register(ctx sdk.Context, consumer string, owner sdk.AccAddress
 	if err := k.checkClient(ctx, request.ClientID); err != nil {
 		return 0, err
 	}
+	prepayTimeout(ctx, q)
 
 	if !owner.Empty() {
 		if q.Owner, err = k.addresses.BytesToString(owner); err != nil {
@@ -64,8 +71,11 @@ func (k *Keeper) checkBudget(ctx sdk.Context, fee, budget sdk.Coins) error {
 	if err := budget.Validate(); err != nil {
 		return types.ErrInvalidRequest.Wrapf("budget: %v", err)
 	}
+	if fee.IsZero() && !budget.IsZero() {
+		return types.ErrInvalidRequest.Wrap("the query offers no fee, so it takes no budget")
+	}
 	if !budget.DenomsSubsetOf(fee) {
-		return types.ErrInvalidRequest.Wrapf("the budget has a denomination that the fee %q lacks", fee)
+		return types.ErrInvalidRequest.Wrapf("the budget has a denomination that the fee of %s lacks", fee)
 	}
 	// A fee is a transfer between accounts.
 	return k.bank.IsSendEnabledCoins(ctx, budget...)
@@ -105,21 +115,24 @@ func (k *Keeper) changeable(ctx sdk.Context, id uint64) (types.StreamQuery, erro
 	return q, err
 }
 
-// close refunds what a query holds, and saves it with its final status.
+// close saves a query with its final status, and refunds what it held.
 func (k *Keeper) close(ctx sdk.Context, before, q types.StreamQuery, status types.Status) error {
 	refund := held(q)
-	if err := k.pay(ctx, q.Owner, refund); err != nil {
-		return err
-	}
 	q.Status, q.Closed, q.Stall, q.Deposit, q.Budget = status, new(ctx.BlockTime()), nil, nil, nil
 	emit(ctx, types.EventTypeClose, q,
 		sdk.NewAttribute(types.AttributeStatus, status.String()),
 		sdk.NewAttribute(types.AttributeAmount, refund.String()))
-	return k.save(ctx, before, q)
+	if err := k.save(ctx, before, q); err != nil {
+		return err
+	}
+	return k.pay(ctx, q.Owner, refund)
 }
 
 // pay sends from the module's account. It passes over the bank's list of blocked
 // recipients, since an owner may be a module account that is on it.
+//
+// Save the query before moving its coins, either way: a token's hook may send messages
+// to this module, and would be refunded from what it finds stored.
 func (k *Keeper) pay(ctx sdk.Context, recipient string, amount sdk.Coins) error {
 	if amount.IsZero() {
 		return nil
@@ -149,6 +162,7 @@ func (k *Keeper) retry(ctx sdk.Context, before types.StreamQuery, gasLimit uint6
 		q.Request.CallbackGasLimit = gasLimit
 	}
 	q.Status, q.Stall = types.StatusOpen, nil
+	prepayTimeout(ctx, q)
 	emit(ctx, types.EventTypeRetry, q)
 	return k.save(ctx, before, q)
 }

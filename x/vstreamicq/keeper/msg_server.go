@@ -61,12 +61,12 @@ func (s msgServer) Fund(goCtx context.Context, msg *types.MsgFund) (*types.MsgFu
 	if err := s.checkBudget(ctx, q.Request.Fee, msg.Amount); err != nil {
 		return nil, err
 	}
-	if err := s.bank.SendCoinsFromAccountToModule(ctx, owner, types.ModuleName, msg.Amount); err != nil {
-		return nil, err
-	}
 	q.Budget = q.Budget.Add(msg.Amount...)
 	emit(ctx, types.EventTypeFund, q, sdk.NewAttribute(types.AttributeAmount, msg.Amount.String()))
-	return &types.MsgFundResponse{}, s.save(ctx, q, q)
+	if err := s.save(ctx, q, q); err != nil {
+		return nil, err
+	}
+	return &types.MsgFundResponse{}, s.bank.SendCoinsFromAccountToModule(ctx, owner, types.ModuleName, msg.Amount)
 }
 
 func (s msgServer) Retry(goCtx context.Context, msg *types.MsgRetry) (_ *types.MsgRetryResponse, err error) {

@@ -35,11 +35,10 @@ func (k *Keeper) proveCell(ctx sdk.Context, q types.StreamQuery, msg *types.MsgA
 	}
 
 	ctx.GasMeter().ConsumeGas(gasPerProofByte*uint64(len(msg.Proof)), "vstreamicq proof")
-	var proof commitmenttypes.MerkleProof
-	if err := proof.Unmarshal(msg.Proof); err != nil || len(proof.Proofs) == 0 || proof.Proofs[0].GetExist() == nil {
-		return nil, types.ErrInvalidProof.Wrap("it is not a MerkleProof that a key exists")
+	stored, err := claimedValue(msg.Proof)
+	if err != nil {
+		return nil, err
 	}
-	stored := proof.Proofs[0].GetExist().Value
 	height := clienttypes.NewHeight(msg.ProofHeight.Revision, msg.ProofHeight.Block)
 	path := commitmenttypes.NewMerklePath([]byte(streamtypes.StoreKey), streamtypes.StreamKey(request.Stream))
 	if err := k.clients.VerifyMembership(ctx, request.ClientID, height, 0, 0, msg.Proof, path, stored); err != nil {
@@ -65,6 +64,22 @@ func (k *Keeper) proveCell(ctx sdk.Context, q types.StreamQuery, msg *types.MsgA
 		return nil, types.ErrOldCell.Wrapf("it ends at sequence %d, and query %d is at %d", cell.Sequence, q.ID, q.Cursor.Sequence)
 	}
 	return cell, nil
+}
+
+// claimedValue returns the bytes that a proof has yet to prove. Every level must be a
+// plain existence proof. ibc-go hashes a compressed one before it refuses it, and that
+// can name one long step many times, which no price by the byte would cover.
+func claimedValue(raw []byte) ([]byte, error) {
+	var proof commitmenttypes.MerkleProof
+	if err := proof.Unmarshal(raw); err != nil || len(proof.Proofs) == 0 {
+		return nil, types.ErrInvalidProof.Wrap("it is not a MerkleProof")
+	}
+	for level, part := range proof.Proofs {
+		if part.GetExist() == nil {
+			return nil, types.ErrInvalidProof.Wrapf("level %d is not a plain proof that a key exists", level)
+		}
+	}
+	return proof.Proofs[0].GetExist().Value, nil
 }
 
 // newestEntry returns what a proved cell delivers to a query that wants only the newest value.

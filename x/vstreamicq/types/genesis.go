@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
+
+	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // The ceilings of [Params], which bound the work of EndBlock.
@@ -89,6 +91,12 @@ func (m GenesisQuery) validate() error {
 		return errors.New("it holds coins that would never be refunded")
 	case q.Request.CallbackGasLimit > maxCallbackGas:
 		return fmt.Errorf("its callback gas limit is above %d", maxCallbackGas)
+	case q.Deadline != nil && !streamtypes.ValidTime(*q.Deadline), q.Closed != nil && !streamtypes.ValidTime(*q.Closed):
+		return errors.New("its deadline or closing time does not fit 64 bits of Unix nanoseconds")
+	case q.Request.IdleTimeoutSeconds != 0 && q.Deadline == nil:
+		return errors.New("it has an idle timeout but no deadline")
+	case q.Cursor.Sequence < q.Request.After.Sequence:
+		return errors.New("its cursor is before the one that it started from")
 	case q.Request.TimeoutTime != nil && (q.Deadline == nil || q.Deadline.After(*q.Request.TimeoutTime)):
 		return errors.New("its deadline is missing, or later than its timeout time")
 	}

@@ -15,11 +15,11 @@ import (
 	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// MaxFeeDenoms is how many denominations a fee may have.
-const MaxFeeDenoms = 4
-
-// maxFeeBits lets a fee be multiplied by any count of entries without overflow.
-const maxFeeBits = 192
+const (
+	maxFeeDenoms = 4
+	// maxFeeBits lets a fee be multiplied by any count of entries without overflow.
+	maxFeeBits = 192
+)
 
 // Validate checks all that does not depend on the chain's state.
 func (m Request) Validate() error {
@@ -42,8 +42,8 @@ func (m Request) Validate() error {
 		return ErrInvalidRequest.Wrapf("timeout time %s does not fit 64 bits of Unix nanoseconds", m.TimeoutTime)
 	case m.Mode == ModeOnce && m.TimeoutHeight == 0 && m.TimeoutTime == nil && m.IdleTimeoutSeconds == 0:
 		return ErrInvalidRequest.Wrap("a forward query needs a timeout height or time")
-	case len(m.Fee) > MaxFeeDenoms:
-		return ErrInvalidRequest.Wrapf("the fee has %d denominations, and the limit is %d", len(m.Fee), MaxFeeDenoms)
+	case len(m.Fee) > maxFeeDenoms:
+		return ErrInvalidRequest.Wrapf("the fee has %d denominations, and the limit is %d", len(m.Fee), maxFeeDenoms)
 	}
 	if err := m.Fee.Validate(); err != nil {
 		return ErrInvalidRequest.Wrapf("fee: %v", err)
