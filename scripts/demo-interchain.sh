@@ -34,9 +34,11 @@ stream=$(on "$source_home" "$binary" keys show dev --address)/price
 say "Publish 500 values on the source, before the destination has a client of it."
 seq 500 | on "$source_home" "$binary" publish price --from dev
 
-say "Start the relayer, which creates that client."
-echo "\$ vstreamd relay --home SOURCE --to http://127.0.0.1:$port --from dev --keyring-dir DESTINATION"
-"$binary" relay --home "$source_home" --to "http://127.0.0.1:$port" --from dev --keyring-dir "$destination_home" \
+say "Give the relayer a key of its own on the destination, and start it. It creates that client."
+on "$destination_home" "$binary" keys add relayer --no-backup >/dev/null
+on "$destination_home" transact bank send dev "$(on "$destination_home" "$binary" keys show relayer --address)" 1000000stake
+echo "\$ vstreamd relay --home SOURCE --to http://127.0.0.1:$port --from relayer --keyring-dir DESTINATION"
+"$binary" relay --home "$source_home" --to "http://127.0.0.1:$port" --from relayer --keyring-dir "$destination_home" \
   --poll 200ms --max-values 200 >"$work/relay.log" 2>&1 &
 await "the relayer to start" ready_or_ended "$work/relay.log" $!
 ready "$work/relay.log" || fail "the relayer did not start: $(cat "$work/relay.log")"

@@ -21,17 +21,18 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
+	"github.com/vstream-zone/vstream/x/vstreamicq/internal/coins"
 )
 
 const help = `Answer the queries that another chain, the destination, puts to this one's streams, until interrupted.
 
 The source is read like by any reader: from the home's settings and trust root, or from --node or
---server. --to and --from name a node and a funded key of the destination.
+--server. --to and --from name a node of the destination, and a funded key there that nothing else uses.
 
 Without --client, the relayer uses the IBC client that its key created, and creates one if there is
 none. It then prints "ready" and the client's ID, which is what queries name. It stores nothing.`
 
-const example = `  APP relay --home ~/source --to http://localhost:30000 --from dev --keyring-dir ~/destination
+const example = `  APP relay --home ~/source --to http://localhost:30000 --from relayer --keyring-dir ~/destination
   APP relay --to https://rpc.example.com --client 07-tendermint-4 --from relayer --gas-prices 0.025stake --metrics 127.0.0.1:9464`
 
 type options struct {
@@ -56,13 +57,13 @@ func Command() *cobra.Command {
 	set.StringVar(&o.Node, "to", "", "RPC `URL` of a node of the destination")
 	set.StringVar(&o.from, flags.FlagFrom, "", "name or address of the `key` that signs on the destination")
 	set.StringVar(&o.ClientID, "client", "", "`ID` of the destination's IBC client of the source")
-	set.DurationVar(&o.UnbondingPeriod, "unbonding-period", DefaultUnbondingPeriod, "the source's unbonding time, for a new client")
+	set.DurationVar(&o.UnbondingPeriod, "unbonding-period", defaultUnbondingPeriod, "the source's unbonding time, for a new client")
 	set.DurationVar(&o.TrustingPeriod, "client-trusting-period", 0, "a new client's trusting period (default: two thirds of the unbonding time)")
 	set.StringVar(&o.gasPrices, flags.FlagGasPrices, "", "`price` of gas on the destination, such as 0.025stake")
-	set.Uint64Var(&o.MaxGas, "max-gas", DefaultMaxGas, "the most `gas` for one transaction")
-	set.IntVar(&o.MaxValues, "max-values", DefaultMaxValues, "deliver at most `N` values with one message")
+	set.Uint64Var(&o.MaxGas, "max-gas", defaultMaxGas, "the most `gas` for one transaction")
+	set.IntVar(&o.MaxValues, "max-values", defaultMaxValues, "deliver at most `N` values with one message")
 	set.StringVar(&o.minFee, "min-fee", "", "serve only queries that pay these `coins` for each entry")
-	set.DurationVar(&o.PollInterval, "poll", DefaultPollInterval, "how often to look for new queries")
+	set.DurationVar(&o.PollInterval, "poll", defaultPollInterval, "how often to look for new queries")
 	set.StringVar(&o.metrics, "metrics", "", "serve Prometheus metrics at http://`HOST:PORT`/metrics")
 	flags.AddKeyringFlags(set)
 	return cmd
@@ -73,10 +74,10 @@ func (o *options) check() (err error) {
 		return errors.New("name a node of the destination with --to, and a key that is funded there with --from")
 	}
 	if o.GasPrices, err = sdk.ParseDecCoins(o.gasPrices); err != nil {
-		return fmt.Errorf("--gas-prices: %w", err)
+		return fmt.Errorf("--gas-prices takes a price such as 0.025stake: %w", err)
 	}
-	if o.MinFee, err = sdk.ParseCoinsNormalized(o.minFee); err != nil {
-		return fmt.Errorf("--min-fee: %w", err)
+	if o.MinFee, err = coins.Parse("--min-fee", o.minFee); err != nil {
+		return err
 	}
 	return o.withDefaults().checkLimits()
 }

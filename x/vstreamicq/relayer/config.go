@@ -21,12 +21,11 @@ import (
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
-// These stand in for zero values in a [Config].
 const (
-	DefaultUnbondingPeriod = 21 * 24 * time.Hour
-	DefaultMaxGas          = 50_000_000
-	DefaultMaxValues       = types.MaxAnswerValues
-	DefaultPollInterval    = time.Second
+	defaultUnbondingPeriod = 21 * 24 * time.Hour
+	defaultMaxGas          = 50_000_000
+	defaultMaxValues       = types.MaxAnswerValues
+	defaultPollInterval    = time.Second
 )
 
 // Config describes a relayer. Source, Node and Signer are required.
@@ -41,7 +40,7 @@ type Config struct {
 	// ClientID is the destination's IBC client of the source. By default it is the
 	// first active one that the signer created, or else a new one.
 	ClientID string
-	// UnbondingPeriod is the source's, for a new client.
+	// UnbondingPeriod is the source's, for a new client. The default is 21 days.
 	UnbondingPeriod time.Duration
 	// TrustingPeriod is a new client's. The default is two thirds of the unbonding period.
 	TrustingPeriod time.Duration
@@ -49,12 +48,13 @@ type Config struct {
 	// GasPrices give each transaction's fee. By default none is paid.
 	GasPrices sdk.DecCoins
 	// MaxGas bounds a transaction, as does the destination's limit for a block.
+	// The default is 50 million.
 	MaxGas uint64
-	// MaxValues bounds the entries that one message delivers.
+	// MaxValues bounds the entries that one message delivers. The default is the chain's limit.
 	MaxValues int
 	// MinFee passes over queries that do not offer this much for their next entry.
 	MinFee sdk.Coins
-	// PollInterval is how often the destination is asked for new queries.
+	// PollInterval is how often the destination is asked for new queries. The default is 1s.
 	PollInterval time.Duration
 
 	// Logger is [slog.Default] by default.
@@ -64,11 +64,11 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
-	c.UnbondingPeriod = cmp.Or(c.UnbondingPeriod, DefaultUnbondingPeriod)
+	c.UnbondingPeriod = cmp.Or(c.UnbondingPeriod, defaultUnbondingPeriod)
 	c.TrustingPeriod = cmp.Or(c.TrustingPeriod, c.UnbondingPeriod/3*2)
-	c.MaxGas = cmp.Or(c.MaxGas, DefaultMaxGas)
-	c.MaxValues = cmp.Or(c.MaxValues, DefaultMaxValues)
-	c.PollInterval = cmp.Or(c.PollInterval, DefaultPollInterval)
+	c.MaxGas = cmp.Or(c.MaxGas, defaultMaxGas)
+	c.MaxValues = cmp.Or(c.MaxValues, defaultMaxValues)
+	c.PollInterval = cmp.Or(c.PollInterval, defaultPollInterval)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

@@ -12,8 +12,10 @@ import (
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/types/bech32"
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 	"github.com/cosmos/cosmos-sdk/types/query"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
@@ -50,7 +52,7 @@ func dialDestination(ctx context.Context, config Config, metrics *metrics) (*des
 
 func (d *destination) introduce(ctx context.Context) (err error) {
 	if d.chainID, err = d.ChainID(ctx); err != nil {
-		return err
+		return fmt.Errorf("%w; name the CometBFT RPC port of a node that is up", err)
 	}
 	prefix, err := d.AddressPrefix(ctx)
 	if err != nil {
@@ -141,11 +143,14 @@ func (d *draft) commit(ctx context.Context, msgs []sdk.Msg, gas uint64) (*abci.E
 		return nil, err
 	}
 	if checked.Code != 0 {
-		return nil, fmt.Errorf("the mempool refused the transaction: %q", checked.Log)
+		refusal := &txnode.Refusal{Codespace: checked.Codespace, Code: checked.Code, Log: checked.Log}
+		if errors.Is(refusal, sdkerrors.ErrInsufficientFee) {
+			return nil, fmt.Errorf("the mempool refused the transaction: %s; set --gas-prices to what the node asks", refusal.Error())
+		}
+		return nil, fmt.Errorf("the mempool refused the transaction: %s", refusal.Error())
 	}
 
-	result, err := backoff.RetryWithData(func() (*abci.ExecTxResult, error) { return d.find(ctx, signed) },
-		backoff.WithContext(pauses(10*time.Millisecond, 250*time.Millisecond, commitPatience), ctx))
+	result, err := backoff.RetryWithData(func() (*abci.ExecTxResult, error) { return d.find(ctx, signed) }, retry.ForBlock(ctx, commitPatience))
 	if err != nil || result == nil {
 		d.metrics.transactions.WithLabelValues("unknown").Inc()
 		if err != nil {
@@ -184,7 +189,7 @@ func (d *draft) find(ctx context.Context, tx cmttypes.Tx) (*abci.ExecTxResult, e
 		}
 		index := block.Block.Txs.Index(tx)
 		if index < 0 {
-			return nil, backoff.Permanent(errors.New("another transaction of the account took its place"))
+			return nil, backoff.Permanent(errors.New("another transaction of the account took its place; give each relayer a key of its own"))
 		}
 		if results, err := d.RPC.BlockResults(ctx, &height); err == nil && index < len(results.TxsResults) {
 			return results.TxsResults[index], nil
@@ -192,10 +197,4 @@ func (d *draft) find(ctx context.Context, tx cmttypes.Tx) (*abci.ExecTxResult, e
 		return nil, nil // The next round reads the outcome from the state.
 	}
 	return nil, errNotIncluded
-}
-
-// pauses grow from first to longest, and stop after limit unless that is 0.
-func pauses(first, longest, limit time.Duration) *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(first), backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(limit))
 }

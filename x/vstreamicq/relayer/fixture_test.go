@@ -1,6 +1,7 @@
 package relayer_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -66,8 +67,8 @@ type relay struct {
 func (f fixture) config(config relayer.Config) relayer.Config {
 	signer, err := publish.FromKeyring(f.destination.Keyring, f.key)
 	require.NoError(f, err)
-	config.Source, config.Node, config.Signer = f.reader(f.source), f.destination.RPC, signer
-	config.PollInterval, config.Logger = 50*time.Millisecond, slog.New(slog.NewTextHandler(f.Output(), nil))
+	config.Source, config.Node, config.Signer = cmp.Or(config.Source, f.reader(f.source)), f.destination.RPC, cmp.Or(config.Signer, signer)
+	config.PollInterval, config.Logger = cmp.Or(config.PollInterval, 50*time.Millisecond), slog.New(slog.NewTextHandler(f.Output(), nil))
 	return config
 }
 

@@ -17,8 +17,10 @@ import (
 
 	codectypes "github.com/cosmos/cosmos-sdk/codec/types"
 	sdk "github.com/cosmos/cosmos-sdk/types"
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 	"github.com/cosmos/cosmos-sdk/types/query"
 
+	"github.com/vstream-zone/vstream/x/vstream/client"
 	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -64,6 +66,9 @@ func unpack(packed *codectypes.Any, into proto.Message) error {
 func (r *Relayer) readClient(ctx context.Context, c *lightClient) error {
 	var stored clienttypes.QueryClientStateResponse
 	if err := r.destination.Query(ctx, clientQueries+"ClientState", 0, &clienttypes.QueryClientStateRequest{ClientId: c.id}, &stored); err != nil {
+		if errors.Is(err, sdkerrors.ErrKeyNotFound) {
+			return errors.New(`there is no such client; "query ibc client states" lists those that there are`)
+		}
 		return err
 	}
 	if err := unpack(stored.ClientState, &c.state); err != nil {
@@ -181,12 +186,11 @@ func (r *Relayer) updatesTo(ctx context.Context, target *cmttypes.LightBlock) ([
 func (r *Relayer) updates(ctx context.Context, from trusted, target *cmttypes.LightBlock) ([]sdk.Msg, error) {
 	validators := target.ValidatorSet
 	if !bytes.Equal(from.nextValidators, target.ValidatorsHash) {
-		next, err := r.config.Source.Header(ctx, from.height+1)
-		if err != nil {
-			return nil, fmt.Errorf("reading the validators that the client trusts: %w", err)
-		}
-		if validators = next.ValidatorSet; !bytes.Equal(from.nextValidators, next.ValidatorsHash) {
-			return nil, fmt.Errorf("client %s trusts other validators at height %d than the source had: it follows another chain", r.client.id, next.Height)
+		// The reader may no longer trust any header as old as the client's, so go by the hash.
+		var err error
+		if validators, err = r.config.Source.Validators(ctx, from.height+1, from.nextValidators); err != nil {
+			return nil, fmt.Errorf("reading the validators that client %s trusts, which takes a source of its chain with block %d: %w",
+				r.client.id, from.height+1, err)
 		}
 		if validators.Copy().VerifyCommitLightTrusting(target.ChainID, target.Commit, r.client.state.TrustLevel.ToTendermint()) != nil {
 			return r.updatesInHalves(ctx, from, target)
@@ -207,8 +211,14 @@ func (r *Relayer) updates(ctx context.Context, from trusted, target *cmttypes.Li
 }
 
 func (r *Relayer) updatesInHalves(ctx context.Context, from trusted, target *cmttypes.LightBlock) ([]sdk.Msg, error) {
+	if target.Height == from.height+1 {
+		return nil, fmt.Errorf("client %s trusts other validators at height %d than the source had: it follows another chain", r.client.id, target.Height)
+	}
 	middle, err := r.config.Source.Header(ctx, (from.height+target.Height+1)/2)
-	if err != nil {
+	if errors.Is(err, client.ErrBadRequest) || errors.Is(err, client.ErrTrustExpired) {
+		return nil, fmt.Errorf("most validators have changed since the client's height, so the relayer needs an unexpired trust root at or below %d: %w",
+			from.height, err)
+	} else if err != nil {
 		return nil, err
 	}
 	first, err := r.updates(ctx, from, middle)

@@ -46,8 +46,7 @@ func (r *Relayer) plan(ctx context.Context, t *task, snapshot *client.Snapshot) 
 		t.pauses.Reset()
 	}
 
-	cell, height := snapshot.Cell(q.Request.Stream), r.sourceHeight(snapshot.Height)
-	state := types.Height{Revision: height.RevisionNumber, Block: height.RevisionHeight}
+	cell, state := snapshot.Cell(q.Request.Stream), r.stateAt(snapshot.Height)
 	if q.Status != types.StatusOpen || cell.GetSequence() <= q.Cursor.Sequence || !state.After(q.Request.AfterHeight) ||
 		q.Excludes(cell.EndState, cell.Values[len(cell.Values)-1]) {
 		return nil, nil
@@ -58,7 +57,7 @@ func (r *Relayer) plan(ctx context.Context, t *task, snapshot *client.Snapshot) 
 
 	t.query = q
 	p := planner{task: t, source: r.config.Source, relayer: r.destination.address, cell: cell}
-	if p.proved, err = p.proof(snapshot, types.Height{Revision: state.Revision, Block: state.Block + 1}); err != nil {
+	if p.proved, err = p.proof(snapshot, r.stateAt(snapshot.Header.Height)); err != nil {
 		return nil, err
 	}
 	s := answerStep(p.proved, 1)
@@ -153,7 +152,7 @@ func (p planner) checkCursor(cell *streamtypes.StreamCell) error {
 		digest = next
 	}
 	if cursor.Sequence > 0 && !bytes.Equal(digest[:], cursor.Digest) {
-		return fmt.Errorf("its cursor has the digest %x at sequence %d, and the stream has %s: it is from another history",
+		return fmt.Errorf("its cursor has the digest %x at sequence %d, and the stream has %s: it is from another history, so its owner has to cancel it",
 			cursor.Digest, cursor.Sequence, digest)
 	}
 	return nil

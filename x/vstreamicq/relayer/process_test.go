@@ -108,6 +108,7 @@ func testCommands(f fixture) {
 		"with --to":          {"--to", ""},
 		"verification must":  {"--no-verify"},
 		"cannot use the key": {"--from", "nobody"},
+		"whole amounts":      {"--min-fee", "0.5stake"},
 	} {
 		result := f.command(f.key, flags...).Wait(f)
 		require.NotZero(f, result.Status)
@@ -121,6 +122,9 @@ func testCommands(f fixture) {
 	f.publish(f.update("s", []byte("b")))
 
 	here := clitest.CLI{Home: f.destination.Home()}
+	for flag, want := range map[string]string{"--max-age=1s": "add --newest", "--after=1": "needs --after-digest", "--budget=1stake": "needs --relay-fee"} {
+		require.Contains(f, here.Run(f, "tx", "vstreamicq", "follow", clientID, f.id("s"), "--from", "dev", flag).Stderr, want)
+	}
 	here.Commit(f, "vstreamicq", "follow", clientID, f.id("s"), "--after", "1", "--after-digest", hex.EncodeToString(first.Digest[:]),
 		"--after-height", "3-1", "--relay-fee", "2stake", "--expires-at", "2200-01-02T15:04:05Z")
 	pending, err := types.NewQueryClient(f.node()).Pending(f.Context(), &types.QueryPendingRequest{ClientId: clientID})

@@ -13,6 +13,7 @@ import (
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
@@ -33,6 +34,7 @@ type Relayer struct {
 	metrics     *metrics
 	destination *destination
 	client      lightClient
+	provable    int64 // the source's height in the last snapshot
 	tasks       map[uint64]*task
 }
 
@@ -47,8 +49,11 @@ type task struct {
 	sentAt    progress // where the query stood when the last message was committed
 	sent      bool
 	failures  uint64
-	pauses    *backoff.ExponentialBackOff
+	pauses    backoff.BackOff
 	notBefore time.Time
+	// regroup is set when another query made its transaction fail. The next one is only for
+	// such queries, or a registrant could spoil them all, each with a new query of its own.
+	regroup bool
 }
 
 // progress changes with every message that achieves anything.
@@ -69,6 +74,7 @@ func Dial(ctx context.Context, config Config) (*Relayer, error) {
 	if snapshot.Header == nil {
 		return nil, errors.New("the relayer needs the source's headers and proofs, so verification must be on")
 	}
+	r.provable = snapshot.Height
 	if r.destination, err = dialDestination(ctx, config, r.metrics); err != nil {
 		return nil, err
 	}
@@ -100,7 +106,7 @@ func (r *Relayer) Run(ctx context.Context) error {
 	r.log.Info("relaying", "source", r.config.Source.ChainID(), "destination", r.destination.chainID,
 		"client", r.client.id, "account", r.destination.address)
 
-	for retry := pauses(firstPause, longestPause, 0); ; {
+	for pauses := retry.Delays(firstPause, longestPause); ; {
 		busy, err := r.round(ctx, streams)
 		pause, wake := r.config.PollInterval, streams.changed
 		switch {
@@ -109,14 +115,14 @@ func (r *Relayer) Run(ctx context.Context) error {
 		case fatal(err):
 			return err
 		case err != nil:
-			pause, wake = retry.NextBackOff(), nil
+			pause, wake = pauses.NextBackOff(), nil
 			r.metrics.errors.WithLabelValues("round").Inc()
 			r.log.Warn("nothing was relayed", "error", err.Error(), "retry_in", pause.Round(time.Millisecond))
 		case busy:
 			pause = 0
 			fallthrough
 		default:
-			retry.Reset()
+			pauses.Reset()
 		}
 		select {
 		case <-ctx.Done():
@@ -158,6 +164,7 @@ func (r *Relayer) round(ctx context.Context, streams *heads) (busy bool, _ error
 	if err != nil {
 		return false, err
 	}
+	r.provable = snapshot.Height
 	var steps []*step
 	size := 0
 	for _, t := range due {
@@ -170,6 +177,7 @@ func (r *Relayer) round(ctx context.Context, streams *heads) (busy bool, _ error
 			busy = true
 		case err != nil:
 			r.setAside(t, err)
+			busy = true
 		case s != nil && len(steps) > 0 && size+s.size > maxBatchBytes:
 			t.served = time.Time{} // It goes first in the next round.
 		case s != nil:
@@ -206,7 +214,7 @@ func (r *Relayer) readQueries(ctx context.Context) error {
 	for _, q := range queries {
 		t := r.tasks[q.ID]
 		if t == nil {
-			t = &task{log: r.log.With("query", q.ID, "stream", q.Request.Stream), values: r.config.MaxValues, pauses: pauses(firstPause, longestPause, 0)}
+			t = &task{log: r.log.With("query", q.ID, "stream", q.Request.Stream), values: r.config.MaxValues, pauses: retry.Delays(firstPause, longestPause)}
 			t.log.Info("found a query", "mode", q.Request.Mode.String(), "cursor", q.Cursor.Sequence)
 		}
 		if q.Stall != nil {
@@ -229,7 +237,7 @@ func (r *Relayer) readQueries(ctx context.Context) error {
 	return nil
 }
 
-// dueTasks returns the queries whose streams have news for them, the longest waiting first.
+// dueTasks returns a round's worth of the queries whose streams have news for them.
 func (r *Relayer) dueTasks(streams *heads) (due []*task, _ error) {
 	wanted := map[string]bool{}
 	var backlog uint64
@@ -255,8 +263,34 @@ func (r *Relayer) dueTasks(streams *heads) (due []*task, _ error) {
 	}
 	streams.keepOnly(wanted)
 	r.metrics.backlog.Set(float64(backlog))
-	slices.SortFunc(due, func(a, b *task) int { return cmp.Or(a.served.Compare(b.served), cmp.Compare(a.query.ID, b.query.ID)) })
-	return due[:min(len(due), maxRoundQueries)], nil
+	return r.pick(due), nil
+}
+
+// pick returns the tasks of one round, the longest waiting first. Those that wait for a
+// later height of the source get only the places that are left.
+func (r *Relayer) pick(due []*task) []*task {
+	if slices.ContainsFunc(due, func(t *task) bool { return t.regroup }) {
+		due = slices.DeleteFunc(due, func(t *task) bool { return !t.regroup })
+	}
+	for _, t := range r.tasks {
+		t.regroup = false
+	}
+	state := r.stateAt(r.provable)
+	early := func(t *task) int {
+		if state.After(t.query.Request.AfterHeight) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(due, func(a, b *task) int {
+		return cmp.Or(early(a)-early(b), a.served.Compare(b.served), cmp.Compare(a.query.ID, b.query.ID))
+	})
+	return due[:min(len(due), maxRoundQueries)]
+}
+
+func (r *Relayer) stateAt(height int64) types.Height {
+	at := r.sourceHeight(height)
+	return types.Height{Revision: at.RevisionNumber, Block: at.RevisionHeight}
 }
 
 // setAside makes one query wait, longer each time, so that the others go on.

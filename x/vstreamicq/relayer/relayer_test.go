@@ -32,6 +32,8 @@ func TestRelayer(t *testing.T) {
 		"largest-cell":  testLargestCell,
 		"bad-config":    testBadConfig,
 		"bad-queries":   testBadQueries,
+		"spoiler":       testSpoiler,
+		"crowd":         testCrowd,
 		"little-gas":    testLittleGas,
 		"stream-server": testStreamServer,
 		"idle":          testIdle,
@@ -81,12 +83,15 @@ func testLargestCell(f fixture) {
 }
 
 func testBadConfig(f fixture) {
+	_, err := relayer.Dial(f.Context(), f.config(relayer.Config{MaxGas: 1000}))
+	require.ErrorContains(f, err, "raise --max-gas")
 	own := f.dial(relayer.Config{}).ClientID()
 	for want, change := range map[string]func(*relayer.Config){
 		"1 to 1000 values":    func(c *relayer.Config) { c.MaxValues = 1001 },
-		"below the unbonding": func(c *relayer.Config) { c.TrustingPeriod = relayer.DefaultUnbondingPeriod },
-		"07-tendermint-999":   func(c *relayer.Config) { c.ClientID = "07-tendermint-999" },
+		"below the unbonding": func(c *relayer.Config) { c.TrustingPeriod = 21 * 24 * time.Hour },
+		"is no such client":   func(c *relayer.Config) { c.ClientID = "07-tendermint-999" },
 		"has no account":      func(c *relayer.Config) { c.Node = f.source.RPC },
+		"RPC port":            func(c *relayer.Config) { c.Node = f.destination.REST },
 		"it follows chain":    func(c *relayer.Config) { c.ClientID, c.Source = own, f.reader(f.destination) },
 	} {
 		config := f.config(relayer.Config{})
@@ -218,9 +223,26 @@ func testValidatorsChange(f fixture) {
 			leaver, bonded = res.Validator.OperatorAddress, delegation.Balance
 		}
 	}
-	extra := bonded.Add(bonded)
-	f.publish(stakingtypes.NewMsgDelegate(f.publisher(), leaver, extra))
+	clientID, extra := f.dial(relayer.Config{}).ClientID(), bonded.Add(bonded)
+	require.NoError(f, f.source.WaitBlocks(f.Context(), 2))
+	f.publish(stakingtypes.NewMsgDelegate(f.publisher(), leaver, extra), f.finish("before", nil))
 	require.NoError(f, f.source.WaitBlocks(f.Context(), 3))
+	f.Run("a reader that trusts no header as old as the client's", func(t *testing.T) {
+		f := f
+		f.T = t
+		config := client.Config{Nodes: []string{f.source.RPC}, Timeout: localnet.Patience}
+		config.Trust, err = client.UnverifiedRoot(f.Context(), config, 0)
+		require.NoError(f, err)
+		late, err := client.Dial(f.Context(), config)
+		require.NoError(f, err)
+		f.Cleanup(late.Close)
+		_, err = late.Validators(f.Context(), 1, make([]byte, sha256.Size))
+		require.ErrorIs(f, err, client.ErrUnavailable)
+
+		copied := f.mirror(clientID, "before")
+		f.dial(relayer.Config{Source: late}).start()
+		f.waitCursor(copied, 1)
+	})
 	r := f.dial(relayer.Config{})
 
 	f.publish(stakingtypes.NewMsgUndelegate(f.publisher(), leaver, bonded.Add(extra)))

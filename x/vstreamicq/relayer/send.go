@@ -11,6 +11,8 @@ import (
 
 	abci "github.com/cometbft/cometbft/abci/types"
 
+	errorsmod "cosmossdk.io/errors"
+
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 
@@ -29,6 +31,8 @@ const (
 	blindGasBase     = 4_500_000 // the largest result, and hashing the most values
 )
 
+const moreGas = "raise --max-gas, if the destination's blocks allow"
+
 // send commits client updates with as many of the steps as succeed and fit. A step that
 // is refused is set aside, so the error is one that concerns them all.
 func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) error {
@@ -46,13 +50,12 @@ func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) er
 		}
 		switch {
 		case (tooMuch || panicked) && len(steps) > 1:
-			for _, s := range steps[len(steps)/2:] {
-				s.task.served = time.Time{}
-			}
-			steps = steps[:len(steps)/2]
+			steps = firstHalf(steps)
 		case tooMuch && len(steps) == 1:
 			r.shrink(steps[0], draft.maxGas)
 			return nil
+		case tooMuch:
+			return fmt.Errorf("it needs more than the %d gas that a transaction may have; %s", draft.maxGas, moreGas)
 		case blamed >= 0:
 			r.setAside(steps[blamed].task, err)
 			steps = slices.Delete(steps, blamed, blamed+1)
@@ -63,6 +66,14 @@ func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) er
 		}
 	}
 	return nil
+}
+
+// firstHalf leaves the second to go first in a later round.
+func firstHalf(steps []*step) []*step {
+	for _, s := range steps[len(steps)/2:] {
+		s.task.served = time.Time{}
+	}
+	return steps[:len(steps)/2]
 }
 
 func messages(updates []sdk.Msg, steps []*step) []sdk.Msg {
@@ -102,7 +113,7 @@ func (r *Relayer) shrink(s *step, maxGas uint64) {
 	} else if s.entries > 1 {
 		t.values = s.entries / 2
 	} else {
-		r.setAside(t, fmt.Errorf("its smallest message needs more than the %d gas that a transaction may have", maxGas))
+		r.setAside(t, fmt.Errorf("its smallest message needs more than the %d gas that a transaction may have; %s", maxGas, moreGas))
 		return
 	}
 	t.log.Info("delivering fewer values at a time, to stay within the gas limit", "values", t.values)
@@ -127,22 +138,32 @@ func culprit(err error, updates int, steps []*step) int {
 
 func (r *Relayer) commit(ctx context.Context, draft *draft, updates []sdk.Msg, steps []*step, gas uint64) error {
 	result, err := draft.commit(ctx, messages(updates, steps), gas)
-	if blamed := culprit(err, len(updates), steps); blamed >= 0 {
-		r.setAside(steps[blamed].task, err)
-		return nil
-	}
-	if len(steps) == 1 && errors.Is(err, sdkerrors.ErrOutOfGas) {
+	// The state has changed since the simulation. Any of the steps may have taken the gas.
+	anyStep := errorsmod.IsOf(err, sdkerrors.ErrOutOfGas, sdkerrors.ErrPanic, types.ErrCallbackGas)
+	switch blamed := culprit(err, len(updates), steps); {
+	case anyStep && len(steps) > 1:
+		r.log.Warn("trying again with fewer queries", "error", err.Error())
+		regroup(firstHalf(steps))
+	case anyStep && len(steps) == 1:
 		r.setAside(steps[0].task, err)
-		return nil
-	}
-	if err != nil {
+	case blamed >= 0:
+		r.setAside(steps[blamed].task, err)
+		regroup(slices.Delete(steps, blamed, blamed+1))
+	case err != nil:
 		return err
-	}
-	for _, s := range steps {
-		s.task.sent, s.task.sentAt = true, s.from
-		r.report(s, result)
+	default:
+		for _, s := range steps {
+			s.task.sent, s.task.sentAt = true, s.from
+			r.report(s, result)
+		}
 	}
 	return nil
+}
+
+func regroup(steps []*step) {
+	for _, s := range steps {
+		s.task.regroup = true
+	}
 }
 
 // report logs and counts what a committed step achieved.

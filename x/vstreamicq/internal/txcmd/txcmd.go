@@ -18,6 +18,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/client/tx"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
+	"github.com/vstream-zone/vstream/x/vstreamicq/internal/coins"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
@@ -98,17 +99,24 @@ func (f *requestFlags) message(owner string, mode types.Mode, args []string) (_ 
 	if request.MaxAgeSeconds, err = wholeSeconds("--max-age", f.maxAge); err != nil {
 		return nil, err
 	}
-	if request.Fee, err = sdk.ParseCoinsNormalized(f.fee); err != nil {
-		return nil, fmt.Errorf("--relay-fee: %w", err)
+	if request.Fee, err = coins.Parse("--relay-fee", f.fee); err != nil {
+		return nil, err
 	}
-	if msg.Budget, err = sdk.ParseCoinsNormalized(f.budget); err != nil {
-		return nil, fmt.Errorf("--budget: %w", err)
+	if msg.Budget, err = coins.Parse("--budget", f.budget); err != nil {
+		return nil, err
 	}
 	if f.budget == "" {
 		msg.Budget = request.Fee
 	}
-	if mode == types.ModeOnce && request.TimeoutHeight == 0 && f.expires == "" && f.idle == 0 {
+	switch {
+	case mode == types.ModeOnce && request.TimeoutHeight == 0 && f.expires == "" && f.idle == 0:
 		return nil, errors.New("say when the query times out, with --wait, --expires-at or --expires-height")
+	case mode == types.ModeEvery && (request.DiffersFrom != nil || f.maxAge != 0):
+		return nil, errors.New("--differs-from and --max-age skip values, so add --newest")
+	case mode == types.ModeEvery && request.After.Sequence != 0 && len(request.After.Digest) == 0:
+		return nil, errors.New(`--after needs --after-digest: the digest that "follow" or "history" prints for that entry on the source`)
+	case request.Fee.IsZero() && !msg.Budget.IsZero():
+		return nil, errors.New("--budget needs --relay-fee, which says what a relayer earns for each entry")
 	}
 	return msg, request.Validate()
 }
@@ -189,7 +197,7 @@ func fundCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 	}, func(owner string, args []string) (sdk.Msg, error) {
 		id, idErr := parseID(args[0])
-		amount, err := sdk.ParseCoinsNormalized(args[1])
+		amount, err := coins.Parse("fund", args[1])
 		return &types.MsgFund{Owner: owner, QueryID: id, Amount: amount}, errors.Join(idErr, err)
 	})
 }

@@ -1,0 +1,23 @@
+// Package retry holds the delays between tries, for the reader, the publisher, the server
+// and the relayer. All are jittered, so that clients do not return to a node together.
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+// Delays double from first to longest, without end.
+func Delays(first, longest time.Duration) backoff.BackOff {
+	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(first), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
+}
+
+// ForBlock returns short delays, which pace the wait for a block. They end with the
+// context, or after limit unless that is 0.
+func ForBlock(ctx context.Context, limit time.Duration) backoff.BackOff {
+	return backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
+		backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(limit)), ctx)
+}
