@@ -1,7 +1,7 @@
 import { toHex } from "./bytes.js";
-import { checkCursor, type Cursor } from "./cursor.js";
+import { checkCursor, type Cursor, cursorOf } from "./cursor.js";
 import { type Entry, type Kind, newestEntry } from "./entry.js";
-import { BadRequestError, ClosedError, StaleError } from "./errors.js";
+import { BadCursorError, BadRequestError, ClosedError, StaleError } from "./errors.js";
 import { type Filters, Matcher } from "./filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "./id.js";
 import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "./options.js";
@@ -89,6 +89,7 @@ export class Client {
       checkId(id);
       const after = (await options.cursors?.load(id)) ?? options.after ?? 0n;
       const cursor = typeof after === "object" ? checkCursor(id, after) : { stream: id, sequence: toInteger("after", after, 0n) };
+      if (cursor.subscription !== undefined) throw new BadCursorError("unusable cursor: it is a subscription's");
       const since = new Since(reader, scope, reporter, options, cursor);
       for await (const snapshot of follow(reader, scope, id, false, reporter)) yield* since.catchUp(snapshot);
     });
@@ -180,9 +181,9 @@ export class Client {
   }
 
   /** Returns the cursor from which `since` goes on with the next entry. */
-  cursor({ stream, sequence, digest, time }: Entry): Cursor {
-    if (typeof sequence !== "bigint") throw new BadRequestError("cursor takes an entry");
-    return { stream, sequence, digest, chainId: this.chainId, time };
+  cursor(entry: Entry): Cursor {
+    if (typeof entry.sequence !== "bigint") throw new BadRequestError("cursor takes an entry");
+    return cursorOf(entry, this.chainId);
   }
 
   /** Ends all reads with a ClosedError, and releases the connections. */

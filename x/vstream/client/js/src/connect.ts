@@ -68,7 +68,7 @@ function assemble(options: ConnectOptions): Reader {
     new Light(pool, {
       root: saved?.load() ?? root,
       trustingPeriod: settings.trustingPeriod,
-      witnessTimeout: settings.requestTimeout,
+      witnessTimeout: Math.min(settings.requestTimeout, settings.timeout),
       onNewest: (block) => saved?.offer(block),
     });
   const auditInterval = Math.min(60 * settings.pollInterval, settings.staleAfter / 3);

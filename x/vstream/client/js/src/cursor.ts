@@ -1,3 +1,4 @@
+import type { Entry } from "./entry.js";
 import { BadCursorError, describe, quote } from "./errors.js";
 import { maxInt64 } from "./integers.js";
 import { parseTime } from "./time.js";
@@ -16,6 +17,8 @@ export interface Cursor {
   chainId?: string;
   /** The entry's. It tells a source that has not reached the entry from a chain that was reset and never will. */
   time?: string;
+  /** Only a subscription's cursor has this. Its stream is the journal. Keep the text as it is. */
+  subscription?: string;
 }
 
 /** Keeps one cursor for each stream. */
@@ -44,20 +47,20 @@ export function localStorageCursors(name = "vstream-cursor", storage: KeyValueSt
         const saved = JSON.parse(text) as Record<string, unknown>;
         if (saved.version !== version) throw new Error(`it has format version ${quote(saved.version)}, and this release reads ${version}`);
         if (typeof saved.sequence !== "string" || !/^\d+$/.test(saved.sequence)) throw new Error("it has no sequence");
-        const { digest, chain_id: chainId, time } = saved;
-        return checkCursor(stream, { stream: saved.stream, sequence: BigInt(saved.sequence), digest, chainId, time } as Cursor);
+        const { digest, chain_id: chainId, time, subscription } = saved;
+        return checkCursor(stream, { stream: saved.stream, sequence: BigInt(saved.sequence), digest, chainId, time, subscription } as Cursor);
       } catch (error) {
         throw new BadCursorError(`the cursor saved under ${quote(key)} is unusable: ${describe(error)}; remove it to read from the start`);
       }
     },
-    save({ stream, sequence, digest, chainId, time }) {
-      storage.setItem(`${name}:${stream}`, JSON.stringify({ version, chain_id: chainId, stream, sequence: String(sequence), digest, time }));
+    save({ stream, sequence, digest, chainId, time, subscription }) {
+      storage.setItem(`${name}:${stream}`, JSON.stringify({ version, chain_id: chainId, stream, sequence: String(sequence), digest, time, subscription }));
     },
   };
 }
 
 /** Returns a copy of a well-formed cursor of the stream. */
-export function checkCursor(id: string, { stream, sequence, digest, chainId, time }: Cursor): Cursor {
+export function checkCursor(id: string, { stream, sequence, digest, chainId, time, subscription }: Cursor): Cursor {
   const refuse = (reason: string) => new BadCursorError(`unusable cursor: ${reason}`);
   if (stream !== id) throw refuse(`it is from the stream ${quote(stream)}, not ${id}`);
   if (typeof sequence !== "bigint" || sequence < 0n || sequence > maxInt64) throw refuse("its sequence is not a bigint from 0 up");
@@ -68,5 +71,9 @@ export function checkCursor(id: string, { stream, sequence, digest, chainId, tim
   } catch (error) {
     throw refuse(describe(error));
   }
+  return { stream, sequence, digest, chainId, time, ...(subscription !== undefined && { subscription }) };
+}
+
+export function cursorOf({ stream, sequence, digest, time }: Entry, chainId: string): Cursor {
   return { stream, sequence, digest, chainId, time };
 }

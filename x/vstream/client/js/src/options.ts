@@ -95,9 +95,14 @@ export interface HistoryOptions extends ReadOptions {
 }
 
 export interface SubscribeOptions extends FollowOptions {
-  /** The first block to deliver. By default it is the one after the newest that can be proved. */
+  /** The first block to deliver. By default it is the next. */
   fromHeight?: Integer;
-  /** Hears that the loop has had every match through a height. Resume from the next. */
+  /**
+   * Resumes from the store's cursor, in place of `fromHeight` if it has one, and saves each
+   * match's when the loop asks for the next. Each subscription needs a store of its own.
+   */
+  cursors?: CursorStore;
+  /** Hears that the loop has had every match through a height. */
   onCheckpoint?: (height: bigint) => void | Promise<void>;
   /** Makes the loop go on after blocks that no source has, instead of throwing. The gap is in journal sequences. */
   onGap?: (gap: GapError) => void;
@@ -147,6 +152,8 @@ export interface Root {
   chainId: string;
   height: bigint;
   hash: Uint8Array;
+  /** Known only of a header that was verified before. */
+  time?: bigint;
 }
 
 export function checkRoot(trust: TrustRoot | undefined): Root {

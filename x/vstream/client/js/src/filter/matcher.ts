@@ -1,4 +1,5 @@
-import { utf8 } from "../bytes.js";
+import { sha256 } from "@noble/hashes/sha2.js";
+import { toHex, utf8 } from "../bytes.js";
 import type { Kind } from "../entry.js";
 import { BadRequestError, describe, quote } from "../errors.js";
 import { idFault, journalId, prefixFault } from "../id.js";
@@ -47,6 +48,14 @@ export class Matcher implements Names {
 
   get filters(): Names["filters"] {
     return this.compiled.map(({ streams, prefixes }) => ({ streams: [...streams], prefixes }));
+  }
+
+  /** It is stored in cursors, so it must never change for the same filters. Order makes no difference. */
+  get fingerprint(): string {
+    const set = (texts: Iterable<string>) => JSON.stringify([...new Set(texts)].sort());
+    const clause = ({ path, op, operands }: Test) => JSON.stringify([path, op, set(operands.map(({ kind, text }) => `${kind} ${text}`))]);
+    const filters = this.compiled.map(({ streams, prefixes, kinds, tests }) => set(streams) + set(prefixes) + set(kinds) + set(tests.map(clause)));
+    return toHex(sha256(utf8(set(filters))).subarray(0, 8));
   }
 
   include(id: string): boolean {

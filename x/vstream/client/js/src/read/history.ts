@@ -19,10 +19,10 @@ export function existing(id: string, { cell, height }: Snapshot): Cell {
 }
 
 /** Yields a proved cell and then the cells before it, in batches. */
-export async function* stepsFrom({ pool, settings }: Reader, scope: Scope, id: string, proved: Cell): AsyncGenerator<Step[], void> {
+export async function* stepsFrom({ pool, settings }: Reader, scope: Scope, id: string, proved: Cell, patience: number): AsyncGenerator<Step[], void> {
   const first = firstStep(id, proved);
   yield [first];
-  yield* back({ pool, scope, id, budget: settings.memoryBudget, patience: settings.timeout }, first.rest, 0n);
+  yield* back({ pool, scope, id, budget: settings.memoryBudget, patience }, first.rest, 0n);
 }
 
 export async function* history(reader: Reader, scope: Scope, id: string, from: Start, onFork: HistoryOptions["onFork"]): AsyncGenerator<Entry, void> {
@@ -31,11 +31,11 @@ export async function* history(reader: Reader, scope: Scope, id: string, from: S
   // a source cannot pass off an older cell as the one that was current.
   let boundary = start.imported ? undefined : from.height;
   let newer = { id, cell: start };
-  for await (const steps of stepsFrom(reader, scope, id, start)) {
+  for await (const steps of stepsFrom(reader, scope, id, start, reader.settings.timeout)) {
     for (const step of steps) {
       const { cell } = step;
       if (step.id !== newer.id) onFork?.({ stream: newer.id, parent: step.id, sequence: cell.sequence });
-      if (boundary !== undefined && !afterBoundary(reader, id, boundary, cell, newer.cell)) boundary = undefined;
+      if (boundary !== undefined && !(await afterBoundary(reader, scope, id, boundary, cell, newer.cell))) boundary = undefined;
       newer = step;
       if (boundary !== undefined || cell.first > (from.sequence ?? cell.first)) continue;
       yield* entriesOf(id, cell.cut(min(from.sequence ?? cell.sequence, cell.sequence))).reverse();
@@ -64,12 +64,17 @@ async function provedStart({ prover, pool, settings }: Reader, scope: Scope, id:
  * from an export never was, whatever its height; but without a proof its imported flag is only
  * a claim, so heights and times decide.
  */
-function afterBoundary({ light }: Reader, id: string, height: bigint, cell: Cell, newer: Cell): boolean {
+async function afterBoundary({ light, pool, settings }: Reader, scope: Scope, id: string, height: bigint, cell: Cell, newer: Cell): Promise<boolean> {
   if (cell.height <= height || cell.height > newer.height) return false;
   const root = light?.trusted[0];
   if (!root) return !cell.imported;
-  if (cell.height >= root.height) return cell.time >= root.time;
+  if (cell.height >= root.height && cell.time < root.time) return false;
   if (!cell.imported) return true;
+  if (cell.height >= root.height) {
+    // An export keeps the genesis time, so the root may be the older.
+    const header = await pool.retry(scope, settings.timeout, () => pool.any(scope, (endpoint) => light.header(scope, endpoint, cell.height)));
+    return header.time === cell.time;
+  }
   throw new UnavailableError(
     `sequence ${cell.sequence} of ${id} is said to be from an earlier chain, which takes a trust root at or below height ${cell.height} to verify`,
   );

@@ -1,6 +1,7 @@
 import { equal, toHex } from "../bytes.js";
 import { BadRequestError, describe, VerificationError, VstreamError } from "../errors.js";
 import { LightBlock } from "../gen/tendermint/types/types.js";
+import type { Root } from "../options.js";
 import type { Scope } from "../scope.js";
 import { type Endpoint, NoAnswer, type Op, type Pool } from "../source/pool.js";
 import { Lie, Missing } from "../source/source.js";
@@ -16,7 +17,7 @@ const maxSkipFetches = 2000;
 const otherSourcesWait = 1000;
 
 export interface LightOptions {
-  root: { height: bigint; hash: Uint8Array };
+  root: Root;
   trustingPeriod: number;
   /** How long to wait for a witness to reach a height. */
   witnessTimeout: number;
@@ -65,8 +66,24 @@ export class Light {
     return this.trust(endpoint, block);
   }
 
-  /** Compares an endpoint's header with the trusted hash. That tells a source that is only behind from one on a reset chain. */
-  async checkRoot(endpoint: Endpoint): Promise<Block> {
+  /**
+   * Tells a source whose tip is below the trusted height because it lags from one on a reset
+   * chain. The root alone cannot: a chain that starts again from its genesis has the same first header.
+   */
+  async checkBehind(endpoint: Endpoint, tip: bigint): Promise<void> {
+    if (tip >= this.options.root.height) await this.checkRoot(endpoint).catch(unlessMissing);
+    const { height, time } = this.trusted.at(-1) ?? this.options.root;
+    if (time === undefined || tip < 1n) return;
+    const block = await this.fetch(endpoint, tip, this.trusted.at(-1)?.validators).catch(unlessMissing);
+    if (!block || block.time <= time) return;
+    throw new Lie(
+      `its header at height ${tip} is later than the trusted one at height ${height}: it is on another chain, or the chain was reset and needs a newer trust root`,
+      evidence(block.message),
+    );
+  }
+
+  /** Fetches the root's header from an endpoint, and compares it with the trusted hash. */
+  private async checkRoot(endpoint: Endpoint): Promise<Block> {
     const { height, hash } = this.options.root;
     const root = await this.fetch(endpoint, height);
     judge(root.message, `its header at height ${height} is not the trust root`, () => {
@@ -107,11 +124,8 @@ export class Light {
   }
 
   private follows(trusted: Block, next: Block): boolean {
-    return judge(next.message, `its header at height ${next.height} does not follow from the trusted one at height ${trusted.height}`, () => {
-      if (step(trusted, next, this.clock) === "verified") return true;
-      checkCommit(next); // bisecting toward a header that its own validators did not sign is wasted work
-      return false;
-    });
+    const accusation = `its header at height ${next.height} does not follow from the trusted one at height ${trusted.height}`;
+    return judge(next.message, accusation, () => step(trusted, next, this.clock)) === "verified";
   }
 
   /**
@@ -153,6 +167,10 @@ export class Light {
     if (block.height === this.height) this.options.onNewest(block);
     return block;
   }
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (!(error instanceof Missing)) throw error;
 }
 
 /** Runs a check, and turns its failure into a lie unless the source is not to blame. */

@@ -53,7 +53,8 @@ export class Prover {
     this.lag = light ? 1n : 0n;
     for (const endpoint of pool.sources) {
       const request = async (height: bigint, ids: string[]) => {
-        const proofs = await endpoint.source.prove(pool.scope, height, ids);
+        const asked = Date.now();
+        const proofs = await endpoint.source.prove(pool.scope, height, ids).finally(() => endpoint.took(Date.now() - asked));
         return new Map(ids.map((id, i) => [id, proofs[i]]));
       };
       this.proofs.set(endpoint, new Shared(pool.scope, request));
@@ -65,11 +66,14 @@ export class Prover {
     const { pool } = this;
     const reports = new Map<Endpoint, Report>();
     const progress = { announced: read.announced, wanted: 0n, waiting: false };
+    // Each source may raise the wanted height once, so that a busy stream is not chased for ever.
+    const consulted = new Set<Endpoint>();
     const survey: Op<unknown> = async (endpoint, scope) => reports.set(endpoint, await this.watcher.ask(scope, endpoint, [read.id]));
     const prove: Op<Snapshot> = async (endpoint) => {
       if (!reports.has(endpoint) && !progress.announced) await survey(endpoint, scope);
       const tip = await this.currentTip(scope, endpoint);
-      progress.wanted ||= await this.wantedHeight(scope, endpoint, tip, read, reports.get(endpoint));
+      if (!consulted.has(endpoint)) progress.wanted = max(progress.wanted, await this.wantedHeight(scope, endpoint, tip, read, reports.values()));
+      consulted.add(endpoint);
       progress.waiting = tip - this.lag < progress.wanted;
       if (progress.waiting) throw new Missing(`it is at height ${tip}`);
       return this.at(scope, endpoint, tip - this.lag, read.id);
@@ -97,17 +101,26 @@ export class Prover {
     // Another read may have moved on since this source last reported.
     const tip = endpoint.height >= seen ? endpoint.height : await ping(endpoint, scope);
     if (tip >= seen) return tip;
-    if (light && tip >= light.options.root.height) await scope.race(light.checkRoot(endpoint));
+    if (light) await scope.race(light.checkBehind(endpoint, tip));
     throw new Missing(`it is at height ${tip}, behind the trusted height ${seen}`);
   }
 
-  /** Returns the lowest height whose state satisfies the read. It checks a source's claim before making the read wait on it. */
-  private async wantedHeight(scope: Scope, endpoint: Endpoint, tip: bigint, read: HeadRead, report: Report | undefined): Promise<bigint> {
+  /**
+   * Returns the lowest height whose state satisfies the read, going by all the reports, since
+   * this source's may hide a change. It checks the source's claim before making the read wait
+   * on it, and a false report costs at most two blocks.
+   */
+  private async wantedHeight(scope: Scope, endpoint: Endpoint, tip: bigint, read: HeadRead, reports: Iterable<Report>): Promise<bigint> {
     const { through = 0n } = read;
     let wanted = max(through, firstProvableHeight);
-    if (read.committed && report && report.changes.get(read.id)?.height === report.height) wanted = max(wanted, min(report.height, tip));
+    for (const report of read.committed ? reports : []) {
+      const changed = report.changes.get(read.id)?.height ?? 0n;
+      if (changed >= tip && changed <= min(report.height, tip + 1n)) wanted = max(wanted, changed);
+    }
     if (tip <= wanted) await this.light?.header(scope, endpoint, tip);
-    if (through > tip) throw new BadRequestError(`height ${through} is in the future: the chain is at height ${tip}`);
+    if (through > tip && !this.pool.sources.some((other) => other.healthy && other.height >= through)) {
+      throw new BadRequestError(`height ${through} is in the future: the chain is at height ${tip}`);
+    }
     return wanted;
   }
 

@@ -1,5 +1,5 @@
 import { toHex } from "../bytes.js";
-import type { Cursor } from "../cursor.js";
+import { type Cursor, cursorOf } from "../cursor.js";
 import { entriesOf, type Entry } from "../entry.js";
 import { BadCursorError, GapError, quote } from "../errors.js";
 import { min } from "../integers.js";
@@ -48,7 +48,7 @@ export class Since {
         if (!cell.holds(next)) throw new Error(`internal error: a cell of ${id} does not hold sequence ${next}`);
         this.checkDigest(cell);
         for (const entry of entriesOf(id, cell, Number(next - cell.first))) {
-          this.cursor = { stream: id, sequence: entry.sequence, digest: entry.digest, chainId: pool.chainId, time: entry.time };
+          this.cursor = cursorOf(entry, pool.chainId);
           yield entry;
           if (cursors) await cursors.save({ ...this.cursor });
         }

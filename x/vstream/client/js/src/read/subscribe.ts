@@ -1,7 +1,8 @@
 // A subscription follows the journal like any other stream. Each verified journal entry
 // commits to all that its block flushed, so a source can neither add nor withhold an entry.
 import { equal, toHex } from "../bytes.js";
-import type { Entry, Kind } from "../entry.js";
+import { type Cursor, cursorOf } from "../cursor.js";
+import { entriesOf, type Entry, type Kind } from "../entry.js";
 import { GapError } from "../errors.js";
 import type { Matcher } from "../filter/matcher.js";
 import { idFault, journalId } from "../id.js";
@@ -15,6 +16,7 @@ import { journalRoot, sortLeaves } from "../verify/journal.js";
 import { follow, type Reader, type Reporter } from "./follow.js";
 import { stepsFrom } from "./history.js";
 import { Since } from "./since.js";
+import { SubscriptionPlace } from "./subscription-place.js";
 import { gapAfterDenials } from "./walk.js";
 
 export async function* subscribe(
@@ -22,53 +24,79 @@ export async function* subscribe(
   scope: Scope,
   matcher: Matcher,
   fromHeight: bigint | undefined,
-  { onCheckpoint, onGap }: SubscribeOptions,
+  { cursors, onCheckpoint, onGap }: SubscribeOptions,
   reporter: Reporter,
 ): AsyncGenerator<Match, void> {
+  const { pool, prover, light } = reader;
   const flushes = new Flushes(reader, scope, matcher, reporter, onGap);
-  let journal: Since | undefined;
-  let start = fromHeight ?? 0n;
+  const saved = await cursors?.load(journalId);
+  let place: SubscriptionPlace;
+  if (saved) {
+    place = SubscriptionPlace.resume(saved, matcher.fingerprint, pool.chainId);
+  } else {
+    const { cell, height } = await prover.head(scope, { id: journalId, patience: Infinity, onFailure: reporter.onFailure });
+    const start = fromHeight ?? height + (light ? 2n : 1n);
+    place = new SubscriptionPlace(matcher.fingerprint, await cursorBefore(reader, scope, cell, start, onGap), start);
+  }
+
   let complete = -1n;
   const checkpoint = async (height: bigint) => {
-    if (height > complete && height >= start - 1n) await onCheckpoint?.((complete = height));
+    if (height <= complete) return;
+    complete = height;
+    await cursors?.save(place.cursor);
+    await onCheckpoint?.(height);
   };
+  const skip = (gap: GapError) => {
+    flushes.reportGap();
+    onGap?.(gap);
+    place.moveTo({ stream: journalId, sequence: gap.last, chainId: pool.chainId });
+  };
+  if (!saved) await checkpoint(place.fromHeight - 1n);
 
+  const journal = new Since(reader, scope, reporter, { onGap: onGap && skip }, { ...place.journal });
   for await (const snapshot of follow(reader, scope, journalId, false, reporter)) {
-    if (!journal) {
-      start ||= snapshot.height + 1n;
-      const sequence = await sequenceBefore(reader, scope, snapshot.cell, start);
-      journal = new Since(reader, scope, reporter, { onGap }, { stream: journalId, sequence });
-    }
     for await (const entry of journal.catchUp(snapshot)) {
-      if (entry.height < start || entry.value.length === 0) continue;
-      const published = await flushes.read(entry);
-      if (!published) continue;
-      await checkpoint(entry.height - 1n);
-      for (const each of published) {
-        const filters = matcher.match(each.stream, each.kind, each.value);
-        if (filters.length > 0) yield { ...each, filters };
+      if (marksImport(entry)) complete = -1n; // heights may repeat
+      if (marksImport(entry) || entry.height >= place.fromHeight) place.fromHeight = 0n;
+      const published = !marksImport(entry) && place.fromHeight === 0n && (await flushes.read(entry));
+      if (published) {
+        await checkpoint(entry.height - 1n);
+        for (const each of published) {
+          const filters = place.isPast(each) ? [] : matcher.match(each.stream, each.kind, each.value);
+          if (filters.length === 0) continue;
+          yield { ...each, filters };
+          place.pass(each);
+          await cursors?.save(place.cursor);
+        }
       }
+      place.moveTo(cursorOf(entry, pool.chainId));
     }
     flushes.reportGap();
-    await checkpoint(snapshot.height);
+    if ((snapshot.cell?.sequence ?? 0n) >= place.journal.sequence) await checkpoint(snapshot.height);
   }
 }
 
-/** Goes back through the journal to its last entry below a height, or to the empty value that marks an import. */
-async function sequenceBefore(reader: Reader, scope: Scope, head: Cell | undefined, height: bigint): Promise<bigint> {
-  if (!head) return 0n;
+/** Whether the journal entries before this one are an earlier chain's. */
+function marksImport(entry: Entry): boolean {
+  return entry.value.length === 0;
+}
+
+/** Goes back from a proved cell of the journal to the entry on the far side of a start. No source has a say in where that is. */
+async function cursorBefore(reader: Reader, scope: Scope, head: Cell | undefined, height: bigint, onGap: SubscribeOptions["onGap"]): Promise<Cursor> {
+  const { chainId } = reader.pool;
   try {
-    for await (const steps of stepsFrom(reader, scope, journalId, head)) {
+    for await (const steps of head ? stepsFrom(reader, scope, journalId, head, Infinity) : []) {
       for (const { cell } of steps) {
-        const mark = cell.values.findLastIndex((value) => value.length === 0);
-        if (cell.height < height) return cell.sequence;
-        if (mark >= 0) return cell.first + BigInt(mark);
+        const before = entriesOf(journalId, cell).findLast((entry) => entry.height < height || marksImport(entry));
+        if (before) return cursorOf(before, chainId);
       }
     }
   } catch (error) {
-    if (!(error instanceof GapError)) throw error; // the way forward meets it again, and reports it
+    if (!(error instanceof GapError) || !onGap) throw error;
+    onGap(error);
+    return { stream: journalId, sequence: error.last, chainId };
   }
-  return 0n;
+  return { stream: journalId, sequence: 0n, chainId };
 }
 
 /** Fetches and verifies what stands behind journal entries, over one feed at a time. */

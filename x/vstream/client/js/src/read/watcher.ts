@@ -4,7 +4,7 @@ import { max, min } from "../integers.js";
 import { Backoff, ignore, type Scope } from "../scope.js";
 import { type Endpoint, type Pool, usable } from "../source/pool.js";
 import { Shared } from "../source/shared.js";
-import type { Change, Report } from "../source/source.js";
+import type { Report } from "../source/source.js";
 
 export interface WatchOptions {
   pollInterval: number;
@@ -33,10 +33,11 @@ export class Waiter {
     return this.audit || (this.first > 0n && this.readable >= this.first) || (this.anyBlock && this.readable > this.height);
   }
 
-  hear(readable: bigint, change: Change | undefined): void {
-    this.readable = max(this.readable, readable);
+  hear(report: Report, lag: bigint): void {
+    const change = report.changes.get(this.id);
+    this.readable = max(this.readable, report.height - lag);
     if (change && change.sequence > this.sequence) {
-      const height = max(change.height, this.height + 1n);
+      const height = max(min(change.height, report.height), this.height + 1n); // an imported cell's is an earlier chain's
       this.first = this.first === 0n ? height : min(this.first, height);
       this.last = max(this.last, height);
     }
@@ -118,7 +119,7 @@ export class Watcher {
 
   private hear(endpoint: Endpoint, report: Report): void {
     endpoint.height = report.height;
-    for (const waiter of this.waiters) waiter.hear(report.height - this.options.lag, report.changes.get(waiter.id));
+    for (const waiter of this.waiters) waiter.hear(report, this.options.lag);
   }
 
   private auditAll(): void {

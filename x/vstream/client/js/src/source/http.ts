@@ -24,7 +24,7 @@ export class Http {
   readonly name: string;
   private readonly base: URL;
   private readonly headers: Record<string, string> = {};
-  private readonly queue: (() => void)[] = [];
+  private readonly queue = new Set<() => void>();
 
   /** `slots` is how many requests may be under way at once. */
   constructor(
@@ -47,15 +47,32 @@ export class Http {
 
   /** Makes a request once a slot is free. Its reply may have `limit` bytes. */
   async post(scope: Scope, request: Post, limit: number): Promise<Reply> {
+    scope.check();
     if (this.slots > 0) this.slots--;
-    else await new Promise<void>((resolve) => this.queue.push(resolve));
+    else await this.turn(scope);
     try {
       return await this.exchange(scope, request, limit, this.timeout);
     } finally {
-      const next = this.queue.shift();
+      const [next] = this.queue;
       if (next) next();
       else this.slots++;
     }
+  }
+
+  /** Waits until a request hands over its slot, or the scope ends. */
+  private turn(scope: Scope): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const start = () => {
+        this.queue.delete(start);
+        withdraw();
+        resolve();
+      };
+      this.queue.add(start);
+      const withdraw = scope.onEnd(() => {
+        this.queue.delete(start);
+        reject(scope.reason);
+      });
+    });
   }
 
   /** Makes a request that takes no slot. */

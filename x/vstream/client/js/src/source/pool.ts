@@ -4,6 +4,9 @@ import { Lie, Missing, NotYet, type Source } from "./source.js";
 
 /** How long `each` waits for the other sources once one has answered. */
 const grace = 1000;
+// A source that takes longer than the grace counts as slow for so many times as long, up to a limit.
+const slowFactor = 30;
+const longestSlow = 300_000;
 
 /** A source, with what the pool has learned of it. */
 export class Endpoint {
@@ -15,6 +18,7 @@ export class Endpoint {
   /** Why the last call failed, if it did. */
   failure: string | undefined;
   restEnds = 0;
+  private slowEnds = 0;
   readonly rests = new Backoff(500, 30_000);
 
   constructor(readonly source: Source) {}
@@ -25,6 +29,16 @@ export class Endpoint {
 
   get resting(): boolean {
     return this.failure !== undefined && Date.now() < this.restEnds;
+  }
+
+  /** The higher, the sooner it is asked. A slow one must be two blocks ahead to come first, since any may be one ahead for a moment. */
+  get rank(): number {
+    return this.healthy ? Math.max(Number(this.height), 0) - (Date.now() < this.slowEnds ? 1.5 : 0) : -2;
+  }
+
+  /** Records how long the source kept a read waiting. The next answer does not forgive that: a node may report its height at once and hang on state. */
+  took(wait: number): void {
+    if (wait >= grace) this.slowEnds = Date.now() + Math.min(slowFactor * wait, longestSlow);
   }
 }
 
@@ -85,10 +99,12 @@ export class Pool {
         this.try(this.scope, endpoint, ping).catch(ignore);
         continue;
       }
+      const asked = Date.now();
       try {
         return await this.try(scope, endpoint, op);
       } catch (error) {
         if (scope.ended || error instanceof VstreamError) throw error;
+        if (!(error instanceof Missing)) endpoint.took(Date.now() - asked);
         outcomes.set(endpoint, error);
       }
     }
@@ -189,8 +205,7 @@ export const ping: Op<bigint> = async (endpoint, scope) => (endpoint.height = (a
 
 /** Returns the endpoints worth asking: working ones first, then by the height that they claim. Resting ones are left out, unless all are. */
 export function usable(endpoints: Endpoint[]): Endpoint[] {
-  const rank = (endpoint: Endpoint) => (endpoint.healthy ? Math.max(Number(endpoint.height), 0) : -1);
-  const honest = endpoints.filter((endpoint) => !endpoint.lie).sort((a, b) => rank(b) - rank(a));
+  const honest = endpoints.filter((endpoint) => !endpoint.lie).sort((a, b) => b.rank - a.rank);
   const awake = honest.filter((endpoint) => !endpoint.resting);
   return awake.length > 0 ? awake : honest;
 }

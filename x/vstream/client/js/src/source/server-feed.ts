@@ -6,7 +6,7 @@ import type { Scope } from "../scope.js";
 import type { Leaf } from "../verify/journal.js";
 import { chunksOf, type Http, readAll } from "./http.js";
 import { array, base64, hex, integer, type Json, object, string } from "./json.js";
-import { type Added, type Feed, type Flush, Lie, Missing, type Names, NotYet } from "./source.js";
+import { type Added, type Feed, type Flush, Lie, Missing, type Names } from "./source.js";
 
 /** Twice the most that a server sends. */
 const maxEventLength = 2 << 20;
@@ -19,13 +19,16 @@ interface ServerEvent {
   length: number;
 }
 
+/** The server pushes only recent blocks. */
+export class TooFarBack extends Error {}
+
 /** Returns the error for a server's JSON account of one. */
 export function refusal(body: Uint8Array, status: number): Error {
   const text = new TextDecoder().decode(body.subarray(0, 4096));
   try {
     const { code, message } = object(JSON.parse(text));
     const reason = describe(`the server says: ${string(message)}`);
-    if (code === "OUT_OF_RANGE") return new NotYet(reason);
+    if (code === "OUT_OF_RANGE") return new TooFarBack(reason);
     if (code !== undefined) return status === 404 ? new Missing(reason) : new Error(reason);
   } catch {
     // Something other than a stream server has answered.

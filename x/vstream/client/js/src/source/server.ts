@@ -9,12 +9,15 @@ import type { Validators } from "../verify/block.js";
 import type { Cell } from "../verify/cell.js";
 import type { Proof } from "../verify/proof.js";
 import { Http, quietLimit } from "./http.js";
-import { pushedFeed, refusal } from "./server-feed.js";
+import { pushedFeed, refusal, TooFarBack } from "./server-feed.js";
 import { type Added, addedBy, checkCell, type Feed, type Link, Missing, type Names, NotYet, type Report, type Source } from "./source.js";
 
 // A browser opens six HTTP/1.1 connections to a host. These and the watch must fit.
 const requestSlots = 3;
 const maxPushedFeeds = 2;
+
+/** How many journal entries are fetched before a server that would not push them is asked again. */
+const fetchedRun = 1000n;
 
 const replyLimit = 8 << 20;
 const blocksLimit = 64 << 20;
@@ -115,12 +118,26 @@ export class ServerSource implements Source {
     return { heads: streams, next: fromUtf8(next) ?? "" };
   }
 
-  /** The first feeds are pushed, and carry only the named streams. Further ones fetch whole blocks, which holds no connection. */
+  /**
+   * The first feeds are pushed, and carry only the named streams. Further ones fetch whole
+   * blocks, which holds no connection, and so does one that is too far behind to be pushed.
+   */
   feed(scope: Scope, names: Names): Feed {
-    if (this.pushedFeeds === maxPushedFeeds) return this.fetchedFeed(scope, names);
+    const fetched = this.fetchedFeed(scope, names);
+    if (this.pushedFeeds === maxPushedFeeds) return fetched;
     this.pushedFeeds++;
     scope.onEnd(() => this.pushedFeeds--);
-    return pushedFeed(scope, this.http, names);
+    const pushed = pushedFeed(scope, this.http, names);
+    let fetchThrough = 0n;
+    return async (entry) => {
+      try {
+        if (entry.sequence > fetchThrough) return await pushed(entry);
+      } catch (error) {
+        if (!(error instanceof TooFarBack)) throw error;
+        fetchThrough = entry.sequence + fetchedRun;
+      }
+      return fetched(entry);
+    };
   }
 
   private fetchedFeed(scope: Scope, names: Names): Feed {

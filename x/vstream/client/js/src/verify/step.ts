@@ -38,7 +38,7 @@ export function step(trusted: Trusted, untrusted: Block, clock: Clock): "verifie
     throw new Error("its validators are not those that the previous header announced");
   }
   const vouchedFor = adjacent || signedByAThird(trusted.validators, untrusted);
-  if (vouchedFor) checkCommit(untrusted);
+  checkCommit(untrusted); // even if it is too far: bisecting toward an unsigned header is wasted work
   // The clock is checked last, as a wrong one here must not hide a forgery.
   if (untrusted.time >= clock.now + clock.drift) {
     throw new FromTheFuture(`the header at height ${untrusted.height} is from ${formatTime(untrusted.time)}, in the future; check this machine's clock`);
