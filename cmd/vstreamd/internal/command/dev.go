@@ -141,7 +141,7 @@ func runDev(ctx context.Context, config devnet.Config, withServer bool, out, log
 		var s *streamserver.Server
 		if s, err = startDevServer(ctx, config, logs); err == nil {
 			defer func() { err = errors.Join(err, s.Close()) }()
-			serverLines, serverDone = fmt.Sprintf("server %s (gRPC %s)\n", s.URL(), s.GRPCAddress()), s.Done()
+			serverLines, serverDone = fmt.Sprintf("server %s (gRPC %s)\nweb    %[1]s/ (the explorer)\n", s.URL(), s.GRPCAddress()), s.Done()
 		}
 	}
 	switch {

@@ -8,9 +8,9 @@ const liveEntries = 250;
 
 /** A stream's entries, newest first: new ones come in at the top, and older ones a page at a time. */
 export class History {
-  private readonly list = el("ol", { class: "entries" });
+  private readonly list = el("ol", { class: "entries", tabindex: "0", "aria-label": "Entries. The arrow keys move among them." });
   private readonly note = el("span", { class: "hint" });
-  private readonly more = button("Load older", () => void this.loadOlder());
+  private readonly more = button("Load older", () => void this.showOlder());
   private readonly pause = button("Pause", () => this.togglePause());
   readonly element = card(
     "History",
@@ -36,6 +36,7 @@ export class History {
   ) {
     this.entries.push(newest);
     this.list.append(row(newest));
+    this.list.addEventListener("keydown", (event) => this.moveFocus(event));
     this.pause.hidden = newest.kind !== "update";
     void this.follow(newest);
     void this.loadOlder();
@@ -43,6 +44,16 @@ export class History {
 
   private get oldest(): Entry {
     return this.entries.at(-1) as Entry;
+  }
+
+  /** The list is one stop for Tab, however long it is. */
+  private moveFocus(event: KeyboardEvent): void {
+    const rows = [...this.list.querySelectorAll("summary")];
+    const at = rows.findIndex((each) => each === event.target);
+    const to = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: rows.length - 1 }[event.key];
+    if (to === undefined || (at < 0 && event.target !== this.list)) return;
+    event.preventDefault();
+    rows[to]?.focus();
   }
 
   private async follow(after: Entry): Promise<void> {
@@ -78,6 +89,12 @@ export class History {
       this.paused = { resumed: new Promise<void>((resolve) => (resume = resolve)), resume };
     }
     setText(this.pause, this.paused ? "Resume" : "Pause");
+  }
+
+  private async showOlder(): Promise<void> {
+    const last = this.list.lastElementChild as HTMLElement;
+    await this.loadOlder();
+    this.list.scrollTop = last.offsetTop;
   }
 
   private async loadOlder(): Promise<void> {
@@ -126,7 +143,7 @@ export class History {
 
 function row(entry: Entry, className = ""): HTMLElement {
   const cells = [`#${formatInteger(entry.sequence)}`, formatInteger(entry.height), formatTime(entry.time)].map((cell) => el("span", {}, cell));
-  const details = el("details", {}, el("summary", { class: "row" }, ...cells, preview(entry)));
+  const details = el("details", {}, el("summary", { class: "row", tabindex: "-1" }, ...cells, preview(entry)));
   const about = `Block ${formatInteger(entry.height)} · ${entry.time} · ${formatInteger(entry.value.length)} bytes · digest `;
   const expand = () => details.append(el("div", { class: "detail" }, fullValue(entry), el("p", { class: "hint" }, about, el("code", {}, entry.digest))));
   details.addEventListener("toggle", expand, { once: true });

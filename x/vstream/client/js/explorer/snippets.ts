@@ -10,9 +10,12 @@ export function snippets(id: string, server: string, { root, own }: Trust): Reco
   return {
     TypeScript: `import { connect, text } from "@vstream/client";
 
-${caution("//")}const trust = { chainId: ${literal(root.chainId)}, height: ${root.height}n, hash: "${root.hash}" };
+${caution("//")}const hash = "${root.hash}";
+const trust = { chainId: ${literal(root.chainId)}, height: ${root.height}n, hash };
 const client = await connect({ servers: [${literal(server)}], trust });
-for await (const entry of client.updates(${literal(id)})) console.log(entry.sequence, text(entry));
+for await (const entry of client.updates(${literal(id)})) {
+  console.log(entry.sequence, text(entry));
+}
 `,
     Go: `package main
 
