@@ -52,7 +52,7 @@ test("lies never reach the caller", { concurrency: 4 }, async (t) => {
   assert.deepEqual(truth.map(text), numbered(1, 41));
 
   const check = async (t, kind, faults) => {
-    const proxy = await startProxy(upstream.url);
+    const proxy = await startProxy(upstream);
     const run = async (method, ...nodes) => {
       await proxy.set(...faults);
       const client = await dial(t, chain, nodes);
@@ -81,7 +81,7 @@ test("lies never reach the caller", { concurrency: 4 }, async (t) => {
 
 test("a liar is reported with evidence, and not asked again", async (t) => {
   const chain = await feedChain(10);
-  const [proxy, honest] = [await startProxy((await chain.node()).url), await chain.node()];
+  const [proxy, honest] = [await startProxy(await chain.node()), await chain.node()];
   await honest.pruneState(1, 7);
   await proxy.set({ name: "change-value", answers: "unproved", to: 7, ...consistent });
   const client = await dial(t, chain, [proxy, honest]);
@@ -99,7 +99,7 @@ test("a liar is reported with evidence, and not asked again", async (t) => {
 
 test("an older cell does not pass for the one at a height", async (t) => {
   const chain = await feedChain(20);
-  const proxy = await startProxy((await chain.node()).url);
+  const proxy = await startProxy(await chain.node());
   // By a proof at the height, and by the walk.
   for (const trust of [await chain.root(1), await chain.root(chain.height)]) {
     const read = async (limit) => take((await dial(t, chain, [proxy], { trust })).history(feed, { fromHeight: 10 }), limit);
@@ -117,7 +117,7 @@ test("endless and huge replies are cut off", async (t) => {
   const chain = await feedChain(5);
   const node = await chain.node();
   for (const name of ["endless-reply", "huge-reply"]) {
-    const proxy = await startProxy(node.url);
+    const proxy = await startProxy(node);
     await proxy.set({ name, method: "/store/vstream/key" });
     await assert.rejects((await dial(t, chain, [proxy], { timeout: 0 })).latest(feed), { kind: "unavailable", message: /longer than the limit/ });
     assert.deepEqual(await values((await dial(t, chain, [proxy, node])).history(feed)), numbered(5, 1));
@@ -128,7 +128,7 @@ test("false heads cannot hold a reader back", async (t) => {
   for (const faults of [[{ name: "far-height" }], [{ name: "hide-change" }, { name: "hide-events" }]]) {
     const chain = await feedChain(3);
     const node = await chain.node();
-    const proxy = await startProxy(node.url);
+    const proxy = await startProxy(node);
     await proxy.set(...faults);
     const client = await dial(t, chain, faults.length === 1 ? [proxy, node] : [proxy], { pollInterval: 5 });
     const later = client.since(feed, { after: await client.latest(feed) });
@@ -141,10 +141,21 @@ test("false heads cannot hold a reader back", async (t) => {
   }
 });
 
+test("one source cannot hide a committed value from latest", async (t) => {
+  const chain = await feedChain(3);
+  await chain.blocks([{ writes: [update(feed, "v4")] }]);
+  const liar = await startProxy(await chain.node());
+  await liar.set({ name: "hide-change" });
+  const client = await dial(t, chain, [liar, await chain.node()], { timeout: 200 });
+  // On a busy machine the honest report may miss its grace.
+  const thrice = async () => [await client.latest(feed), await client.latest(feed), await client.latest(feed)];
+  await assert.rejects(thrice, /the chain has stopped/);
+});
+
 // A flipped bit may land in a hint, which changes nothing. Any other must be an error.
 test("each flipped byte is refused or harmless", async (t) => {
   const chain = await feedChain(3, 2, { validators: [0, 1] });
-  const proxy = await startProxy((await chain.node()).url);
+  const proxy = await startProxy(await chain.node());
   const trust = await chain.root(chain.height);
   const read = async () => take((await dial(t, chain, [proxy], { trust, timeout: 0 })).history(feed));
   const truth = (await read()).entries;

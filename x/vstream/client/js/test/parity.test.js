@@ -16,7 +16,7 @@ import { fromMillis } from "../dist/time.js";
 import { checkBlock } from "../dist/verify/block.js";
 import { Cell } from "../dist/verify/cell.js";
 import { checkProof } from "../dist/verify/proof.js";
-import { checkCommit, step } from "../dist/verify/step.js";
+import { step } from "../dist/verify/step.js";
 import { call, Chain, fail, finish, fork, update } from "./support/harness.js";
 import { repository } from "./support/needs.js";
 import { patience, seeded } from "./support/reading.js";
@@ -135,6 +135,11 @@ test("cells, and their entries as the command line prints them", async () => {
   assert.ok(!verdicts.slice(0, real.length).includes("refused"));
 });
 
+function judgeHeader({ trusted, untrusted, now, period }) {
+  const [from, to] = [trusted, untrusted].map((raw) => checkBlock(LightBlock.decode(raw), "simchain"));
+  return step(from, to, { now: fromMillis(now), trustingPeriod: fromMillis(period), drift: 0n });
+}
+
 test("headers", async () => {
   const random = seeded(3);
   const encoded = async (height) => LightBlock.encode(await lightBlock(height)).finish();
@@ -148,13 +153,26 @@ test("headers", async () => {
     { ...each, now: now + period },
     { ...each, now: now - period },
   ]);
-  const verdicts = await compare("headers", [...real, ...mutated], ({ trusted, untrusted, now, period }) => {
-    const [from, to] = [trusted, untrusted].map((raw) => checkBlock(LightBlock.decode(raw), "simchain"));
-    const verdict = step(from, to, { now: fromMillis(now), trustingPeriod: fromMillis(period), drift: 0n });
-    checkCommit(to);
-    return verdict;
-  });
+  const verdicts = await compare("headers", [...real, ...mutated], judgeHeader);
   assert.deepEqual(verdicts.slice(0, real.length), [...Array(5).fill("verified"), "too-far", "refused"]);
+});
+
+test("headers of large validator sets, at the edges of one third and two thirds", async () => {
+  const large = await Chain.start({ validators: [0, 150] });
+  // Of the first set, 51 and then 50 are left.
+  await large.blocks([{ nextValidators: [99, 151] }, {}, { nextValidators: [100, 201] }, {}]);
+  const node = new NodeSource((await large.node()).url, patience);
+  const [first, ...later] = await Promise.all([1n, 3n, 4n].map((height) => node.lightBlock(scope, height)));
+  const signedBy = (block, count) => {
+    const absent = { blockIdFlag: 1, validatorAddress: new Uint8Array(), signature: new Uint8Array() };
+    const { commit } = block.signedHeader;
+    const signatures = commit.signatures.map((vote, i) => (i < count ? vote : absent));
+    return { ...block, signedHeader: { ...block.signedHeader, commit: { ...commit, signatures } } };
+  };
+  const [trusted, now, period] = [LightBlock.encode(first).finish(), Date.now() + 60_000, 3600_000];
+  const blocks = [...later, signedBy(later[0], 100), signedBy(later[1], 135), signedBy(later[1], 134)];
+  const verdicts = await compare("headers", blocks.map((block) => ({ trusted, untrusted: LightBlock.encode(block).finish(), now, period })), judgeHeader);
+  assert.deepEqual(verdicts, ["verified", "too-far", "refused", "too-far", "refused"]);
 });
 
 const table = JSON.parse(readFileSync(join(repository, "x/vstream/client/filter/testdata/cases.json"), "utf8"));

@@ -72,6 +72,14 @@ test("a cursor in format 1 opens", () => {
   assert.deepEqual(localStorageCursors(undefined, storage).load("a/b"), { stream: "a/b", sequence: 7n, digest, chainId: "c", time });
 });
 
+test("a subscription's cursor in format 1 opens", async (t) => {
+  const { client } = await setUp(t, 3, 2);
+  const storage = memoryStorage();
+  storage.setItem("vstream-cursor:vstream/journal", '{"version":1,"chain_id":"simchain","stream":"vstream/journal","sequence":"1","subscription":"4d53c9205b5d47dd:0:test/feed:3"}');
+  const filters = [{ streams: [feed] }, { prefixes: ["b/", "a/"], kinds: ["finish"], where: [{ field: "a.b", op: "in", value: [1, "x"] }] }];
+  assert.deepEqual(await values(client.subscribe(filters, { cursors: localStorageCursors(undefined, storage) }), 3), numbered(4, 6));
+});
+
 test("a cursor from a chain that was reset is refused, even if it is ahead", async (t) => {
   const before = await setUp(t, 6, 1);
   const entries = await entriesOf(before.client.since(feed), 6);
@@ -105,7 +113,7 @@ test("a signal, return and close each end a read that is waiting", async (t) => 
 test("watch goes through the states that a page shows", async (t) => {
   const chain = await Chain.start();
   await chain.blocks([3, 2, 1].map((hours) => ({ age: hours * 3600_000 })));
-  const proxy = await startProxy((await chain.node()).url);
+  const proxy = await startProxy(await chain.node());
   const client = await dial(t, chain, [proxy], { staleAfter: 1800_000 });
   const stores = ["test/a", "test/b", "test/c"].map((id) => client.watch(id));
   const shown = stores.map(() => []);
@@ -158,7 +166,7 @@ test("subscribe works on a plain node, and notices what the node hides", async (
   }
   assert.deepEqual(log, [1n, "dex/a 2 40 0", "dex/b 2 30 0", "dex/a 3 60 0", 2n, "dex/b 3 3 1", "dex/c 3 70 0", 3n, 4n, "dex/new 1 80 0"]);
 
-  const proxy = await startProxy(node.url);
+  const proxy = await startProxy(node);
   for (const fault of [{ name: "hide-events", from: 2, to: 2 }, { name: "change-value", answers: "unproved", stream: "dex/b", consistent: true }]) {
     await proxy.set(fault);
     const { entries, error } = await take((await dial(t, chain, [proxy])).subscribe(filters, { fromHeight: 1 }), 1);

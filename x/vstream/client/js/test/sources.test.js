@@ -16,7 +16,7 @@ async function latestValue(t, chain, nodes, options) {
 test("bad endpoints are passed over", async (t) => {
   const chain = await feedChain(30);
   const [good, dead, stale, pruned] = await Promise.all([1, 2, 3, 4].map(() => chain.node()));
-  const hanging = await startProxy(good.url);
+  const hanging = await startProxy(good);
   const wrong = await (await feedChain(40, 2, { chainId: "other" })).node();
   await Promise.all([dead.stop(), stale.standAt(10), pruned.pruneState(1, 24), pruned.pruneBlocks(25), hanging.set({ name: "stall" })]);
 
@@ -31,6 +31,34 @@ test("bad endpoints are passed over", async (t) => {
   await assert.rejects(dial(t, chain, [dead], { connectTimeout: 1 }), { kind: "unavailable", message: new RegExp(dead.url) });
 });
 
+test("a source that hangs only on state is not waited for again", async (t) => {
+  const chain = await feedChain(1);
+  const hanging = await startProxy(await chain.node());
+  await hanging.set({ name: "stall", method: "/store/vstream/key" });
+  const client = await dial(t, chain, [hanging, await chain.node()], { requestTimeout: 2000 });
+  const asked = async () => (await hanging.counts()).calls["/vstream.v1.Query/Heads"] ?? 0;
+  // On a busy machine the good source may be slow too, so one run of quick reads will do.
+  for (let stalls = 0, since = 0; (await asked()) < since + 10; ) {
+    await client.latest(feed);
+    const fired = await hanging.fired("stall");
+    if (fired > stalls || fired === 0) [stalls, since] = [fired, await asked()];
+    assert.ok(stalls < 5);
+  }
+});
+
+test("a signal ends a read that waits for a connection", async (t) => {
+  const chain = await feedChain(1);
+  const proxy = await startProxy(await chain.node());
+  const client = await dial(t, chain, [proxy]);
+  await proxy.set({ name: "stall" });
+  const connections = 6;
+  for (let i = 0; i < connections; i++) void take(client.unverifiedStreams());
+  await eventually(async () => (await proxy.fired("stall")) === connections);
+  await assert.rejects(client.unverifiedStreams("", { signal: AbortSignal.timeout(10) }).next(), { name: "TimeoutError" });
+  await proxy.set();
+  assert.equal(text(await client.latest(feed)), "v1");
+});
+
 test("history is pieced together from several nodes", async (t) => {
   const chain = await feedChain(60);
   const [old, middle, recent] = await Promise.all([1, 2, 3].map(() => chain.node()));
@@ -43,7 +71,7 @@ test("history is pieced together from several nodes", async (t) => {
 test("a follower outlasts outages", async (t) => {
   const chain = await feedChain(1);
   const [first, second] = [await chain.node(), await chain.node()];
-  const proxy = await startProxy(second.url);
+  const proxy = await startProxy(second);
   const client = await dial(t, chain, [first, proxy], { requestTimeout: 2000, timeout: 1000 });
   const entries = client.since(feed);
   assert.equal(await nextValue(entries), "v1");
@@ -51,6 +79,7 @@ test("a follower outlasts outages", async (t) => {
     [first.stop],
     [() => proxy.set({ name: "stall" }), first.start],
     [first.stop, second.stop, proxy.set, second.start],
+    [() => proxy.set({ name: "lose-reply", times: 3 })],
     [first.start, () => first.standAt(chain.height)],
   ];
   for (const [i, steps] of outages.entries()) {
@@ -65,7 +94,7 @@ test("reads never go backward behind a load balancer", async (t) => {
   const chain = await feedChain(30);
   const [ahead, behind, pruned] = await Promise.all([1, 2, 3].map(() => chain.node()));
   await Promise.all([behind.standAt(20), pruned.pruneState(1, 27)]);
-  const balancer = await startProxy(ahead.url, behind.url, pruned.url);
+  const balancer = await startProxy(ahead, behind, pruned);
   await balancer.set({ name: "balance" });
   const client = await dial(t, chain, [balancer]);
   for (let i = 0, newest = 0n; i < 10; i++) {
@@ -79,7 +108,7 @@ test("reads never go backward behind a load balancer", async (t) => {
 
 test("many streams share each request and each header", async (t) => {
   const chain = await feedChain(1);
-  const proxy = await startProxy((await chain.node()).url);
+  const proxy = await startProxy(await chain.node());
   const client = await dial(t, chain, [proxy], { pollInterval: 500 });
   const ids = Array.from({ length: 40 }, (_, i) => `test/s${i}`);
   let absent = 0;
@@ -130,7 +159,7 @@ test("catch-up from a node is batched, whatever the stream's rhythm", async (t) 
     const chain = await Chain.start({ initialHeight: 1_000_000, validators: [0, 1] });
     const all = numbered(1, 200);
     await chain.blocks([...all.flatMap((value, n) => [{ writes: [update(feed, value)] }, ...Array(pause(n)).fill({})]), {}]);
-    const proxy = await startProxy((await chain.node()).url);
+    const proxy = await startProxy(await chain.node());
     const client = await dial(t, chain, [proxy], { pollInterval: hour });
     assert.deepEqual(await values(client.since(feed), 200), all);
     assert.ok((await proxy.counts()).requests < 100);
@@ -161,6 +190,36 @@ test("reading across a restart from an export", async (t) => {
   }
 });
 
+// An export keeps the genesis time, so the new chain's first block is older than the imported cells.
+test("history from a pruned height keeps what was imported", async (t) => {
+  const chain = await Chain.start({ exportOf: (await feedChain(8)).chain });
+  await chain.blocks([{ age: hour }]);
+  await chain.advance(12);
+  await chain.publish(update(feed, "v9"));
+  const node = await chain.node();
+  await node.pruneState(1, 9);
+  assert.deepEqual(await values((await dial(t, chain, [node])).history(feed, { fromHeight: 4 }), 1), ["v8"]);
+});
+
+test("an imported stream is not read again at each block", async (t) => {
+  const blocks = 10;
+  const chain = await Chain.start({ exportOf: (await feedChain(3 * blocks)).chain });
+  await chain.advance(3);
+  const proxy = await startProxy(await chain.node());
+  const client = await dial(t, chain, [proxy], { pollInterval: 100 });
+  let reads = 0;
+  const stop = client.watch(feed).subscribe(({ status }) => (reads += status === "live"));
+  t.after(stop);
+  await eventually(() => reads);
+  const polls = async () => (await proxy.counts()).calls["/vstream.v1.Query/Heads"];
+  for (let i = 0; i < blocks; i++) {
+    await chain.advance();
+    const before = await polls();
+    await eventually(async () => (await polls()) > before + 1);
+  }
+  assert.ok(reads < blocks - 1, `${reads} reads`); // audits make some
+});
+
 test("validators may change completely", async (t) => {
   const chain = await feedChain(1);
   for (const nextValidators of [[2, 4], [10, 3], [100, 130], [300, 1]]) await chain.blocks([{ nextValidators }, {}, {}, {}, {}, {}]);
@@ -188,10 +247,27 @@ test("a saved header keeps trust alive, and keeps a later client from going back
   await assert.rejects(read(), { kind: "bad-request", message: new RegExp(key) });
 });
 
+test("a saved header in format 1 opens", async (t) => {
+  const chain = await feedChain(4);
+  const [root, newer] = [await chain.root(1), await chain.root(5)];
+  const trustStorage = memoryStorage();
+  trustStorage.setItem(`vstream-trust:simchain:1:${root.hash}`, `{"version":1,"height":"5","hash":"${newer.hash}","time":"2023-11-14T22:13:40.5Z"}`);
+  const node = await chain.node();
+  await node.pruneBlocks(4);
+  assert.equal(await latestValue(t, chain, [node], { trust: root, trustStorage, timeout: 0 }), "v4");
+});
+
 test("a reset chain fails verification", async (t) => {
   const chain = await feedChain(10);
   const reset = await feedChain(20, 1, { validators: [50, 4] });
   await assert.rejects(latestValue(t, chain, [await reset.node()]), { kind: "verification", message: /reset/ });
+
+  // One that shares the root, and is below the trusted height, is not taken for a lagging one.
+  const trustStorage = memoryStorage();
+  await latestValue(t, chain, [await chain.node()], { trustStorage });
+  const again = await chain.branch(1);
+  await again.advance(3);
+  await assert.rejects(latestValue(t, chain, [await again.node()], { trustStorage }), { kind: "verification", message: /the chain was reset/ });
 });
 
 test("witnesses and second sources reveal a fork", async (t) => {
@@ -201,7 +277,7 @@ test("witnesses and second sources reveal a fork", async (t) => {
   await branch.publish(update(feed, "false"));
   const [honest, forked, lagging] = [await chain.node(), await branch.node(), await chain.node()];
   await lagging.standAt(3);
-  const forger = await startProxy(honest.url);
+  const forger = await startProxy(honest);
   await forger.set({ name: "forge-header", from: 2 });
   const conflict = { kind: "verification", message: /both are validly signed/ };
 

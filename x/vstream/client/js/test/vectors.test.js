@@ -81,12 +81,17 @@ test("real headers hash to their commits, and their signatures hold", withVector
     assert.throws(() => checkCommit(forged), /is wrong/);
     return block;
   });
-  const at = (height) => blocks.find((block) => block.header.chainId === "mocha-4" && block.height === height);
-  const clock = { now: at(157001n).time + 1n, trustingPeriod: 10n ** 17n, drift: 0n };
-  assert.equal(step(at(10000n), at(10500n), clock), "verified");
-  assert.equal(step(at(10500n), at(10501n), clock), "verified");
-  assert.throws(() => step(at(10501n), at(10500n), clock), /not later/);
-  assert.throws(() => step(at(10000n), at(10500n), { ...clock, trustingPeriod: 1n }), { kind: "trust-expired" });
+  for (const earlier of blocks) {
+    for (const later of blocks.filter((block) => block.header.chainId === earlier.header.chainId && block.height > earlier.height)) {
+      const clock = { now: later.time + 1n, trustingPeriod: 10n ** 18n, drift: 0n };
+      const signed = new Set(later.commit.signatures.filter((vote) => vote.blockIdFlag === 2).map((vote) => toHex(vote.validatorAddress)));
+      const power = earlier.validators.signers.reduce((sum, signer) => sum + (signed.has(signer.address) ? signer.power : 0n), 0n);
+      const follows = later.height === earlier.height + 1n || 3n * power > earlier.validators.totalPower;
+      assert.equal(step(earlier, later, clock), follows ? "verified" : "too-far", `from ${earlier.height} to ${later.height}`);
+      assert.throws(() => step(later, earlier, clock), /not later/);
+      assert.throws(() => step(earlier, later, { ...clock, trustingPeriod: 1n }), { kind: "trust-expired" });
+    }
+  }
 });
 
 test("digests and the journal's root are those of the specification", () => {

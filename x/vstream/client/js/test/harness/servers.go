@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -16,6 +17,8 @@ type serverParams struct {
 	Node  string
 	// URL is that of a stopped server, whose port this one takes.
 	URL string
+	// MaxBehind replaces the default limit on how far back a subscription starts.
+	MaxBehind int64
 }
 
 // server starts a stream server with an empty archive, and returns its URL.
@@ -37,6 +40,7 @@ func (h *harness) server(p serverParams) string {
 	if p.URL != "" {
 		config.HTTPAddress = strings.TrimPrefix(p.URL, "http://")
 	}
+	config.Subscriptions.MaxBehind = cmp.Or(p.MaxBehind, config.Subscriptions.MaxBehind)
 	config.Logger = slog.New(slog.DiscardHandler)
 	s, err := server.Start(context.Background(), config)
 	check(err)

@@ -57,8 +57,14 @@ export class Chain {
     return call("root", { chain: this.chain, height });
   }
 
-  async branch() {
-    return new Chain(await call("branch", { chain: this.chain, height: this.height }));
+  async branch(height = this.height) {
+    return new Chain(await call("branch", { chain: this.chain, height }));
+  }
+
+  /** Starts a stream server with an empty archive, on the port of `options.url` if that is given. */
+  async server(node, options) {
+    const url = await call("server", { chain: this.chain, node: node.url, ...options });
+    return { url, isServer: true, stop: () => call("stop", url) };
   }
 
   async node() {
@@ -68,8 +74,9 @@ export class Chain {
   }
 }
 
+/** Returns a proxy in front of nodes or servers. */
 export async function startProxy(...upstreams) {
-  const { url, control } = await call("proxy", upstreams);
+  const { url, control } = await call("proxy", upstreams.map((upstream) => upstream.url));
   const ask = async (method, path, body) => {
     const response = await fetch(control + path, { method, body: JSON.stringify(body) });
     const text = await response.text();
@@ -78,6 +85,7 @@ export async function startProxy(...upstreams) {
   };
   return {
     url,
+    isServer: upstreams[0].isServer,
     /** Replaces all faults, and sets the counts to zero. */
     async set(...faults) {
       await ask("DELETE", "/faults");

@@ -6,7 +6,7 @@ import { Chain, update } from "./harness.js";
 /** The stream of most tests. Its nth value is "vn". */
 export const feed = "test/feed";
 /** Bounds waits that should end at once, allowing for an overloaded machine. */
-export const patience = 180_000;
+export const patience = Number(process.env.VSTREAM_TEST_PATIENCE_MS ?? 180_000);
 
 /** Returns the feed's values from first to last, in either direction. */
 export function numbered(first, last) {
@@ -22,10 +22,11 @@ export async function feedChain(blocks, perBlock = 1, options = {}) {
 }
 
 /** Returns a client that closes with the test, and keeps in `liars` those that it caught. */
-export async function dial(t, chain, nodes, options = {}) {
+export async function dial(t, chain, sources, options = {}) {
   const liars = [];
   const client = await connect({
-    nodes: nodes.map((node) => node.url),
+    nodes: sources.filter((source) => !source.isServer).map((source) => source.url),
+    servers: sources.filter((source) => source.isServer).map((source) => source.url),
     trust: await chain.root(),
     connectTimeout: patience,
     timeout: patience,
@@ -62,6 +63,14 @@ export async function eventually(condition) {
   for (const deadline = Date.now() + patience; !(await condition()); await delay(20)) {
     assert.ok(Date.now() < deadline, `it never came true: ${condition}`);
   }
+}
+
+/** Waits until a server's archive is complete through a height. */
+export function archived(server, height) {
+  return eventually(async () => {
+    const status = await (await fetch(`${server.url}/v1/status`)).json();
+    return Number(status.archive_height) >= height && !Number(status.missing_entries) && !Number(status.gaps);
+  });
 }
 
 /** Returns a function that gives the same numbers below a bound for the same seed. */
