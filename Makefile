@@ -49,7 +49,7 @@ build-js: $(JS)/node_modules/.package-lock.json ## Compile the TypeScript packag
 lint-js: $(JS)/node_modules/.package-lock.json ## Check all TypeScript and JavaScript.
 	cd $(JS) && npm run lint
 
-generate-js: proto $(JS)/node_modules/.package-lock.json ## Regenerate the TypeScript protobuf code.
+generate-js: proto $(JS)/node_modules/.package-lock.json ## Regenerate the TypeScript protobuf code and the explorer's bundle.
 	cd $(JS) && npm run generate
 
 $(JS)/node_modules/.package-lock.json: $(JS)/package-lock.json

@@ -28,6 +28,7 @@ var suites = []suite{
 	{"relay", relaySuite},
 	{"archive", archiveSuite},
 	{"subscribe", subscribeSuite},
+	{"js", jsSuite},
 }
 
 func main() {
