@@ -46,6 +46,8 @@ type Chain struct {
 	ID         string
 	Validators int
 	Ticker     bool
+	// Imported says that the genesis carries the streams of an earlier chain.
+	Imported bool
 }
 
 // ReadChain describes the chain in home, or returns [ErrNoChain].
@@ -56,11 +58,14 @@ func ReadChain(home string) (Chain, error) {
 	} else if err != nil {
 		return Chain{}, err
 	}
-	var state struct{ Ticker ticker.Genesis }
+	var state struct {
+		Ticker  ticker.Genesis
+		VStream struct{ Streams []struct{} }
+	}
 	if err := json.Unmarshal(genesis.AppState, &state); err != nil {
 		return Chain{}, fmt.Errorf("read %s: %w", genesisFile(home), err)
 	}
-	chain := Chain{ID: genesis.ChainID, Validators: 1, Ticker: state.Ticker.Enabled}
+	chain := Chain{ID: genesis.ChainID, Validators: 1, Ticker: state.Ticker.Enabled, Imported: len(state.VStream.Streams) > 0}
 	for chain.Validators < MaxValidators && exists(genesisFile(nodeHome(home, chain.Validators))) {
 		chain.Validators++
 	}

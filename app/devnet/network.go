@@ -1,11 +1,6 @@
 // Package devnet runs a network of the reference chain inside one process: real CometBFT nodes
 // with their state on disk, listening on loopback only. It is what "vstreamd dev" runs, and
 // testutil/localnet adapts it to tests. Its keys are stored unencrypted.
-//
-//	network, err := devnet.Open(devnet.Config{Home: "chain", PortBase: 26657, BlockTime: time.Second})
-//	...
-//	defer network.Close()
-//	err = network.Start(ctx) // It now serves at network.Nodes[0].RPC.
 package devnet
 
 import (
@@ -99,6 +94,12 @@ func (n *Network) load() (err error) {
 
 // ChainID returns the chain's ID.
 func (n *Network) ChainID() string { return n.chain.ID }
+
+// Blank reports whether the chain has no history at all: it is new or was reset, has not been
+// started since, and does not go on from an export.
+func (n *Network) Blank() bool {
+	return !n.chain.Imported && !exists(filepath.Join(n.config.Home, "data", "application.db"))
+}
 
 // Home returns the folder to give to commands as --home.
 func (n *Network) Home() string { return n.config.Home }

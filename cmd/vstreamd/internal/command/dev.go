@@ -132,6 +132,11 @@ func runDev(ctx context.Context, config devnet.Config, withServer bool, out, log
 	}
 	defer func() { err = errors.Join(err, network.Close()) }()
 
+	if network.Blank() {
+		if err := setArchiveAside(config.Home, logs); err != nil {
+			return err
+		}
+	}
 	if err = network.Start(ctx); err == nil {
 		err = setUpReaders(ctx, network)
 	}

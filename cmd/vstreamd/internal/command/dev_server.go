@@ -2,9 +2,14 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
 
 	"github.com/vstream-zone/vstream/app/devnet"
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -13,6 +18,20 @@ import (
 	servercli "github.com/vstream-zone/vstream/x/vstream/server/cli"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
+
+// setArchiveAside makes room for the archive of a chain that starts again from nothing. A server
+// would refuse the old one.
+func setArchiveAside(home string, logs io.Writer) error {
+	folder := filepath.Dir(server.DefaultConfig(home).DB)
+	aside := folder + time.Now().UTC().Format("-until-20060102T150405Z")
+	if err := os.Rename(folder, aside); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("move the archive of the chain before the reset: %w", err)
+	}
+	_, err := fmt.Fprintln(logs, "The chain was reset. Its old archive and listeners are now in", aside)
+	return err
+}
 
 // startDevServer starts the stream server of a running chain and points the home's readers at
 // it too. It returns once a verified read through the server has worked.
@@ -37,7 +56,7 @@ func startDevServer(ctx context.Context, chain devnet.Config, logs io.Writer) (*
 	if err != nil {
 		return nil, fmt.Errorf("start the stream server: %w; see --port-base and --no-server", err)
 	}
-	if err := useServer(ctx, chain.Home, s.URL()); err != nil {
+	if err := useServer(ctx, chain.Home, s); err != nil {
 		if cause := s.Close(); cause != nil {
 			err = cause
 		}
@@ -46,7 +65,17 @@ func startDevServer(ctx context.Context, chain devnet.Config, logs io.Writer) (*
 	return s, nil
 }
 
-func useServer(ctx context.Context, home, url string) error {
+func useServer(ctx context.Context, home string, s *server.Server) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	url := s.URL()
 	config, err := cli.HomeConfig(home)
 	if err != nil {
 		return err
