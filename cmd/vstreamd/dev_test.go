@@ -97,6 +97,15 @@ func TestDev(t *testing.T) {
 		requireFailure(t, dev.Run(t, "tx", "vstream", "finish", "a", "value"), 2, "--from")
 	})
 
+	t.Run("the SDK's errors say what to do next", func(t *testing.T) {
+		dev.Output(t, "keys", "add", "unfunded")
+		requireFailure(t, dev.Run(t, "tx", "vstream", "finish", "a", "value", "--from", "unfunded", "--yes"), 1, "send it some tokens first")
+		requireFailure(t, dev.Run(t, "tx", "vstream", "finish", "a", "value", "--from", "dev"), 1, "give --yes")
+		requireFailure(t, dev.Run(t, "query", "vstream", "params", "--height", "1000000"), 1, "Error: cannot query with height in the future")
+		unused := "tcp://127.0.0.1:" + strconv.Itoa(dev.PortBase+40)
+		requireFailure(t, dev.Run(t, "query", "vstream", "params", "--node", unused), 1, "start a node")
+	})
+
 	t.Run("fork, finish and fail", func(t *testing.T) {
 		first := dev.Commit(t, "vstream", "update-state", "trunk", "1", "2", "--first-sequence", "1", "--sign-mode", "amino-json")
 		fork := publish(t, "branch", "fork", id("trunk"), "x", "--parent-sequence", "1", "--gas", "auto")
@@ -151,6 +160,7 @@ func TestDev(t *testing.T) {
 		dev.Output(t, "comet", "unsafe-reset-all")
 		dev.Resume(t)
 		require.NotEqual(t, firstRoot, trustRoot(t))
+		require.Contains(t, dev.Process.Stderr(), "Its old archive and listeners are now in")
 		requireFailure(t, dev.Run(t, "latest", id("resumed")), 6, "no such stream")
 	})
 
@@ -163,6 +173,7 @@ func TestDev(t *testing.T) {
 			writeFile(t, filepath.Join(dev.Home, "config", "genesis.json"), genesis)
 			require.NoError(t, os.RemoveAll(filepath.Join(dev.Home, "data")))
 			dev.Resume(t)
+			require.NotContains(t, dev.Process.Stderr(), "was reset")
 			after := publish(t, "exported", "update-state", "after")
 			require.Equal(t, before.Sequence+1, after.Sequence)
 			require.Equal(t, before.Digest, after.Prior.Digest)

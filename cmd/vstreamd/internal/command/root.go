@@ -39,7 +39,8 @@ func streamCommands() []*cobra.Command {
 	)
 }
 
-func newRoot() (*cobra.Command, error) {
+// NewRoot returns the whole tree of commands.
+func NewRoot() (*cobra.Command, error) {
 	setVersion()
 	// An application without state supplies the codecs and the modules' commands.
 	blank := app.New(log.NewNopLogger(), dbm.NewMemDB(), viper.New())
@@ -67,7 +68,7 @@ func newRoot() (*cobra.Command, error) {
 	root.AddGroup(&cobra.Group{ID: streamGroup, Title: "Streams:"})
 	for _, cmd := range streamCommands() {
 		cmd.GroupID = streamGroup
-		walk(cmd, cancelOnSignal)
+		cli.CancelOnSignal(cmd)
 		root.AddCommand(cmd)
 	}
 	addNodeCommands(root, blank, home)

@@ -5,22 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"regexp"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/cosmos/cosmos-sdk/client"
 	servercmd "github.com/cosmos/cosmos-sdk/server/cmd"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 )
 
-const (
-	exitFailure = 1
-	exitUsage   = 2
-)
+const exitUsage = 2
 
 // usageError is a mistake in the command line.
 type usageError struct{ error }
@@ -34,7 +31,7 @@ type abort struct{ error }
 // Run runs a command line, reports any error on standard error and returns the exit status:
 // that of the error's ExitCode method if it has one, 2 for a mistake in usage, and otherwise 1.
 func Run(args []string) int {
-	root, err := newRoot()
+	root, err := NewRoot()
 	cmd := root
 	if err == nil {
 		cmd, err = execute(root, args)
@@ -42,12 +39,8 @@ func Run(args []string) int {
 	if err == nil {
 		return 0
 	}
-	err = queryError(cmd, err)
-	status := exitFailure
-	var coded interface{ ExitCode() int }
-	if errors.As(err, &coded) && coded.ExitCode() > 0 {
-		status = coded.ExitCode()
-	}
+	err = explain(cmd, err)
+	status := cli.ExitCode(err)
 	fmt.Fprintln(os.Stderr, "Error:", strings.TrimSpace(sourcePosition.ReplaceAllString(err.Error(), "")))
 	if status == exitUsage {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
@@ -116,21 +109,5 @@ func refuseUnknownSubcommands(cmd *cobra.Command) {
 			message += "; did you mean " + strings.Join(near, " or ") + "?"
 		}
 		return errors.New(message)
-	}
-}
-
-// cancelOnSignal makes the first SIGINT or SIGTERM cancel the command's context, and the second
-// end the process. The SDK's commands don't get this: most ignore their context.
-func cancelOnSignal(cmd *cobra.Command) {
-	run := cmd.RunE
-	if run == nil {
-		return
-	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-		defer restore()
-		context.AfterFunc(ctx, restore)
-		cmd.SetContext(ctx)
-		return run(cmd, args)
 	}
 }
