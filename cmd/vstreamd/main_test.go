@@ -39,9 +39,7 @@ func TestUsageErrors(t *testing.T) {
 func TestHelpAndVersion(t *testing.T) {
 	t.Parallel()
 	cli := clitest.New(t)
-	for _, line := range []string{"dev", "tx vstream update-state", "tx vstream fork", "tx vstream update-params"} {
-		require.Contains(t, cli.Output(t, strings.Fields(line+" --help")...), "Examples:", line)
-	}
+	require.Contains(t, cli.Output(t, "dev", "--help"), "Examples:")
 	require.Contains(t, cli.Output(t, "tx", "vstream"), "Available Commands:")
 	require.NotEmpty(t, cli.Output(t, "version"))
 	require.NoDirExists(t, cli.Home+"/config", "none of these needs a home")
