@@ -1,6 +1,10 @@
 package keeper
 
-import sdk "github.com/cosmos/cosmos-sdk/types"
+import (
+	storetypes "cosmossdk.io/store/types"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+)
 
 // StoreKeys lists every key of the module's store.
 func (k *Keeper) StoreKeys(ctx sdk.Context) (keys []string) {
@@ -11,3 +15,6 @@ func (k *Keeper) StoreKeys(ctx sdk.Context) (keys []string) {
 	}
 	return keys
 }
+
+// Store returns the module's store.
+func (k *Keeper) Store(ctx sdk.Context) storetypes.KVStore { return ctx.KVStore(k.storeKey) }
