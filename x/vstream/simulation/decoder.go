@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"github.com/cosmos/gogoproto/proto"
 
@@ -28,5 +29,5 @@ func describe(pair kv.Pair) string {
 	if value == nil || proto.Unmarshal(pair.Value, value) != nil {
 		return fmt.Sprintf("%X: %X", pair.Key, pair.Value)
 	}
-	return fmt.Sprintf("%s: %v", name, value)
+	return name + ": " + strings.TrimSpace(value.String())
 }
