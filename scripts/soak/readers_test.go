@@ -70,7 +70,9 @@ func (c *campaign) follow(s *service, h *history, args []string) {
 	h.name = s.name
 	c.newHistory(h)
 	cursors := filepath.Join(c.logs, s.name+".cursor")
+	var started time.Time
 	s.command = func(ctx context.Context) *exec.Cmd {
+		started = time.Now()
 		file, err := client.OpenCursorFile(cursors)
 		if assert.NoError(c.t, err, "a kill must not damage the cursor file") {
 			for _, id := range file.Streams() {
@@ -84,8 +86,12 @@ func (c *campaign) follow(s *service, h *history, args []string) {
 	}
 	s.line = c.entryLines(h)
 	s.ended = func(status int, interrupted bool) bool {
-		// It gives up only if no source answers at its start. A signal before then kills it.
-		assert.Contains(c.t, []int{-1, 0, 1}, status, "%s's exit status", s.name)
+		// A signal kills it early on. It gives up only if the sources that it needs are down from its start.
+		allowed := []int{-1, 0}
+		if time.Since(started) < 30*time.Second {
+			allowed = append(allowed, 1, 4)
+		}
+		assert.Contains(c.t, allowed, status, "%s's exit status", s.name)
 		if status == 0 { // a clean end has saved all that it printed
 			h.allDurable()
 		}

@@ -48,6 +48,20 @@ func TestGaps(t *testing.T) {
 	require.Empty(t, r.caught())
 }
 
+func TestAFollowerWaitsForTheOnlyArchiveToRestart(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 10, 1)
+	pruned, archive := chain.Node(), chain.Node()
+	pruned.PruneState(8)
+	r := dial(t, configFor(chain, pruned.URL(), archive.URL()))
+	require.Len(t, mustRead(t, r.Since(deadline(t), start), 10), 10)
+
+	archive.Stop()
+	restart := time.AfterFunc(7*time.Second, archive.Start) // longer than an address that never worked is given
+	defer restart.Stop()
+	require.Equal(t, numbered(1, 10), mustRead(t, r.Since(deadline(t), start), 10))
+}
+
 func TestAQuietStreamsCellOutlivesItsOwnHeight(t *testing.T) {
 	t.Parallel()
 	chain := feedChain(t, 2, 1)

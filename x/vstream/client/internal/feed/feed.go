@@ -117,7 +117,7 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 		if len(lacking) > 0 {
 			// A server that is down or behind may have it, and is given some time.
 			all := len(lacking) == unavailable.Missing+unavailable.Failed
-			if denials++; denials >= gapRounds && (all || time.Since(began) > f.Patience) {
+			if denials++; denials >= gapRounds && (all || time.Since(began) > max(f.Patience, unavailable.Hope)) {
 				return &walk.Gap{First: flush.Sequence, Last: slices.Min(slices.Collect(maps.Values(lacking))), Reasons: unavailable.Reasons}
 			}
 		}

@@ -268,6 +268,9 @@ func exhausted(endpoints []*Endpoint, outcomes map[*Endpoint]error) error {
 		default:
 			reason = cmp.Or(reason, state.failure, errors.New("it has not answered yet"))
 			unavailable.Failed++
+			if unavailable.Hope = max(unavailable.Hope, hopeForStranger); state.admitted {
+				unavailable.Hope = hopeForRestart
+			}
 		}
 		unavailable.Reasons = append(unavailable.Reasons, e.Name()+": "+reason.Error())
 	}

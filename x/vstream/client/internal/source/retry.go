@@ -17,7 +17,16 @@ type Unavailable struct {
 	Reasons []string
 	Missing int // sources that work, and lack what was asked for
 	Failed  int // sources that do not work
+	// Hope is how long to wait for the failed ones before taking the others' word for a gap.
+	Hope time.Duration
 }
+
+const (
+	// hopeForStranger is short, since a source that has never answered may be a dead address.
+	hopeForStranger = 5 * time.Second
+	// hopeForRestart is for a source that has worked, and may be the only one with old history.
+	hopeForRestart = 2 * time.Minute
+)
 
 func (u *Unavailable) Error() string {
 	return ErrUnavailable.Error() + ": " + strings.Join(u.Reasons, "; ")

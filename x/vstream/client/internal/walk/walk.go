@@ -18,8 +18,6 @@ const (
 	// gapRounds is how often all sources must deny a cell before it is a gap. One
 	// denial may be a load balancer's pruned node, or a read that raced pruning.
 	gapRounds = 6
-	// gapPatience is how long a gap waits for a source that is down and may fill it.
-	gapPatience = 5 * time.Second
 	// trailLength is how many of the forks behind it a walk remembers.
 	trailLength = 8
 )
@@ -109,7 +107,7 @@ func (w *Walk) advance(ctx context.Context, after uint64, yield func(types.Strea
 		}
 		denials++
 		waited := time.Since(began)
-		if denials >= gapRounds && (unavailable.Failed == 0 || waited >= gapPatience) || waited >= w.opts.Patience {
+		if denials >= gapRounds && waited >= unavailable.Hope || waited >= w.opts.Patience {
 			return &Gap{First: after + 1, Last: w.link.Sequence, Reasons: unavailable.Reasons}
 		}
 		return err

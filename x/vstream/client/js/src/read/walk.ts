@@ -9,8 +9,6 @@ import type { Cell } from "../verify/cell.js";
 
 /** How often all sources must deny something before it is a gap. One denial may be a load balancer's pruned node. */
 const gapRounds = 6;
-/** How long a gap waits for a source that is down and may fill it. */
-const gapPatience = 5000;
 /** How many of the forks behind it a walk remembers. */
 const trailLength = 8;
 
@@ -19,7 +17,7 @@ export function gapAfterDenials(patience: number, gap: (reasons: string) => GapE
   let denials = 0;
   return (error, waited) => {
     if (error.missing === 0 || error.pending) return;
-    if ((++denials >= gapRounds && (error.failed === 0 || waited >= gapPatience)) || waited >= patience) throw gap(error.reasons);
+    if ((++denials >= gapRounds && waited >= error.hope) || waited >= patience) throw gap(error.reasons);
   };
 }
 

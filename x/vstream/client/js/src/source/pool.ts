@@ -7,6 +7,9 @@ const grace = 1000;
 // A source that takes longer than the grace counts as slow for so many times as long, up to a limit.
 const slowFactor = 30;
 const longestSlow = 300_000;
+// A source that has never answered may be a dead address. One that has may be restarting, and the only one with old history.
+const hopeForStranger = 5000;
+const hopeForRestart = 120_000;
 
 /** A source, with what the pool has learned of it. */
 export class Endpoint {
@@ -51,8 +54,8 @@ export class NoAnswer extends UnavailableError {
     readonly reasons: string,
     /** Sources that work, and lack what was asked for. */
     readonly missing: number,
-    /** Sources that do not work. */
-    readonly failed: number,
+    /** How long to wait for the sources that do not work before taking the others' word for a gap. */
+    readonly hope: number,
     /** Whether one that lacks it is still catching up. */
     readonly pending: boolean,
   ) {
@@ -213,13 +216,13 @@ export function usable(endpoints: Endpoint[]): Endpoint[] {
 function exhausted(endpoints: Endpoint[], outcomes: Map<Endpoint, unknown>): VstreamError {
   const firstLie = endpoints[0]?.lie;
   if (firstLie && endpoints.every((endpoint) => endpoint.lie)) return firstLie;
-  let [missing, failed] = [0, 0];
+  let [missing, hope] = [0, 0];
   const reasons = endpoints.map((endpoint) => {
     const outcome = outcomes.get(endpoint);
     if (endpoint.lie) return `${endpoint.source.name}: not used, since ${endpoint.lie.reason}`;
     if (outcome instanceof Missing) missing++;
-    else failed++;
+    else hope = Math.max(hope, endpoint.admitted ? hopeForRestart : hopeForStranger);
     return `${endpoint.source.name}: ${describe(outcome ?? endpoint.failure ?? "it has not answered yet")}`;
   });
-  return new NoAnswer(reasons.join("; "), missing, failed, [...outcomes.values()].some((outcome) => outcome instanceof NotYet));
+  return new NoAnswer(reasons.join("; "), missing, hope, [...outcomes.values()].some((outcome) => outcome instanceof NotYet));
 }
