@@ -26,6 +26,7 @@ import (
 	"github.com/cosmos/cosmos-sdk/types/bech32"
 	"github.com/cosmos/cosmos-sdk/types/tx/signing"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -165,7 +166,7 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 }
 
 func (p *Publisher) introduce(ctx context.Context) error {
-	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.ChainID(ctx) }, pauses(ctx, dialPatience))
+	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.ChainID(ctx) }, retry.ForBlock(ctx, dialPatience))
 	if err != nil {
 		return fmt.Errorf("no usable node at %s: %w", p.node.Name, err)
 	}
@@ -220,7 +221,7 @@ func (p *Publisher) retry(parent context.Context, try func(context.Context) erro
 	ctx, cancel := context.WithTimeout(parent, p.config.Timeout)
 	defer cancel()
 	var problem error
-	err := backoff.RetryNotify(func() error { return try(ctx) }, pauses(ctx, 0), func(err error, _ time.Duration) {
+	err := backoff.RetryNotify(func() error { return try(ctx) }, retry.ForBlock(ctx, 0), func(err error, _ time.Duration) {
 		problem = err
 		if p.config.OnRetry != nil && !errors.Is(err, errWaiting) {
 			p.config.OnRetry(err)
@@ -230,13 +231,4 @@ func (p *Publisher) retry(parent context.Context, try func(context.Context) erro
 		return fmt.Errorf("gave up after %s: %w", p.config.Timeout, cmp.Or(problem, err))
 	}
 	return err
-}
-
-// pauses are short, because they also pace the wait for a block. A limit of 0 is none.
-func pauses(ctx context.Context, limit time.Duration) backoff.BackOff {
-	return backoff.WithContext(backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(10*time.Millisecond),
-		backoff.WithMaxInterval(200*time.Millisecond),
-		backoff.WithMaxElapsedTime(limit),
-	), ctx)
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/vstream-zone/vstream/x/internal/retry"
 )
 
 // ErrUnavailable means that no source could answer now, though one may later.
@@ -35,10 +37,7 @@ func (u *Unavailable) Error() string {
 func (*Unavailable) Unwrap() error { return ErrUnavailable }
 
 // Backoff returns jittered delays that double from first to longest, without end.
-func Backoff(first, longest time.Duration) backoff.BackOff {
-	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(first), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
-}
+func Backoff(first, longest time.Duration) backoff.BackOff { return retry.Delays(first, longest) }
 
 // Forever is the patience of a follower.
 const Forever = time.Duration(1<<63 - 1)
