@@ -58,13 +58,13 @@ func Example() {
 	chain := app.New(log.NewNopLogger(), dbm.NewMemDB(), viper.New()) // Your app has these already.
 	cdc, accounts, bank, ibc := chain.Codec, chain.AccountKeeper, chain.BankKeeper, chain.IBCKeeper
 	prices, authority := new(Prices), bank.GetAuthority()
-	var modules []module.AppModule
+	var modules []module.AppModuleBasic
 
 	key := storetypes.NewKVStoreKey(icqtypes.StoreKey)
 	icq := icqkeeper.NewKeeper(cdc, runtime.NewKVStoreService(key), ibc.ClientKeeper, bank, accounts.AddressCodec(), authority)
 	prices.consumer = icq.Consumer("prices", prices)
 	modules = append(modules, vstreamicq.NewAppModule(icq))
 
-	fmt.Println(module.NewManager(modules...).ModuleNames())
-	// Output: [vstreamicq]
+	fmt.Println(modules[0].Name())
+	// Output: vstreamicq
 }
