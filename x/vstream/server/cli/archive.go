@@ -57,6 +57,12 @@ The exit status is 5 if anything is wrong, and 4 if nothing is but the archive h
 After a restart from an export, import the genesis file that the new chain started from: it alone
 has the old chain's last block. If the file is damaged or contradicts the archive, nothing changes.`,
 			Example: cmdline.Examples("archive import history.bin", "archive import genesis.json"), Args: cobra.ExactArgs(1),
+			PreRunE: func(_ *cobra.Command, args []string) (err error) { // before a new archive is made for it
+				if args[0] != "-" {
+					_, err = os.Stat(args[0])
+				}
+				return err
+			},
 		}, importArchive))
 	return cmd
 }

@@ -5,6 +5,8 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -64,8 +66,31 @@ func serverConfig(cmd *cobra.Command) (server.Config, error) {
 			nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, "tcp://localhost:26657")}
 		}
 	}
-	config.Reader.Nodes, config.Reader.Servers, config.Logger = nodes, servers, config.Reader.Logger
+	config.Reader.Nodes, config.Reader.Servers = nodes, servers
 	return config, nil
+}
+
+// serverLogger follows the root command's --log_format and --log_level, if it has them.
+// Of a list of levels by module, the one for * counts.
+func serverLogger(cmd *cobra.Command) *slog.Logger {
+	setting := func(name string) string {
+		if flag := cmd.Flag(name); flag != nil {
+			return flag.Value.String()
+		}
+		return ""
+	}
+	var level slog.Level
+	for name := range strings.SplitSeq(setting(flags.FlagLogLevel), ",") {
+		if name = strings.TrimPrefix(name, "*:"); name == "disabled" {
+			return slog.New(slog.DiscardHandler)
+		}
+		_ = level.UnmarshalText([]byte(name)) // another module's leaves it as it is
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if setting(flags.FlagLogFormat) == flags.OutputFormatJSON {
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
 }
 
 func serve(cmd *cobra.Command) error {
@@ -73,6 +98,7 @@ func serve(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	config.Logger, config.Reader.Logger = serverLogger(cmd), nil
 	s, err := server.Start(cmd.Context(), config)
 	if err != nil {
 		return err

@@ -99,7 +99,9 @@ func applySetting(flag *pflag.Flag, value any, home string) error {
 		if kind, _ := pflag.UnquoteUsage(flag); (kind == "PATH" || kind == "FILE") && text != "" && !filepath.IsAbs(text) && !archive.IsURL(text) {
 			text = filepath.Join(home, text)
 		}
-		if err := flag.Value.Set(text); err != nil {
+		if err := flag.Value.Set(text); err != nil && flag.Value.Type() == "duration" {
+			return fmt.Errorf(`%.60q is not a valid duration; give it in h, m or s, such as "720h"`, text)
+		} else if err != nil {
 			return fmt.Errorf("%.60q is not a valid %s", text, flag.Value.Type())
 		}
 	}

@@ -108,7 +108,7 @@ var errLeaseLost = errors.New("the lease is lost")
 // lead ingests for as long as the lease can be renewed.
 func (in *Ingester) lead(ctx context.Context, owner string) error {
 	in.leading.Store(true)
-	in.Logger.Info("ingesting", "archive", in.Archive, "height", in.Archive.State().Height)
+	in.Logger.Info("ingesting", "archive", in.Archive.String(), "height", in.Archive.State().Height)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return in.follow(groupCtx) })
 	group.Go(func() error { in.backfill(groupCtx); return nil })
