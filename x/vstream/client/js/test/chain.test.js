@@ -99,7 +99,7 @@ async function browses(t, dev) {
     return { page, context, errors, response, status, latest };
   };
 
-  await t.test("a value appears live, markup stays text, and going offline loses nothing", async (t) => {
+  await t.test("a value appears live, markup stays text, and neither sleep nor going offline loses any", async (t) => {
     assert.match(dev.output, new RegExp(`${dev.server.url}/ .*explorer`));
     const { page, context, errors, response, status, latest } = await open(t, "live");
     assert.match(response.headers()["content-security-policy"], /default-src 'none'; script-src 'self';/);
@@ -113,14 +113,20 @@ async function browses(t, dev) {
     assert.equal(await page.locator("main script, main img").count(), 0);
     assert.notEqual(await page.title(), "ran");
 
+    const session = await context.newCDPSession(page);
+    await session.send("Page.setWebLifecycleState", { state: "frozen" });
+    await publish("live", "while asleep");
+    await session.send("Page.setWebLifecycleState", { state: "active" });
+    await latest("while asleep");
+
     await context.setOffline(true);
     await status("reconnecting");
     await publish("live", "missed");
     await send(finish({ owner, name: "live", value: "the end" }));
     await context.setOffline(false);
     await status("finished");
-    await eventually(async () => (await page.locator(".entries summary").count()) === 3);
-    assert.deepEqual(await page.locator(".entries summary code").allTextContents(), ["finishthe end", "missed", markup]);
+    await eventually(async () => (await page.locator(".entries summary").count()) === 4);
+    assert.deepEqual(await page.locator(".entries summary code").allTextContents(), ["finishthe end", "missed", "while asleep", markup]);
     assert.deepEqual(errors, []);
   });
 

@@ -52,9 +52,11 @@ test("a signal ends a read that waits for a connection", async (t) => {
   const client = await dial(t, chain, [proxy]);
   await proxy.set({ name: "stall" });
   const connections = 6;
-  for (let i = 0; i < connections; i++) void take(client.unverifiedStreams());
+  let ended = 0;
+  for (let i = 0; i < connections; i++) void take(client.unverifiedStreams(), 1).then(() => ended++);
   await eventually(async () => (await proxy.fired("stall")) === connections);
   await assert.rejects(client.unverifiedStreams("", { signal: AbortSignal.timeout(10) }).next(), { name: "TimeoutError" });
+  assert.deepEqual([ended, await proxy.fired("stall")], [0, connections], "it waited until a connection was free");
   await proxy.set();
   assert.equal(text(await client.latest(feed)), "v1");
 });
@@ -208,9 +210,12 @@ test("an imported stream is not read again at each block", async (t) => {
   const proxy = await startProxy(await chain.node());
   const client = await dial(t, chain, [proxy], { pollInterval: 100 });
   let reads = 0;
-  const stop = client.watch(feed).subscribe(({ status }) => (reads += status === "live"));
-  t.after(stop);
+  const store = client.watch(feed);
+  t.after(store.subscribe(({ status }) => (reads += status === "live")));
   await eventually(() => reads);
+  await chain.publish(update(feed, "new"));
+  await eventually(() => store.state.entry.height === 4n);
+  reads = 0;
   const polls = async () => (await proxy.counts()).calls["/vstream.v1.Query/Heads"];
   for (let i = 0; i < blocks; i++) {
     await chain.advance();

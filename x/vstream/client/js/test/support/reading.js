@@ -6,7 +6,7 @@ import { Chain, update } from "./harness.js";
 /** The stream of most tests. Its nth value is "vn". */
 export const feed = "test/feed";
 /** Bounds waits that should end at once, allowing for an overloaded machine. */
-export const patience = Number(process.env.VSTREAM_TEST_PATIENCE_MS ?? 180_000);
+export const patience = 180_000;
 
 /** Returns the feed's values from first to last, in either direction. */
 export function numbered(first, last) {
