@@ -111,7 +111,7 @@ func (s *sweeper) poll(ctx context.Context) (anyOrphan bool, err error) {
 					w.recheck()
 				}
 			}
-			l.row, known[r.id], anyOrphan = r, l, anyOrphan || orphan
+			l.row, known[r.id], anyOrphan = r, l, anyOrphan || orphan && r.owner != s.id
 			return nil
 		}, "SELECT "+rowColumns+", "+orphaned(tx)+" FROM listeners")
 	})
