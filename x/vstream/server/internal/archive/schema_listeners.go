@@ -16,7 +16,7 @@ CREATE TABLE listener_marks (
 
 CREATE TABLE listener_parked (
 	listener BIGINT NOT NULL, number BIGINT NOT NULL, replaying BOOLEAN NOT NULL, reason TEXT NOT NULL,
-	unix_milli BIGINT NOT NULL, entry BLOB NOT NULL,
+	unix_milli BIGINT NOT NULL, returned BIGINT NOT NULL, failures BIGINT NOT NULL, retry_at BIGINT NOT NULL, entry BLOB NOT NULL,
 	PRIMARY KEY (listener, number));
 CREATE INDEX listener_replays ON listener_parked (listener, number) WHERE replaying;
 

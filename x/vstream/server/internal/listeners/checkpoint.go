@@ -105,9 +105,22 @@ type mark struct {
 	lacks uint64
 }
 
-// tries is the history of the batch that follows the checkpoint.
+// tries is the history of the batch that follows the checkpoint, or of a replay.
 type tries struct {
 	returns  int // times it came back unacknowledged
 	failures int // those that count toward max_deliveries
-	retryAt  time.Time
+	retryAt  retryTime
+}
+
+// retryTime is the end of a pause. It is stored in Unix milliseconds.
+type retryTime struct{ time.Time }
+
+// Value implements [driver.Valuer].
+func (t retryTime) Value() (driver.Value, error) { return max(t.UnixMilli(), 0), nil }
+
+// Scan implements [sql.Scanner]. It bounds the pause, which another server's clock may have set.
+func (t *retryTime) Scan(column any) error {
+	stored, _ := column.(int64)
+	t.Time = time.UnixMilli(min(stored, time.Now().Add(longestBackoff).UnixMilli()))
+	return nil
 }

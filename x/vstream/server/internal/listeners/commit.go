@@ -29,7 +29,7 @@ const (
 )
 
 func (w *write) args() []any {
-	return []any{w.at, w.at.Keep, w.tries.returns, w.tries.failures, max(w.tries.retryAt.UnixMilli(), 0), w.id, w.epoch}
+	return []any{w.at, w.at.Keep, w.tries.returns, w.tries.failures, w.tries.retryAt, w.id, w.epoch}
 }
 
 func (w *write) apply(tx *archive.Tx) error {

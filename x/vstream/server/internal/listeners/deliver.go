@@ -33,8 +33,8 @@ func (w *worker) deliver() (notBefore time.Time, err error) {
 		return notBefore, err
 	}
 	tries := t.triesOf(t.pending)
-	if time.Now().Before(tries.retryAt) {
-		return tries.retryAt, nil
+	if time.Now().Before(tries.retryAt.Time) {
+		return tries.retryAt.Time, nil
 	}
 	if time.Since(t.verifiedAt) > verifyWithin {
 		if err := w.refresh(); err != nil || w.term != t || !t.started {
@@ -58,10 +58,10 @@ func (w *worker) takeStep() error {
 	if t.pending == nil && t.replaying {
 		ctx, cancel := context.WithTimeout(w.engine.running, databaseTimeout)
 		defer cancel()
-		replay := &step{count: 1}
+		replay, tries := &step{count: 1}, &t.replayTries
 		err := w.engine.archive.View(ctx, func(tx *archive.Tx) error {
-			return tx.QueryRow("SELECT number, entry FROM listener_parked WHERE listener = ? AND replaying ORDER BY number LIMIT 1", w.id).
-				Scan(&replay.replay, &replay.entries)
+			return tx.QueryRow("SELECT number, entry, returned, failures, retry_at FROM listener_parked WHERE listener = ? AND replaying ORDER BY number LIMIT 1", w.id).
+				Scan(&replay.replay, &replay.entries, &tries.returns, &tries.failures, &tries.retryAt)
 		})
 		if t.replaying = err == nil; t.replaying {
 			t.pending = replay
@@ -126,11 +126,18 @@ func (w *worker) takeBack(reason string) error {
 	w.land()
 	t, change := w.term, &write{returned: true}
 	s, tries := t.pending, t.triesOf(t.pending)
+	if s.replay != 0 {
+		change.also = func(tx *archive.Tx) error {
+			_, err := tx.Exec("UPDATE listener_parked SET returned = ?, failures = ?, retry_at = ? WHERE listener = ? AND number = ?",
+				tries.returns, tries.failures, tries.retryAt, w.id, s.replay)
+			return err
+		}
+	}
 	if tries.returns++; reason == reasonNone {
 		return w.save(change)
 	}
 	tries.failures++
-	tries.retryAt = time.Now().Add(backoffAfter(tries.failures))
+	tries.retryAt.Time = time.Now().Add(backoffAfter(tries.failures))
 	switch limit := w.Options.MaxDeliveries; {
 	case limit == 0 || tries.failures < limit:
 	case s.size() > 1:
@@ -151,8 +158,9 @@ func park(tx *archive.Tx, id int64, s *step, reason string) error {
 			return err
 		}
 	}
-	_, err := tx.Exec(`INSERT INTO listener_parked VALUES (?, ?, FALSE, ?, ?, ?) ON CONFLICT (listener, number)
-		DO UPDATE SET replaying = FALSE, reason = excluded.reason, unix_milli = excluded.unix_milli`, id, number, reason, time.Now().UnixMilli(), s.entries)
+	_, err := tx.Exec(`INSERT INTO listener_parked VALUES (?, ?, FALSE, ?, ?, 0, 0, 0, ?) ON CONFLICT (listener, number)
+		DO UPDATE SET replaying = FALSE, reason = excluded.reason, unix_milli = excluded.unix_milli, returned = 0, failures = 0, retry_at = 0`,
+		id, number, reason, time.Now().UnixMilli(), s.entries)
 	return err
 }
 

@@ -170,8 +170,7 @@ func testRedelivery(t *testing.T, s *server) {
 	require.ErrorIs(t, p.answer("nack", first), listener.ErrStale)
 
 	lost := time.Now()
-	require.NoError(t, p.conn.CloseNow())
-	s.await(func(status listener.Status) bool { return status.Subscribers == 0 })
+	s.lose(p)
 	p = s.subscribe()
 	batch := p.expect(3, "1 2 3")
 	require.GreaterOrEqual(t, time.Since(lost), 499*time.Millisecond)
@@ -224,7 +223,9 @@ func testParking(t *testing.T, s *server) {
 	}
 	replay()
 	p = s.subscribe()
-	p.nack(p.expect(1, "bad"))
+	p.expect(1, "bad")
+	s.lose(p) // an entry that kills its consumer must not come for ever
+	p = s.subscribe()
 	p.nack(p.expect(2, "bad"))
 	replay()
 	batch := p.expect(1, "bad")

@@ -183,6 +183,13 @@ func dial(t *testing.T, url string, header http.Header) (*peer, int) {
 
 func (s *server) subscribe() *peer { return subscribe(s.t, s.url, token) }
 
+// lose cuts off the only subscriber, and waits until the server knows.
+func (s *server) lose(p *peer) {
+	s.t.Helper()
+	require.NoError(s.t, p.conn.CloseNow())
+	s.await(func(status listener.Status) bool { return status.Subscribers == 0 })
+}
+
 func subscribe(t *testing.T, url, token string) *peer {
 	p, status := dial(t, url, http.Header{"Authorization": {"Bearer " + token}})
 	require.Equal(t, http.StatusSwitchingProtocols, status)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -30,10 +29,7 @@ const rowColumns = `id, epoch, owner, started, checkpoint, returned, failures, r
 	EXISTS (SELECT 1 FROM listener_parked WHERE listener = listeners.id AND replaying)`
 
 func (r *row) scan(scan func(...any) error, more ...any) error {
-	var retryAt int64
-	err := scan(append([]any{&r.id, &r.epoch, &r.owner, &r.started, &r.at, &r.tries.returns, &r.tries.failures, &retryAt, &r.replaying}, more...)...)
-	r.tries.retryAt = time.UnixMilli(retryAt)
-	return err
+	return scan(append([]any{&r.id, &r.epoch, &r.owner, &r.started, &r.at, &r.tries.returns, &r.tries.failures, &r.tries.retryAt, &r.replaying}, more...)...)
 }
 
 func isNoRows(err error) bool { return errors.Is(err, sql.ErrNoRows) }

@@ -195,9 +195,6 @@ func (w *worker) refresh() error {
 		return err
 	})
 	if err == nil && marks != nil {
-		if latest := time.Now().Add(longestBackoff); r.tries.retryAt.After(latest) { // by another server's clock
-			r.tries.retryAt = latest
-		}
 		w.term = &term{row: r, verifiedAt: asked}
 		w.plan(w.term, marks)
 	}
