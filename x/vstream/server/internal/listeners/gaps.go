@@ -75,7 +75,9 @@ func (p *planner) passMissing(i int, missing archive.Range) (bool, error) {
 	if p.belowFloor(hole.FirstHeight, hole.Last) {
 		hole.FirstHeight = p.at.Floor
 	}
-	beforeArchive := p.at.Floor == 0 && s.Last == 0 && i == 0 && s.After == p.at.Start
+	// An archive that saw the chain before its first publication began then, though it has no block of that time.
+	sawEmptyChain := missing.First == 1 && missing.FirstHeight > 1
+	beforeArchive := p.at.Floor == 0 && s.Last == 0 && i == 0 && s.After == p.at.Start && !sawEmptyChain
 	unwanted := beforeArchive || p.belowFloor(missing.LastHeight, missing.Last)
 	reported := !unwanted && s.Last == 0 && p.Options.OnGap == listener.Report
 	if (beforeArchive || reported) && !missing.Pruned && p.state.Holes > p.state.Searched {

@@ -104,6 +104,20 @@ func testLateArchive(t *testing.T, s *server) {
 	s.awaitGaps()
 }
 
+// testFirstBlocksMissed has the server miss the chain's first publications, though it ran before them.
+func testFirstBlocksMissed(t *testing.T, s *server) {
+	s.Height = 5
+	s.update(func(tx *archive.Tx) error { return tx.Complete("chain", 0, s.Height) })
+	s.create(0, listener.Options{})
+	missed := s.Block(flush{"a/x": {"x1"}})
+	s.publish(flush{"a/x": {"x2"}, "a/y": {"y1"}})
+	p := s.subscribe()
+	p.take("y1")
+	s.awaitGaps(listener.Gap{Stream: "a/x", FirstSequence: 1, LastSequence: 1}, listener.Gap{FirstHeight: 6, LastHeight: 6})
+	s.add(missed)
+	p.take("x1 x2")
+}
+
 func testRetention(t *testing.T, s *server) {
 	prune := func() int64 {
 		require.NoError(t, s.archive.Prune(t.Context(), time.Now()))
