@@ -71,9 +71,9 @@ func (p *planner) ownCells(tx *archive.Tx, id string) (cells []ownCell, err erro
 		}
 		return nil
 	}, `SELECT block, cell FROM cells WHERE stream = ? AND first_sequence >= ? AND sequence > ?
-		AND (block + 0 > ? AND block + 0 <= ? OR block + 0 = 0 AND `+timedBetween+`)
+		AND (block + 0 > ? AND block + 0 <= ? OR block + 0 = 0 AND `+timedInRange+`)
 		ORDER BY first_sequence LIMIT ?`,
-		id, max(through, types.MaxCellValues)-types.MaxCellValues, through, p.at.Start, front, first, front, catchUpCells)
+		append(append([]any{id, max(through, types.MaxCellValues) - types.MaxCellValues, through, p.at.Start, front}, p.timedArgs()...), catchUpCells)...)
 	for i := 0; i < len(cells) && err == nil; i++ {
 		cell := &cells[i]
 		before := cell.FirstSequence() - 1

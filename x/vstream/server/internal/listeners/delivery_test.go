@@ -26,7 +26,7 @@ func TestListeners(t *testing.T) {
 			"stop and reset": testStopAndReset, "consumer": testConsumer, "any value": testAnyValue, "restart from export": testRestartFromExport,
 			"held stream": testHeldStream, "loose cells": testLooseCells, "reported gap": testReportedGap,
 			"searching": testSearching, "late archive": testLateArchive, "retention": testRetention, "two servers": testTwoServers,
-			"first blocks missed": testFirstBlocksMissed,
+			"first blocks missed": testFirstBlocksMissed, "loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

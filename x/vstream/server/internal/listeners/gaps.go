@@ -27,12 +27,24 @@ const (
 	maxReached   = 100_000
 )
 
-// timedBetween is SQL that holds for a cell from after one position through another. A
-// cell without its block has no position, so its time places it.
+// timedInRange is SQL that holds for a cell from between the first hole and the front. A
+// cell without its block has no position, so its time places it. Times rise with
+// positions, but for the first block after a restart from an export: that has the genesis
+// file's time, which may be any.
 const (
-	timedBetween = "unix_nano > " + timeAt + " AND unix_nano <= " + timeAt
-	timeAt       = "COALESCE((SELECT unix_nano FROM cells WHERE stream = '" + types.JournalID + "' AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1), 0)"
+	timedInRange = "(unix_nano > " + timeReached + " AND unix_nano <= " + timeReached + " OR unix_nano = (" + journalTimes + " = ?))"
+	timeReached  = "(SELECT COALESCE(MAX(unix_nano), 0) FROM (" + journalTimes + " <= ? ORDER BY first_sequence DESC LIMIT 2) AS newest)"
+	journalTimes = "SELECT unix_nano FROM cells WHERE stream = '" + types.JournalID + "' AND first_sequence"
 )
+
+// timedArgs returns the arguments of timedInRange.
+func (p *planner) timedArgs() []any {
+	first, front, restart := p.at.Unread[0].After, p.at.front().After, p.state.Boundary
+	if restart <= first || restart > front {
+		restart = 0
+	}
+	return []any{first, front, restart}
+}
 
 // gapState is the part of a planner that only holes put to use.
 type gapState struct {
@@ -209,7 +221,7 @@ func (p *planner) holdLoose(ctx context.Context) error {
 				newest[id] = last
 			}
 			return err
-		}, "SELECT stream || '', MAX(sequence) FROM cells WHERE block = 0 AND "+timedBetween+" GROUP BY 1", p.at.Unread[0].After, p.at.front().After)
+		}, "SELECT stream || '', MAX(sequence) FROM cells WHERE block = 0 AND "+timedInRange+" GROUP BY 1", p.timedArgs()...)
 		if err != nil {
 			return err
 		}

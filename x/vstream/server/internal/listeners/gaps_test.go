@@ -5,12 +5,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // withHole archives blocks 1 and 4, and returns 2 and 3. In those a/x goes on, and a/quiet
@@ -62,6 +64,38 @@ func testLooseCells(t *testing.T, s *server) {
 	s.awaitGaps()
 	s.publish(flush{"a/x": {"x5"}})
 	p.take("x5")
+}
+
+// restartedBlock is a chain's first after an export, which has the time of the old genesis file.
+func (s *server) restartedBlock(f flush) (block *archive.Block) {
+	s.Height = 0
+	synctest.Test(s.t, func(*testing.T) { block = s.Block(flush{}, f) }) // whose clock is in the year 2000
+	return block
+}
+
+func testLooseBeforeRestart(t *testing.T, s *server) {
+	s.Height = 100
+	s.publish(flush{"a/x": {"x1"}})
+	last := s.Block(flush{"a/x": {"x2"}, "b/z": {"no"}})
+	first := s.restartedBlock(flush{"a/x": {"x3"}})
+	s.add(first)
+	s.update(func(tx *archive.Tx) error {
+		return tx.AddCells(last.Cells[0], types.Stream{ID: types.JournalID, Cell: last.Journal})
+	})
+	s.create(0, listener.Options{})
+	s.subscribe().take("x1 x2 x3")
+}
+
+func testLooseAfterRestart(t *testing.T, s *server) {
+	s.Height = 100
+	s.publish(flush{"a/x": {"x1"}})
+	first := s.restartedBlock(flush{"a/x": {"x2"}, "b/z": {"no"}})
+	s.publish(flush{"a/x": {"x3"}})
+	s.update(func(tx *archive.Tx) error {
+		return tx.AddCells(first.Cells[0], types.Stream{ID: types.JournalID, Cell: first.Journal})
+	})
+	s.create(0, listener.Options{})
+	s.subscribe().take("x1 x2 x3")
 }
 
 // testSearching shows that nothing is given up while backfill may still bring it.
