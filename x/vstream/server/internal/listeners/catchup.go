@@ -3,7 +3,9 @@ package listeners
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
@@ -21,7 +23,10 @@ type ownCell struct {
 
 // catchUp plans a held stream's next cells, and reports whether more may follow.
 func (p *planner) catchUp(ctx context.Context, id string) (more bool, err error) {
-	cells, err := archive.Read(ctx, p.archive, func(tx *archive.Tx) ([]ownCell, error) { return p.ownCells(tx, id) })
+	cells, err := archive.Read(ctx, p.archive, func(tx *archive.Tx) (cells []ownCell, err error) {
+		cells, more, err = p.ownCells(tx, id)
+		return cells, err
+	})
 	if err != nil {
 		return false, err
 	}
@@ -51,29 +56,35 @@ func (p *planner) catchUp(ctx context.Context, id string) (more bool, err error)
 			}
 		}
 	}
-	if len(cells) < catchUpCells {
+	if !more {
 		p.setMark(id, mark{through: p.marks[id].through})
 	}
-	return len(cells) == catchUpCells, nil
+	return more, nil
 }
 
-// ownCells returns a held stream's next cells, from the listener's start to its checkpoint.
-func (p *planner) ownCells(tx *archive.Tx, id string) (cells []ownCell, err error) {
-	through, first, front := p.marks[id].through, p.at.Unread[0].After, p.at.front().After
+// ownCells returns a page of a held stream's next cells, from the listener's start to its checkpoint.
+func (p *planner) ownCells(tx *archive.Tx, id string) (cells []ownCell, more bool, err error) {
+	through, first, size := p.marks[id].through, p.at.Unread[0].After, 0
 	err = tx.Each(func(rows *sql.Rows) error {
 		cell, raw := ownCell{StreamCell: new(types.StreamCell)}, []byte(nil)
 		if err := rows.Scan(&cell.block, &raw); err != nil {
 			return err
 		}
-		cells = append(cells, cell)
 		if err := cell.Unmarshal(raw); err != nil {
 			return fmt.Errorf("a cell of %s is damaged: %w", id, err)
 		}
+		if cells, size = append(cells, cell), size+len(raw); len(cells) == catchUpCells || size >= pageBytes {
+			return errEnough
+		}
 		return nil
-	}, `SELECT block, cell FROM cells WHERE stream = ? AND first_sequence >= ? AND sequence > ?
+	}, `SELECT block, cell FROM cells WHERE stream = ? AND sequence > ?
+		AND first_sequence >= (SELECT COALESCE(MAX(first_sequence), 0) FROM cells WHERE stream = ? AND first_sequence <= ?)
 		AND (block + 0 > ? AND block + 0 <= ? OR block + 0 = 0 AND `+timedInRange+`)
 		ORDER BY first_sequence LIMIT ?`,
-		append(append([]any{id, max(through, types.MaxCellValues) - types.MaxCellValues, through, p.at.Start, front}, p.timedArgs()...), catchUpCells)...)
+		slices.Concat([]any{id, through, id, through, p.at.Start, p.at.front().After}, p.timedArgs(), []any{catchUpCells})...)
+	if more = errors.Is(err, errEnough); more {
+		err = nil
+	}
 	for i := 0; i < len(cells) && err == nil; i++ {
 		cell := &cells[i]
 		before := cell.FirstSequence() - 1
@@ -87,5 +98,5 @@ func (p *planner) ownCells(tx *archive.Tx, id string) (cells []ownCell, err erro
 		}
 		through = cell.Sequence
 	}
-	return cells, err
+	return cells, more, err
 }

@@ -27,6 +27,7 @@ func TestListeners(t *testing.T) {
 			"held stream": testHeldStream, "loose cells": testLooseCells, "reported gap": testReportedGap,
 			"searching": testSearching, "late archive": testLateArchive, "retention": testRetention, "two servers": testTwoServers,
 			"first blocks missed": testFirstBlocksMissed, "loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart,
+			"long hold": testLongHold,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

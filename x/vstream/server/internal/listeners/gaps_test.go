@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,6 +49,23 @@ func testHeldStream(t *testing.T, s *server) {
 	s.awaitGaps()
 	s.publish(flush{"a/x": {"x6"}})
 	p.take("x6")
+}
+
+// testLongHold has more pile up behind a gap than one page holds, in cells and in bytes.
+func testLongHold(t *testing.T, s *server) {
+	hole := s.withHole()
+	want, later := []string{"q1 x2 x3 x4"}, []*archive.Block{}
+	for i := range 80 {
+		value := fmt.Sprint(i, strings.Repeat("v", i/70*60_000))
+		want, later = append(want, value), append(later, s.Block(flush{"a/x": {value}}))
+	}
+	s.add(later...)
+	s.create(0, listener.Options{})
+	p := s.subscribe()
+	p.take("x1 y1 y2")
+	s.await(caughtUp)
+	s.add(hole...)
+	p.take(strings.Join(want, " "))
 }
 
 func testLooseCells(t *testing.T, s *server) {
