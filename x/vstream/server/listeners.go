@@ -20,7 +20,8 @@ type ListenerConfig struct {
 	// TokenFile holds the bearer token, and is made if it does not exist. Servers that
 	// share an archive should have copies of one.
 	TokenFile string
-	// MaxListeners bounds the listeners in the archive, and MaxConnections this server's WebSockets.
+	// MaxListeners bounds the listeners in the archive, and MaxConnections this
+	// server's WebSockets and, apart from them, its POSTs under way.
 	MaxListeners, MaxConnections int
 	// Lease is how long a server that has fallen silent keeps its listeners from others.
 	Lease time.Duration
@@ -36,7 +37,7 @@ func defaultListenerConfig(home string) ListenerConfig {
 func (c *ListenerConfig) addFlags(set *pflag.FlagSet) {
 	set.StringVar(&c.TokenFile, "token-file", c.TokenFile, "`FILE` with the listeners' bearer token, which is made if it does not exist")
 	set.IntVar(&c.MaxListeners, "max-listeners", c.MaxListeners, "allow `N` listeners in the archive")
-	set.IntVar(&c.MaxConnections, "max-listener-connections", c.MaxConnections, "allow `N` WebSockets of listeners' subscribers")
+	set.IntVar(&c.MaxConnections, "max-listener-connections", c.MaxConnections, "allow `N` WebSockets of listeners' subscribers, and as many POSTs at once")
 	set.DurationVar(&c.Lease, "listener-lease", c.Lease, "how long a silent server keeps its listeners from others on the same PostgreSQL")
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 )
@@ -15,11 +16,14 @@ const (
 	CodeParse          = -32700
 	CodeInvalidRequest = -32600
 	CodeNoMethod       = -32601
-	CodeInternal       = -32603
+	codeInternal       = -32603
 )
 
-// MaxBatch is the most requests in one message.
-const MaxBatch = 1000
+const (
+	maxBatch = 1000
+	// Once a batch's responses pass maxResponseBytes, its other requests are refused.
+	maxResponseBytes = 16 << 20
+)
 
 // Handler runs a method. Params are absent, an array or an object. An error that is no
 // [*listener.Error] is answered as an internal one.
@@ -34,6 +38,9 @@ func Errorf(code int, format string, args ...any) *listener.Error {
 // all were notifications.
 func Answer(message []byte, handle Handler) []byte {
 	message = bytes.TrimSpace(bytes.TrimPrefix(message, []byte("\ufeff")))
+	if !utf8.Valid(message) {
+		return Failure(nil, Errorf(CodeParse, "parse error: the text is not UTF-8"))
+	}
 	if !json.Valid(message) {
 		return Failure(nil, Errorf(CodeParse, "parse error: %v", json.Unmarshal(message, new(json.RawMessage))))
 	}
@@ -41,19 +48,27 @@ func Answer(message []byte, handle Handler) []byte {
 		return answerOne(message, handle)
 	}
 	var requests []json.RawMessage
-	if err := json.Unmarshal(message, &requests); err != nil || len(requests) == 0 || len(requests) > MaxBatch {
-		return Failure(nil, Errorf(CodeInvalidRequest, "invalid request: a batch holds 1 to %d requests", MaxBatch))
+	if err := json.Unmarshal(message, &requests); err != nil || len(requests) == 0 || len(requests) > maxBatch {
+		return Failure(nil, Errorf(CodeInvalidRequest, "invalid request: a batch holds 1 to %d requests", maxBatch))
 	}
 	var responses [][]byte
+	size := 0
 	for _, request := range requests {
+		if size > maxResponseBytes {
+			handle = refuseRest
+		}
 		if response := answerOne(request, handle); response != nil {
-			responses = append(responses, response)
+			responses, size = append(responses, response), size+len(response)
 		}
 	}
 	if responses == nil {
 		return nil
 	}
 	return fmt.Appendf(nil, "[%s]", bytes.Join(responses, []byte(",")))
+}
+
+func refuseRest(string, json.RawMessage) (any, error) {
+	return nil, Errorf(listener.ErrLimit.Code, "the batch's responses have passed the limit of %d bytes, so this request was not run", maxResponseBytes)
 }
 
 func answerOne(request []byte, handle Handler) []byte {
@@ -99,7 +114,7 @@ func answerOne(request []byte, handle Handler) []byte {
 func Failure(id json.RawMessage, err error) []byte {
 	failure, ok := errors.AsType[*listener.Error](err)
 	if !ok {
-		failure = Errorf(CodeInternal, "internal error; see the server's log")
+		failure = Errorf(codeInternal, "internal error; see the server's log")
 	}
 	if id == nil {
 		id = json.RawMessage("null")

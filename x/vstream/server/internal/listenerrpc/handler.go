@@ -32,7 +32,7 @@ type Config struct {
 	Token string
 	// Origins may open a WebSocket, beside the server's own. "*" allows any.
 	Origins []string
-	// MaxConnections bounds the open WebSockets.
+	// MaxConnections bounds the open WebSockets, and apart from them the POSTs under way.
 	MaxConnections int
 	Logger         *slog.Logger
 }
@@ -42,14 +42,15 @@ type handler struct {
 	engine    *listeners.Engine
 	lifetime  context.Context
 	tokenHash [sha256.Size]byte
-	sockets   chan struct{}
+
+	sockets, posts chan struct{}
 }
 
 // NewHandler returns the handler of [Path]. Its WebSockets close when ctx ends.
 func NewHandler(ctx context.Context, engine *listeners.Engine, config Config) http.Handler {
 	return &handler{
-		Config: config, engine: engine, lifetime: ctx,
-		tokenHash: sha256.Sum256([]byte(config.Token)), sockets: make(chan struct{}, config.MaxConnections),
+		Config: config, engine: engine, lifetime: ctx, tokenHash: sha256.Sum256([]byte(config.Token)),
+		sockets: make(chan struct{}, config.MaxConnections), posts: make(chan struct{}, config.MaxConnections),
 	}
 }
 
@@ -60,20 +61,24 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusUnauthorized, listener.ErrUnauthorized.Code,
 			"the token is missing or wrong: send the header Authorization: Bearer TOKEN, with the server's config/server-token")
 	case r.Method == http.MethodPost:
-		h.servePost(w, r)
+		withQuota(h.posts, w, r, h.servePost)
 	case !strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		w.Header().Set("Allow", http.MethodPost)
 		refuse(w, http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest, "send a POST, or open a WebSocket")
 	case !h.allowsOrigin(r):
 		refuse(w, http.StatusForbidden, listener.ErrUnauthorized.Code, "the origin %.100q may not open a WebSocket", r.Header.Get("Origin"))
 	default:
-		select {
-		case h.sockets <- struct{}{}:
-			defer func() { <-h.sockets }()
-			h.serveSocket(w, r)
-		default:
-			refuse(w, http.StatusTooManyRequests, listener.ErrLimit.Code, "the server has its limit of %d listener connections", h.MaxConnections)
-		}
+		withQuota(h.sockets, w, r, h.serveSocket)
+	}
+}
+
+func withQuota(quota chan struct{}, w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+	select {
+	case quota <- struct{}{}:
+		defer func() { <-quota }()
+		serve(w, r)
+	default:
+		refuse(w, http.StatusTooManyRequests, listener.ErrLimit.Code, "the server has its limit of %d listener connections", cap(quota))
 	}
 }
 

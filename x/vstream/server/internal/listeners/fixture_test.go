@@ -26,8 +26,9 @@ import (
 )
 
 const (
-	token    = "a-token-for-the-tests"
-	patience = 2 * time.Minute
+	token          = "a-token-for-the-tests"
+	patience       = 2 * time.Minute
+	maxConnections = 4
 )
 
 // flush is the values that streams get in one journal entry.
@@ -86,7 +87,7 @@ func (s *server) start() {
 	var running sync.WaitGroup
 	running.Go(func() { engine.Run(ctx) })
 	web := httptest.NewServer(listenerrpc.NewHandler(ctx, engine, listenerrpc.Config{
-		Token: token, Origins: []string{"https://app.example"}, MaxConnections: 4, Logger: quiet,
+		Token: token, Origins: []string{"https://app.example"}, MaxConnections: maxConnections, Logger: quiet,
 	}))
 	s.archive, s.url = a, web.URL
 	s.Client, err = listener.New(listener.Config{Servers: []string{web.URL}, Token: token})

@@ -74,7 +74,7 @@ func (e *Engine) get(tx *archive.Tx, name string) (listener.Info, error) {
 	return e.describe(tx, id, d)
 }
 
-// List returns the listeners whose names follow one, in order.
+// List returns the listeners whose names follow one, in order, until they pass a batch's bytes.
 func (e *Engine) List(ctx context.Context, after string, limit int) ([]listener.Info, error) {
 	if after != "" && checkName(after) != nil {
 		return nil, refuse(listener.ErrInvalid, "after must be a listener's name")
@@ -85,9 +85,12 @@ func (e *Engine) List(ctx context.Context, after string, limit int) ([]listener.
 			names = append(names, "")
 			return rows.Scan(&names[len(names)-1])
 		}, "SELECT name FROM listener_definitions WHERE name > ? ORDER BY name LIMIT ?", after, limit)
-		page := make([]listener.Info, len(names))
-		for i := 0; i < len(names) && err == nil; i++ {
-			page[i], err = e.get(tx, names[i])
+		page := []listener.Info{}
+		for size := 0; len(page) < len(names) && size < maxBatchBytes && err == nil; {
+			var info listener.Info
+			info, err = e.get(tx, names[len(page)])
+			text, _ := json.Marshal(info) // It came from JSON.
+			page, size = append(page, info), size+len(text)
 		}
 		return page, err
 	})

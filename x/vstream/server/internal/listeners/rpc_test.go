@@ -1,16 +1,22 @@
 package listeners_test
 
 import (
+	"bufio"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
+	"github.com/vstream-zone/vstream/x/vstream/client/filter"
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 )
 
@@ -42,6 +48,7 @@ func TestJSONRPC(t *testing.T) {
 		{``, `"id":null,"error":{"code":-32700`},
 		{`{"jsonrpc"`, `"code":-32700`},
 		{strings.Repeat("[", 100_000), `"code":-32700`},
+		{`{` + list + ",\"id\":\"\xff\"}", `not UTF-8`},
 		{`[]`, `{"jsonrpc":"2.0","id":null,"error":{"code":-32600`},
 		{`null`, `"code":-32600`},
 		{`{` + list + `,"id":{}}`, `"id":null,"error":{"code":-32600`},
@@ -86,6 +93,46 @@ func TestJSONRPC(t *testing.T) {
 	require.Contains(t, response, `"name":"l"`)
 	status, _ = s.post(token, strings.Repeat(" ", 2<<20+1))
 	require.Equal(t, http.StatusRequestEntityTooLarge, status)
+}
+
+func TestResponsesAreBounded(t *testing.T) {
+	s := newServer(t, dbtest.SQLite(t))
+	wide := filter.Filter{}
+	for i := range filter.MaxStreams {
+		wide.Streams = append(wide.Streams, fmt.Sprintf("a/%0250d", i))
+	}
+	for _, name := range []string{"a", "b"} {
+		_, err := s.Create(t.Context(), listener.Definition{Name: name, Filters: slices.Repeat([]filter.Filter{wide}, filter.MaxFilters)})
+		require.NoError(t, err)
+	}
+	_, response := s.post(token, "["+strings.Repeat(`{"jsonrpc":"2.0","id":1,"method":"vstream_listListeners"},`, 999)+
+		`{"jsonrpc":"2.0","id":2,"method":"vstream_deleteListener","params":["b"]}]`)
+	require.Less(t, len(response), 20<<20)
+	require.False(t, strings.Contains(response, `"name":"b"`), "a page ends at about a megabyte")
+	require.Contains(t, response[len(response)-300:], `"id":2,"error":{"code":-32005`)
+
+	var names []string
+	for info, err := range s.List(t.Context()) {
+		require.NoError(t, err)
+		names = append(names, info.Name)
+	}
+	require.Equal(t, []string{"a", "b"}, names)
+}
+
+func TestPostQuota(t *testing.T) {
+	s := newServer(t, dbtest.SQLite(t))
+	for range maxConnections {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer %s\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n", listenerrpc.Path, token)
+		require.NoError(t, err)
+		status, err := bufio.NewReader(conn).ReadString('\n')
+		require.NoError(t, err)
+		require.Contains(t, status, "100 Continue", "the server now waits for the body")
+	}
+	_, err := s.Get(t.Context(), "l")
+	require.ErrorIs(t, err, listener.ErrLimit)
 }
 
 func TestWebSocketGuards(t *testing.T) {
