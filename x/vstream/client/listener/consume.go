@@ -5,9 +5,6 @@ import (
 	"errors"
 	"iter"
 	"sync/atomic"
-	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
@@ -56,38 +53,45 @@ func (b *Batch) answer(ctx context.Context, method string) error {
 // when the loop ends.
 func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
-		delays := source.Backoff(100*time.Millisecond, 3*time.Second)
-		for attempt := 0; ; attempt++ {
-			err := c.consumeFrom(ctx, c.urls[attempt%len(c.urls)], name, delays, yield)
-			if err == nil {
+		var (
+			s    *session
+			lost error // why the last session ended
+			turn int
+		)
+		connect := func() (err error) {
+			if err, lost = lost, nil; err == nil { // a loss counts as a failed try, so a pause follows it
+				s, err = c.subscribe(ctx, c.urls[turn%len(c.urls)], name)
+				turn++
+			}
+			switch {
+			case err == nil, errors.Is(err, ErrUnauthorized), errors.Is(err, ErrNotFound), errors.Is(err, ErrInvalid):
+				return err
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			}
+			c.log.Warn("no connection to the listener; retrying", "listener", name, "error", err)
+			return &source.Unavailable{Failed: 1}
+		}
+		for {
+			if err := source.Retry(ctx, source.Forever, connect); err != nil {
+				yield(nil, err)
 				return
 			}
-			if ctx.Err() != nil {
-				err = context.Cause(ctx)
-			} else if !errors.Is(err, ErrUnauthorized) && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrInvalid) {
-				c.log.Warn("no connection to the listener; retrying", "listener", name, "error", err)
-				err = source.Sleep(ctx, delays.NextBackOff())
-			}
-			if err != nil {
-				yield(nil, err)
+			if lost = s.consume(ctx, yield); lost == nil {
 				return
 			}
 		}
 	}
 }
 
-// consumeFrom serves one connection. It returns nil if the caller's loop has ended.
-func (c *Client) consumeFrom(ctx context.Context, url, name string, delays backoff.BackOff, yield func(*Batch, error) bool) error {
-	s, err := c.subscribe(ctx, url, name)
-	if err != nil {
-		return err
-	}
+// consume yields the session's batches, and closes it. It returns nil if the caller's loop has ended.
+func (s *session) consume(ctx context.Context, yield func(*Batch, error) bool) error {
 	defer s.close(errors.New("the loop has ended"))
-	delays.Reset()
 	for ctx.Err() == nil {
 		select {
 		case batch := <-s.batches:
-			if yield(batch, nil) {
+			// A batch that outlived its connection may have been acknowledged by another subscriber.
+			if s.alive.Err() != nil || yield(batch, nil) {
 				continue
 			}
 			// To vanish in the middle of a batch counts against it, and to unsubscribe doesn't.
