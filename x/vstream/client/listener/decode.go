@@ -22,7 +22,7 @@ func decodeMessage(text []byte) (*message, error) {
 
 // scanBatch decodes a plain batch in exactly the layout that the server writes, many
 // times faster than encoding/json, which would take longer than the ack's sync. For any
-// other text it returns nil.
+// other text it returns nil. It does not look for control characters, which JSON forbids.
 func scanBatch(text []byte) *Batch {
 	s := scanner{rest: text}
 	if !s.skip(`{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":`) {

@@ -32,12 +32,13 @@ func (s *server) post(token, body string) (int, string) {
 	return response.StatusCode, strings.TrimSpace(string(text))
 }
 
+func call(method, params string) string {
+	return `{"jsonrpc":"2.0","id":1,"method":"vstream_` + method + `","params":` + params + `}`
+}
+
 func TestJSONRPC(t *testing.T) {
 	s := newServer(t, dbtest.SQLite(t))
 	const list = `"jsonrpc":"2.0","method":"vstream_listListeners"`
-	call := func(method, params string) string {
-		return `{"jsonrpc":"2.0","id":1,"method":"vstream_` + method + `","params":` + params + `}`
-	}
 	create := func(more string) string {
 		return call("createListener", `[{"name":"l","filters":[{"prefixes":["a/"]}]`+more+`}]`)
 	}
