@@ -70,14 +70,16 @@ type Info struct {
 // Status says how far a listener has come.
 type Status struct {
 	// Checkpoint is the height through which every matching entry is acknowledged,
-	// parked, or accounted for by a gap.
+	// parked, in a gap or in a held stream.
 	Checkpoint int64 `json:"checkpoint"`
 	// Lag is the archive's height minus Checkpoint.
 	Lag int64 `json:"lag"`
 	// Gaps are what the listener waits for: missing blocks, and the first 100 streams
 	// that it holds back.
-	Gaps        []Gap `json:"gaps"`
-	HeldStreams int   `json:"held_streams"`
+	Gaps []Gap `json:"gaps"`
+	// HeldStreams counts the streams that are behind Checkpoint: those that wait at a gap,
+	// and those that are catching up after one.
+	HeldStreams int `json:"held_streams"`
 	// Subscribers counts those on all servers that share the archive.
 	Subscribers int `json:"subscribers"`
 	// Redeliveries counts the batches that came back unacknowledged, since the listener

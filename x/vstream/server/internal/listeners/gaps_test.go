@@ -54,18 +54,22 @@ func testHeldStream(t *testing.T, s *server) {
 // testLongHold has more pile up behind a gap than one page holds, in cells and in bytes.
 func testLongHold(t *testing.T, s *server) {
 	hole := s.withHole()
-	want, later := []string{"q1 x2 x3 x4"}, []*archive.Block{}
+	var want []string
+	var later []*archive.Block
 	for i := range 80 {
 		value := fmt.Sprint(i, strings.Repeat("v", i/70*60_000))
 		want, later = append(want, value), append(later, s.Block(flush{"a/x": {value}}))
 	}
 	s.add(later...)
-	s.create(0, listener.Options{})
+	s.create(0, listener.Options{BatchSize: 10})
 	p := s.subscribe()
 	p.take("x1 y1 y2")
 	s.await(caughtUp)
 	s.add(hole...)
-	p.take(strings.Join(want, " "))
+	p.take("q1 x2 x3 x4 0 1 2 3 4 5")
+	require.Equal(t, listener.Status{Checkpoint: s.Height, Gaps: []listener.Gap{}, HeldStreams: 1, Subscribers: 1}, s.await(caughtUp))
+	p.take(strings.Join(want[6:], " "))
+	require.Zero(t, s.await(caughtUp).HeldStreams)
 }
 
 func testLooseCells(t *testing.T, s *server) {

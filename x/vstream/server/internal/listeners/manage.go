@@ -190,7 +190,7 @@ func (e *Engine) describe(tx *archive.Tx, id int64, d *definition) (listener.Inf
 	status := listener.Status{Gaps: []listener.Gap{}}
 	err := r.scan(tx.QueryRow("SELECT "+rowColumns+`, redeliveries,
 		(SELECT COUNT(*) FROM listener_parked WHERE listener = listeners.id),
-		(SELECT COUNT(*) FROM listener_marks WHERE listener = listeners.id AND lacks > 0)
+		(SELECT COUNT(*) FROM listener_marks WHERE listener = listeners.id AND held)
 		FROM listeners WHERE id = ?`, id).Scan, &status.Redeliveries, &status.Parked, &status.HeldStreams)
 	if err != nil {
 		return listener.Info{}, err
