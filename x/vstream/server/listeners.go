@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/tokenfile"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
 )
@@ -29,7 +29,7 @@ type ListenerConfig struct {
 
 func defaultListenerConfig(home string) ListenerConfig {
 	return ListenerConfig{
-		TokenFile:    filepath.Join(home, "config", "server-token"),
+		TokenFile:    tokenfile.Path(home),
 		MaxListeners: listeners.DefaultMaxListeners, MaxConnections: 1024, Lease: listeners.DefaultLease,
 	}
 }
@@ -55,7 +55,7 @@ func (c *ListenerConfig) check() error {
 
 func (s *Server) mountListeners() error {
 	c, logger := s.config.Listeners, s.config.Logger
-	token, err := listenerrpc.LoadToken(c.TokenFile)
+	token, err := tokenfile.Ensure(c.TokenFile)
 	if err != nil {
 		return err
 	}

@@ -6,19 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+	"github.com/vstream-zone/vstream/x/vstream/internal/tokenfile"
 )
 
 const (
 	flagTokenFile = "token-file"
-	maxTokenBytes = 4096
 	defaultServer = "http://127.0.0.1:26660"
 )
 
@@ -86,15 +84,15 @@ func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 	}
 	path, _ := cmd.Flags().GetString(flagTokenFile)
 	if path == "" {
-		path = filepath.Join(home, "config", "server-token")
+		path = tokenfile.Path(home)
 	}
-	token, err := textfile.Read(path, maxTokenBytes)
+	token, err := tokenfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no token in %s: give --%s a copy of the server's config/server-token", path, flagTokenFile)
 	} else if err != nil {
 		return nil, err
 	}
-	return listener.New(listener.Config{Servers: servers, Token: string(token), Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))})
+	return listener.New(listener.Config{Servers: servers, Token: token, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))})
 }
 
 func listenerAction(verb, short string, act func(*listener.Client, context.Context, string) (listener.Info, error)) *cobra.Command {

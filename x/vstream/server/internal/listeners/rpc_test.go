@@ -17,6 +17,7 @@ import (
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/tokenfile"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 )
 
@@ -156,21 +157,33 @@ func TestWebSocketGuards(t *testing.T) {
 	}
 }
 
+func TestSubscriptionQuota(t *testing.T) {
+	s := newServer(t, dbtest.SQLite(t))
+	s.create(0, listener.Options{})
+	p := s.subscribe()
+	for range 999 {
+		_, err := p.call("vstream_subscribe", "l")
+		require.NoError(t, err)
+	}
+	_, err := p.call("vstream_subscribe", "l")
+	require.ErrorIs(t, err, listener.ErrLimit)
+}
+
 func TestToken(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "config", "server-token")
-	made, err := listenerrpc.LoadToken(path)
+	made, err := tokenfile.Ensure(path)
 	require.NoError(t, err)
 	file, err := os.Stat(path)
 	require.NoError(t, err)
 	require.EqualValues(t, 0o600, file.Mode().Perm())
 
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+made+"\r\n"), 0o600))
-	again, err := listenerrpc.LoadToken(path)
+	again, err := tokenfile.Ensure(path)
 	require.NoError(t, err)
 	require.Equal(t, made, again)
 
 	require.NoError(t, os.WriteFile(path, []byte("secret"), 0o600))
-	_, err = listenerrpc.LoadToken(path)
+	_, err = tokenfile.Ensure(path)
 	require.ErrorContains(t, err, "at least 16")
 	require.NotContains(t, err.Error(), "secret")
 }
