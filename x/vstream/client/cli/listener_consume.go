@@ -39,7 +39,7 @@ func listenerConsumeCommand() *cobra.Command {
 
 With --exec, "sh -c CMD" runs for each batch, with the entries as JSON lines on its standard input, and
 VSTREAM_LISTENER and VSTREAM_DELIVERY (1 for a first try) in its environment. Exit status 0 acknowledges
-the batch. After any other it comes again.
+the batch. After any other it comes again, and 126 or 127 (no such program) also ends this command.
 
 A run that is killed may get its last batch again, but never leaves one out. A listener that reports
 gaps adds lines such as {"gap":{"stream":"dex/trades","first_sequence":4,"last_sequence":9}}.`,
@@ -78,7 +78,7 @@ func (f consumeFlags) run(cmd *cobra.Command, name string, server *listener.Clie
 		}
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && cmd.Context().Err() == nil {
 			if status := exit.ExitCode(); status == 126 || status == 127 { // the shell's own
-				return fmt.Errorf("--%s: the shell could not run the command (%w)", flagExec, err)
+				return fmt.Errorf("--%s: the shell could not run the command (exit status %d)", flagExec, status)
 			}
 			cmd.PrintErrf("warning: the command failed on delivery %d (%v)\n", batch.Delivery, err)
 			_ = batch.Nack(answers) // It comes again either way.

@@ -45,6 +45,9 @@ file with one filter or an array of up to 16, any of which may match:
 		Args: cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) (err error) {
 			definition.Name = args[0]
+			if cmd.Flags().Changed(flagFilters) && selection.file == "" {
+				return usagef("--%s needs a file, or - for standard input", flagFilters)
+			}
 			if definition.Filters, err = selection.filters(cmd.InOrStdin()); err != nil {
 				return err
 			}

@@ -44,14 +44,17 @@ func TestCommandsAgainstDev(t *testing.T) {
 	ended := consumer.Stop(t)
 	require.Zero(t, ended.Status)
 	require.Equal(t, 3, strings.Count(ended.Stdout, "\n"))
-	require.Regexp(t, `lag +0\n`, run("show", "l", "-o", "text"))
+	require.Regexp(t, `checkpoint +[1-9]`, run("show", "l", "-o", "text"))
 
 	refused := func(status int, reason string, args ...string) {
 		result := dev.Run(t, append([]string{"listener"}, args...)...)
 		require.Equal(t, status, result.Status, result.Stderr)
 		require.Contains(t, result.Stderr, reason)
 	}
-	refused(1, "its filters differ", "create", "l", "--stream", "ticker/blocks")
+	refused(1, "differs in filters", "create", "l", "--stream", "ticker/blocks")
+	refused(1, "must hold one word", "list", "--token-file", saved)
+	run("reset", "l", "0")
+	refused(1, "could not run the command", "consume", "l", "--exec", "./no-such-program")
 	refused(2, "options.on_gap", "create", "m", "--stream", "ticker/blocks", "--on-gap", "skip")
 	run("delete", "l")
 	refused(1, `no listener named "l"`, "consume", "l")

@@ -28,7 +28,7 @@ func (e *Engine) Create(ctx context.Context, wanted listener.Definition) (info l
 		if errors.Is(err, listener.ErrNotFound) {
 			id, err = e.insert(tx, d)
 		} else if err == nil && difference(existing.Definition, d.Definition) != "" {
-			err = refuse(listener.ErrConflict, "a listener named %q exists already, and its %s differ; delete it, or choose another name",
+			err = refuse(listener.ErrConflict, "a listener named %q exists already, and differs in %s; delete it, or choose another name",
 				d.Name, difference(existing.Definition, d.Definition))
 		}
 		if err == nil {
