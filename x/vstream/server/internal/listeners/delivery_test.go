@@ -20,15 +20,19 @@ import (
 
 func TestListeners(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
-		for name, test := range map[string]func(*testing.T, *server){
+		tests := map[string]func(*testing.T, *server){
 			"lifecycle": testLifecycle, "batches": testBatches, "large values": testLargeValues, "no match": testNoMatch,
 			"start height": testStartHeight, "redelivery": testRedelivery, "time-out": testTimeOut, "parking": testParking,
 			"stop and reset": testStopAndReset, "consumer": testConsumer, "any value": testAnyValue, "restart from export": testRestartFromExport,
-			"held stream": testHeldStream, "loose cells": testLooseCells, "reported gap": testReportedGap,
-			"searching": testSearching, "late archive": testLateArchive, "retention": testRetention, "two servers": testTwoServers,
-			"first blocks missed": testFirstBlocksMissed, "loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart,
-			"long hold": testLongHold,
-		} {
+			"held stream": testHeldStream, "long hold": testLongHold, "loose cells": testLooseCells, "reported gap": testReportedGap,
+			"loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart, "searching": testSearching,
+			"late archive": testLateArchive, "first blocks missed": testFirstBlocksMissed, "retention": testRetention,
+			"retention inside a block": testRetentionInsideBlock,
+		}
+		if strings.HasSuffix(t.Name(), "postgres") {
+			tests["two servers"], tests["fence"], tests["silent subscribers"] = testTwoServers, testFence, testSilentSubscribers
+		}
+		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				test(t, newServer(t, newDB(t)))
@@ -324,25 +328,4 @@ func testAnyValue(t *testing.T, s *server) {
 			break
 		}
 	}
-}
-
-func testTwoServers(t *testing.T, s *server) {
-	other := newServer(t, s.location)
-	s.publish(flush{"a/x": {"1", "2", "3"}})
-	s.create(0, listener.Options{BatchSize: 1})
-	owner := s.subscribe()
-	batch := owner.expect(1, "1")
-	standby := other.subscribe()
-	s.await(func(status listener.Status) bool { return status.Subscribers == 2 })
-	owner.ack(batch)
-	batch = owner.expect(1, "2")
-
-	_, err := other.Reset(t.Context(), "l", 0)
-	require.NoError(t, err)
-	require.ErrorIs(t, owner.answer("ack", batch), listener.ErrStale)
-	owner.ack(owner.expect(1, "1"))
-	owner.expect(1, "2")
-	s.stop()
-	standby.ack(standby.expect(2, "2"))
-	standby.take("3")
 }

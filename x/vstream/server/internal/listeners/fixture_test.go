@@ -63,6 +63,7 @@ type server struct {
 	history
 	t        *testing.T
 	location string
+	config   listeners.Config
 	archive  *archive.Archive
 	url      string
 	stop     func()
@@ -71,7 +72,7 @@ type server struct {
 }
 
 func newServer(t *testing.T, location string) *server {
-	s := &server{t: t, location: location}
+	s := &server{t: t, location: location, config: listeners.Config{MaxListeners: 5, Interval: 50 * time.Millisecond}}
 	s.start()
 	return s
 }
@@ -80,9 +81,8 @@ func (s *server) start() {
 	t, quiet := s.t, slog.New(slog.DiscardHandler)
 	a, err := archive.Open(t.Context(), s.location, quiet)
 	require.NoError(t, err)
-	engine := listeners.New(a, listeners.Config{
-		Name: fmt.Sprintf("%p", s), MaxListeners: 5, Interval: 50 * time.Millisecond,
-	})
+	s.config.Name = fmt.Sprintf("%p", s)
+	engine := listeners.New(a, s.config)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { engine.Run(ctx) })

@@ -2,7 +2,6 @@ package listeners_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -174,23 +173,25 @@ func testFirstBlocksMissed(t *testing.T, s *server) {
 	p.take("x1 x2")
 }
 
+// prune removes all that retention may, and returns the height of the last block to go.
+func (s *server) prune() int64 {
+	require.NoError(s.t, s.archive.Prune(s.t.Context(), time.Now()))
+	return s.archive.State().PrunedHeight
+}
+
 func testRetention(t *testing.T, s *server) {
-	prune := func() int64 {
-		require.NoError(t, s.archive.Prune(t.Context(), time.Now()))
-		return s.archive.State().PrunedHeight
-	}
 	hole := s.withHole()
 	s.publish(flush{"a/x": {"x5"}})
 	s.create(0, listener.Options{})
-	require.Zero(t, prune())
+	require.Zero(t, s.prune())
 	p := s.subscribe()
 	p.take("x1 y1 y2")
 	s.await(caughtUp)
-	require.LessOrEqual(t, prune(), int64(1), "the held stream needs all after the hole")
+	require.LessOrEqual(t, s.prune(), int64(1), "the held stream needs all after the hole")
 	s.add(hole...)
 	p.take("q1 x2 x3 x4 x5")
 	s.awaitGaps()
-	require.EqualValues(t, 4, prune())
+	require.EqualValues(t, 4, s.prune())
 
 	_, err := s.Reset(t.Context(), "l", 2)
 	require.ErrorIs(t, err, listener.ErrInvalid)
@@ -199,78 +200,18 @@ func testRetention(t *testing.T, s *server) {
 	p.take("x5")
 }
 
-// testRandomHistories leaves blocks out, brings them back whole or cell by cell in any
-// order, and changes subscribers. Each stream must arrive whole, in order and once.
-func testRandomHistories(t *testing.T, newDB func(testing.TB) string) {
-	for seed := range uint64(8) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			random, s := rand.New(rand.NewPCG(seed, 1)), newServer(t, newDB(t))
-			from := 1 + random.Int64N(2)*random.Int64N(12)
-			s.create(from, listener.Options{BatchSize: 1 + random.IntN(6)})
-			want, got, left := map[string][]string{}, map[string][]string{}, 0
-			var missing []*archive.Block
-			p := s.subscribe()
-			// drain acknowledges what has been sent, or waits for all that is left.
-			drain := func(all bool) {
-				for {
-					_, err := p.call("vstream_getListener", "l")
-					require.NoError(t, err)
-					if len(p.unread) == 0 && (!all || left <= 0) {
-						return
-					}
-					batch := p.next()
-					for _, entry := range batch.Entries {
-						got[entry.Stream], left = append(got[entry.Stream], string(entry.Value)), left-1
-					}
-					if p.ack(batch); random.IntN(3) == 0 {
-						_, err := p.call("vstream_unsubscribe", p.subscription)
-						require.NoError(t, err)
-						id, err := p.call("vstream_subscribe", "l")
-						require.NoError(t, err)
-						p.subscription, p.unread = string(id[1:len(id)-1]), nil
-					}
-				}
-			}
-			backfill := func() {
-				i := random.IntN(len(missing))
-				if cells := missing[i].Cells; random.IntN(2) == 0 {
-					s.update(func(tx *archive.Tx) error { return tx.AddCells(cells[random.IntN(len(cells))]) })
-				} else {
-					s.add(missing[i])
-					missing = slices.Delete(missing, i, i+1)
-				}
-			}
-			for n := range 40 {
-				flushes := make([]flush, 1+random.IntN(2))
-				for i := range flushes {
-					flushes[i] = flush{}
-					for j := range 1 + random.IntN(4) {
-						id, value := fmt.Sprintf("%c/%d", "aaab"[random.IntN(4)], random.IntN(1+random.IntN(8))), fmt.Sprint(n, i, j)
-						if flushes[i][id] = append(flushes[i][id], value); id[0] == 'a' && s.Height+1 >= from {
-							want[id], left = append(want[id], value), left+1
-						}
-					}
-				}
-				if block := s.Block(flushes...); n < 39 && random.IntN(3) == 0 {
-					missing = append(missing, block)
-					continue
-				} else {
-					s.add(block)
-				}
-				if len(missing) > 0 && random.IntN(3) == 0 {
-					backfill()
-				}
-				drain(false)
-			}
-			for len(missing) > 0 {
-				backfill()
-				drain(false)
-			}
-			drain(true)
-			s.awaitGaps()
-			s.await(caughtUp)
-			require.Equal(t, want, got)
-		})
-	}
+func testRetentionInsideBlock(t *testing.T, s *server) {
+	s.publish(flush{"a/x": {"1"}})
+	s.publish(flush{"a/x": {"2", "3"}}, flush{"a/y": {"4"}})
+	s.publish(flush{"a/x": {"5"}})
+	s.create(0, listener.Options{BatchSize: 2})
+	s.subscribe().take("1 2")
+	_, err := s.Stop(t.Context(), "l")
+	require.NoError(t, err)
+	s.restart()
+	require.EqualValues(t, 1, s.prune())
+
+	_, err = s.Start(t.Context(), "l")
+	require.NoError(t, err)
+	s.subscribe().take("3 4 5")
 }

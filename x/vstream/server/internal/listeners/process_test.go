@@ -154,10 +154,11 @@ func testFaults(t *testing.T, db string, away, full func(*serveProcess) (mend fu
 		require.NoError(t, err)
 	}
 
-	inGo, ctx := newLedger(), t.Context()
-	ctx, cancel := context.WithCancel(ctx)
+	inGo := newLedger()
+	ctx, cancel := context.WithCancel(t.Context())
 	var consuming sync.WaitGroup
 	var received, answered atomic.Int64
+	held := make(chan chan struct{}) // takes the signal that the next ack must wait for
 	defer consuming.Wait()
 	defer cancel()
 	consuming.Go(func() {
@@ -168,6 +169,14 @@ func testFaults(t *testing.T, db string, away, full func(*serveProcess) (mend fu
 			}
 			for _, entry := range batch.Entries {
 				inGo.receive(t, entry)
+			}
+			select {
+			case release := <-held:
+				select {
+				case <-release:
+				case <-ctx.Done():
+				}
+			default:
 			}
 			if received.Add(1); batch.Ack(ctx) == nil {
 				for _, entry := range batch.Entries {
@@ -189,10 +198,20 @@ func testFaults(t *testing.T, db string, away, full func(*serveProcess) (mend fu
 		time.Sleep(time.Duration(random.IntN(10_000)) * time.Microsecond)
 	}
 	outage := func(begin func(*serveProcess) func()) {
-		inFlow(answered.Load)
-		mend := begin(s)
+		release := make(chan struct{})
+		for waiting := true; waiting; {
+			publish(3)
+			select {
+			case held <- release:
+				waiting = false
+			case <-time.After(time.Second):
+			}
+		}
+		before, mend := answered.Load(), begin(s)
+		close(release)
 		publish(3)
 		time.Sleep(time.Duration(500+random.IntN(1000)) * time.Millisecond) // the length of the fault
+		assert.Equal(t, before, answered.Load(), "an ack was answered that the database cannot have stored")
 		mend()
 	}
 	killServer := func() {

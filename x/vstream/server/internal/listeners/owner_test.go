@@ -1,0 +1,64 @@
+package listeners_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
+)
+
+func testTwoServers(t *testing.T, s *server) {
+	other := newServer(t, s.location)
+	s.publish(flush{"a/x": {"1", "2", "3"}})
+	s.create(0, listener.Options{BatchSize: 1})
+	owner := s.subscribe()
+	batch := owner.expect(1, "1")
+	standby := other.subscribe()
+	s.await(func(status listener.Status) bool { return status.Subscribers == 2 })
+	owner.ack(batch)
+	batch = owner.expect(1, "2")
+
+	_, err := other.Reset(t.Context(), "l", 0)
+	require.NoError(t, err)
+	require.ErrorIs(t, owner.answer("ack", batch), listener.ErrStale)
+	owner.ack(owner.expect(1, "1"))
+	owner.expect(1, "2")
+	s.stop()
+	standby.ack(standby.expect(2, "2"))
+	standby.take("3")
+}
+
+// testFence has an owner that never looks at the database unasked, so only the write of
+// its checkpoint can tell it that it was replaced.
+func testFence(t *testing.T, s *server) {
+	s.publish(flush{"a/x": {"1", "2", "3", "4"}})
+	s.create(0, listener.Options{BatchSize: 1, AckTimeout: listener.Duration(time.Hour)})
+	paused := &server{t: t, location: s.location, config: listeners.Config{Interval: time.Hour, Lease: time.Hour}}
+	paused.start()
+	old := paused.subscribe()
+	stale, heir := old.expect(1, "1"), s.subscribe()
+
+	s.update(func(tx *archive.Tx) error {
+		_, err := tx.Exec("UPDATE listener_servers SET expires = 0 WHERE id = (SELECT owner FROM listeners)")
+		return err
+	})
+	heir.take("1 2 3")
+	require.ErrorIs(t, old.answer("ack", stale), listener.ErrStale)
+	paused.stop()
+	s.restart()
+	require.Equal(t, "4", values(s.subscribe().next()))
+}
+
+func testSilentSubscribers(t *testing.T, s *server) {
+	other := newServer(t, s.location)
+	s.publish(flush{"a/x": {"1"}})
+	s.create(0, listener.Options{AckTimeout: listener.Duration(500 * time.Millisecond)})
+	s.subscribe().expect(1, "1")
+	batch := other.subscribe().next()
+	require.Equal(t, "1", values(batch))
+	require.Greater(t, batch.Delivery, 1)
+}
