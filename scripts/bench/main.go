@@ -29,6 +29,7 @@ var suites = []suite{
 	{"archive", archiveSuite},
 	{"subscribe", subscribeSuite},
 	{"js", jsSuite},
+	{"listeners", listenersSuite},
 }
 
 func main() {
