@@ -27,7 +27,7 @@ func TestListeners(t *testing.T) {
 			"held stream": testHeldStream, "long hold": testLongHold, "loose cells": testLooseCells, "reported gap": testReportedGap,
 			"loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart, "searching": testSearching,
 			"late archive": testLateArchive, "first blocks missed": testFirstBlocksMissed, "retention": testRetention,
-			"retention inside a block": testRetentionInsideBlock,
+			"retention inside a block": testRetentionInsideBlock, "retention before a hole": testRetentionBeforeHole,
 		}
 		if strings.HasSuffix(t.Name(), "postgres") {
 			tests["two servers"], tests["fence"], tests["silent subscribers"] = testTwoServers, testFence, testSilentSubscribers

@@ -98,13 +98,15 @@ func testLooseBeforeRestart(t *testing.T, s *server) {
 	s.Height = 100
 	s.publish(flush{"a/x": {"x1"}})
 	last := s.Block(flush{"a/x": {"x2"}, "b/z": {"no"}})
-	first := s.restartedBlock(flush{"a/x": {"x3"}})
-	s.add(first)
+	s.add(s.restartedBlock(flush{"a/x": {"x3"}}))
+	s.create(0, listener.Options{})
+	p := s.subscribe()
+	p.take("x1")
+	s.await(func(status listener.Status) bool { return status.HeldStreams == 1 })
 	s.update(func(tx *archive.Tx) error {
 		return tx.AddCells(last.Cells[0], types.Stream{ID: types.JournalID, Cell: last.Journal})
 	})
-	s.create(0, listener.Options{})
-	s.subscribe().take("x1 x2 x3")
+	p.take("x2 x3")
 }
 
 func testLooseAfterRestart(t *testing.T, s *server) {
@@ -201,6 +203,7 @@ func testRetention(t *testing.T, s *server) {
 }
 
 func testRetentionInsideBlock(t *testing.T, s *server) {
+	s.publish(flush{"b/x": {"no"}})
 	s.publish(flush{"a/x": {"1"}})
 	s.publish(flush{"a/x": {"2", "3"}}, flush{"a/y": {"4"}})
 	s.publish(flush{"a/x": {"5"}})
@@ -214,4 +217,19 @@ func testRetentionInsideBlock(t *testing.T, s *server) {
 	_, err = s.Start(t.Context(), "l")
 	require.NoError(t, err)
 	s.subscribe().take("3 4 5")
+}
+
+// testRetentionBeforeHole has a cell from before the start turn up after retention has run.
+func testRetentionBeforeHole(t *testing.T, s *server) {
+	early := s.Block(flush{"a/early": {"unwanted"}})
+	s.publish(flush{"a/x": {"x1"}})
+	s.create(2, listener.Options{})
+	p := s.subscribe()
+	p.take("x1")
+	hole := s.Block(flush{"a/x": {"x2"}})
+	s.publish(flush{"a/y": {"y1"}})
+	p.take("y1")
+	s.prune()
+	s.update(func(tx *archive.Tx) error { return tx.AddCells(early.Cells[0], hole.Cells[0]) })
+	p.take("x2")
 }

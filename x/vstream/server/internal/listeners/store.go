@@ -76,11 +76,12 @@ func readMarks(tx *archive.Tx, id int64) (map[string]mark, error) {
 	}, "SELECT stream, through, held, lacks FROM listener_marks WHERE listener = ?", id)
 }
 
-// retentionHold keeps all that any listener, started or not, has yet to deliver.
+// retentionHold keeps all that any listener, started or not, has yet to deliver. It also
+// keeps the block before, whose time tells the cells in a hole from older ones.
 func retentionHold(tx *archive.Tx) (uint64, error) {
 	var keep sql.Null[uint64]
 	if err := tx.QueryRow("SELECT MIN(keep) FROM listeners").Scan(&keep); err != nil || keep.Valid {
-		return keep.V, err
+		return max(keep.V, 1) - 1, err
 	}
 	return archive.NoHold, nil
 }
