@@ -16,7 +16,9 @@ const (
 	// maxBatchBytes bounds a batch's entries as JSON. It keeps a message within the 1 MiB
 	// that many WebSocket clients allow, and holds any one entry.
 	maxBatchBytes = 1_000_000
-	pageBytes     = 256 << 10
+
+	pageBytes                    = 256 << 10
+	minPageBlocks, maxPageBlocks = 32, 1000
 )
 
 // These end work early, and are no faults.
@@ -53,13 +55,15 @@ type planner struct {
 	yielded checkpoint
 	state   archive.State // as of the last page
 	next    step
+	// pageBlocks follows the length of the last page, since the archive measures every block that it may look at.
+	pageBlocks uint64
 	// entry and entries are scratch space for the next step.
 	entry, entries []byte
 	gapState
 }
 
 func newPlanner(a *archive.Archive, d *definition, at checkpoint, marks map[string]mark, yield func(*step) error) *planner {
-	p := &planner{archive: a, definition: d, yield: yield, at: at.clone(), yielded: at, state: a.State()}
+	p := &planner{archive: a, definition: d, yield: yield, at: at.clone(), yielded: at, state: a.State(), pageBlocks: minPageBlocks}
 	p.marks, p.reached = marks, map[string]uint64{}
 	for _, m := range marks {
 		if m.held {
@@ -115,6 +119,7 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	if p.state = page.State; page.Missing != nil {
 		return p.passMissing(i, *page.Missing)
 	}
+	p.pageBlocks = min(max(2*(page.Position-s.After), minPageBlocks), maxPageBlocks)
 	for _, block := range page.Blocks {
 		if s.Last > 0 && block.Position() > s.Last {
 			break
@@ -141,9 +146,9 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 }
 
 func (p *planner) page(tx *archive.Tx, s span) (archive.Page, error) {
-	query := archive.Query{After: s.After, Only: p.selection, Sparse: true, MaxBytes: pageBytes}
+	query := archive.Query{After: s.After, Only: p.selection, Sparse: true, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks)}
 	if s.Last > 0 {
-		query.MaxBlocks = int(min(s.Last-s.After, 1000))
+		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
 	}
 	page, err := tx.Blocks(query)
 	if err != nil {

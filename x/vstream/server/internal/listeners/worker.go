@@ -19,6 +19,8 @@ const (
 	verifyWithin = 100 * time.Millisecond
 	// progressInterval spaces the writes that only pass blocks with no match.
 	progressInterval = 200 * time.Millisecond
+	// stepsAhead keeps delivery going while the planner reads its next page.
+	stepsAhead = 4
 )
 
 // worker delivers one listener's batches to this server's subscribers.
@@ -201,11 +203,11 @@ func (w *worker) refresh() error {
 	return err
 }
 
-// plan runs a term's planner, a step or two ahead of delivery.
+// plan runs a term's planner, a few steps ahead of delivery.
 func (w *worker) plan(t *term, marks map[string]mark) {
 	e := w.engine
 	ctx, cancel := context.WithCancel(e.running)
-	t.steps, t.stopPlanner = make(chan *step, 1), cancel
+	t.steps, t.stopPlanner = make(chan *step, stepsAhead), cancel
 	p := newPlanner(e.archive, w.definition, t.at, marks, func(s *step) error {
 		select {
 		case t.steps <- s:
