@@ -30,6 +30,8 @@ var suites = []suite{
 	{"subscribe", subscribeSuite},
 	{"js", jsSuite},
 	{"listeners", listenersSuite},
+	{"pipeline", pipelineSuite},
+	{"load", loadSuite},
 }
 
 func main() {

@@ -54,7 +54,7 @@ func withArchive(ctx context.Context, reader client.Config, height int64, use fu
 	}
 	var status serverv1.StatusResponse
 	for ; err == nil && status.ArchiveHeight < height; time.Sleep(10 * time.Millisecond) {
-		err = errors.Join(ctx.Err(), archiveStatus(s, &status))
+		err = errors.Join(ctx.Err(), archiveStatus(s.URL(), &status))
 	}
 	if err == nil {
 		err = expectCount("missing entries and gaps", int(status.MissingEntries+status.Gaps), 0)
@@ -65,8 +65,8 @@ func withArchive(ctx context.Context, reader client.Config, height int64, use fu
 	return errors.Join(err, s.Close())
 }
 
-func archiveStatus(s *server.Server, status *serverv1.StatusResponse) error {
-	res, err := http.Get(s.URL() + "/v1/status")
+func archiveStatus(url string, status *serverv1.StatusResponse) error {
+	res, err := http.Get(url + "/v1/status")
 	if err != nil {
 		return err
 	}
