@@ -41,7 +41,11 @@ func newPrinter(cmd *cobra.Command) (*printer, error) {
 
 func (p *printer) entry(e client.Entry) error {
 	if p.json {
-		return p.object(e)
+		text, err := e.MarshalJSON() // json.Marshal would scan it all again
+		if err != nil {
+			return err
+		}
+		return p.line(text)
 	}
 	kind := ""
 	if e.Terminal() {
