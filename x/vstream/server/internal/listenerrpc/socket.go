@@ -101,8 +101,9 @@ func (s *socket) notify() error {
 		} else {
 			continue
 		}
-		s.buffer = append(text, "}}"...)
-		if err := s.write(s.buffer); err != nil {
+		text = append(text, "}}"...)
+		s.buffer = text
+		if err := s.write(text); err != nil {
 			return err
 		}
 	}

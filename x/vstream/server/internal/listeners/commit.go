@@ -107,7 +107,7 @@ func (c *committer) commit(ctx context.Context, w *write) error {
 	c.mutex.Unlock()
 	if lead && c.commitQueue(ctx) {
 		go func() {
-			for c.commitQueue(ctx) { //nolint:revive // the condition does the work
+			for c.commitQueue(ctx) {
 			}
 		}()
 	}

@@ -143,7 +143,7 @@ func testNoMatch(t *testing.T, s *server) {
 	s.await(func(status listener.Status) bool { return status.Checkpoint == 8 })
 }
 
-func testStartHeight(t *testing.T, s *server) {
+func testStartHeight(_ *testing.T, s *server) {
 	s.publish(flush{"a/x": {"1"}})
 	s.create(3, listener.Options{})
 	p := s.subscribe()

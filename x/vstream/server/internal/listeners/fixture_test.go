@@ -264,7 +264,11 @@ func (p *peer) answer(method string, batch *listener.Batch) error {
 	return err
 }
 
-func (p *peer) ack(batch *listener.Batch) { p.t.Helper(); require.NoError(p.t, p.answer("ack", batch)) }
+func (p *peer) ack(batch *listener.Batch) {
+	p.t.Helper()
+	require.NoError(p.t, p.answer("ack", batch))
+}
+
 func (p *peer) nack(batch *listener.Batch) {
 	p.t.Helper()
 	require.NoError(p.t, p.answer("nack", batch))

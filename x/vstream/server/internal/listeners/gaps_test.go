@@ -29,7 +29,7 @@ func (s *server) awaitGaps(want ...listener.Gap) {
 	s.await(func(status listener.Status) bool { return slices.Equal(status.Gaps, want) })
 }
 
-func testHeldStream(t *testing.T, s *server) {
+func testHeldStream(_ *testing.T, s *server) {
 	hole := s.withHole()
 	s.create(0, listener.Options{BatchSize: 1})
 	p := s.subscribe()
@@ -71,7 +71,7 @@ func testLongHold(t *testing.T, s *server) {
 	require.Zero(t, s.await(caughtUp).HeldStreams)
 }
 
-func testLooseCells(t *testing.T, s *server) {
+func testLooseCells(_ *testing.T, s *server) {
 	hole := s.withHole()
 	s.create(0, listener.Options{})
 	p := s.subscribe()
@@ -94,7 +94,7 @@ func (s *server) restartedBlock(f flush) (block *archive.Block) {
 	return block
 }
 
-func testLooseBeforeRestart(t *testing.T, s *server) {
+func testLooseBeforeRestart(_ *testing.T, s *server) {
 	s.Height = 100
 	s.publish(flush{"a/x": {"x1"}})
 	last := s.Block(flush{"a/x": {"x2"}, "b/z": {"no"}})
@@ -109,7 +109,7 @@ func testLooseBeforeRestart(t *testing.T, s *server) {
 	p.take("x2 x3")
 }
 
-func testLooseAfterRestart(t *testing.T, s *server) {
+func testLooseAfterRestart(_ *testing.T, s *server) {
 	s.Height = 100
 	s.publish(flush{"a/x": {"x1"}})
 	first := s.restartedBlock(flush{"a/x": {"x2"}, "b/z": {"no"}})
@@ -122,7 +122,7 @@ func testLooseAfterRestart(t *testing.T, s *server) {
 }
 
 // testSearching shows that nothing is given up while backfill may still bring it.
-func testSearching(t *testing.T, s *server) {
+func testSearching(_ *testing.T, s *server) {
 	s.searching = true
 	first := s.Block(flush{"a/z": {"z1"}})
 	hole := s.withHole()
@@ -134,7 +134,7 @@ func testSearching(t *testing.T, s *server) {
 	p.take("q1 x2 x3 x4 y2")
 }
 
-func testReportedGap(t *testing.T, s *server) {
+func testReportedGap(_ *testing.T, s *server) {
 	hole := s.withHole()
 	s.create(0, listener.Options{OnGap: listener.Report})
 	p := s.subscribe()
@@ -162,7 +162,7 @@ func testLateArchive(t *testing.T, s *server) {
 }
 
 // testFirstBlocksMissed has the server miss the chain's first publications, though it ran before them.
-func testFirstBlocksMissed(t *testing.T, s *server) {
+func testFirstBlocksMissed(_ *testing.T, s *server) {
 	s.Height = 5
 	s.update(func(tx *archive.Tx) error { return tx.Complete("chain", 0, s.Height) })
 	s.create(0, listener.Options{})
@@ -220,7 +220,7 @@ func testRetentionInsideBlock(t *testing.T, s *server) {
 }
 
 // testRetentionBeforeHole has a cell from before the start turn up after retention has run.
-func testRetentionBeforeHole(t *testing.T, s *server) {
+func testRetentionBeforeHole(_ *testing.T, s *server) {
 	early := s.Block(flush{"a/early": {"unwanted"}})
 	s.publish(flush{"a/x": {"x1"}})
 	s.create(2, listener.Options{})

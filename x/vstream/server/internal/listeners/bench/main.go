@@ -187,7 +187,10 @@ func ingest(ctx context.Context, idle int, attached bool) (time.Duration, error)
 		}
 		if attached {
 			consumers.Go(func() {
-				for range s.Consume(ctx, name) { //nolint:revive // nothing comes
+				for _, err := range s.Consume(ctx, name) {
+					if ctx.Err() == nil {
+						slog.Error("an idle consumer got a batch, or ended", "listener", name, "error", err)
+					}
 				}
 			})
 		}
