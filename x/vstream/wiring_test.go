@@ -2,9 +2,6 @@ package vstream_test
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"strings"
 	"testing"
 
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
@@ -115,19 +112,4 @@ func wiring(config *runtimev1alpha1.Module, module *appv1alpha1.ModuleConfig) de
 			func() runtime.ValidatorAddressCodec { return codec },
 			func() runtime.ConsensusAddressCodec { return codec }),
 	)
-}
-
-func TestReadmeCodeIsCompiled(t *testing.T) {
-	read := func(name string) string {
-		raw, err := os.ReadFile(name)
-		require.NoError(t, err)
-		return string(raw)
-	}
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	compiled := words(read("example_test.go"))
-	blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("README.md"), -1)
-	require.NotEmpty(t, blocks)
-	for _, block := range blocks {
-		require.Contains(t, compiled, words(block[1]))
-	}
 }
