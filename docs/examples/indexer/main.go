@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 
 	_ "modernc.org/sqlite"
@@ -26,7 +27,9 @@ CREATE TABLE IF NOT EXISTS cursors (stream TEXT PRIMARY KEY, cursor TEXT NOT NUL
 func main() {
 	home := flag.String("home", ".", "the home `folder` with the reader's settings and trust root")
 	path := flag.String("db", "index.db", "the SQLite `file` to fill")
-	flag.Parse()
+	if flag.Parse(); flag.NArg() != 1 {
+		log.Fatal("usage: indexer -home FOLDER [-db FILE] STREAM")
+	}
 	if err := run(context.Background(), *home, *path, flag.Arg(0)); err != nil {
 		log.Fatal(err)
 	}
@@ -39,7 +42,7 @@ func run(ctx context.Context, home, path, id string) error {
 	}
 	reader, err := client.Dial(ctx, config)
 	if err != nil {
-		return err
+		return fmt.Errorf("read with config/reader.toml and config/trust.toml of %s: %w", home, err)
 	}
 	defer reader.Close()
 	db, err := sql.Open("sqlite", path+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(60000)")
