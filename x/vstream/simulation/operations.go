@@ -66,7 +66,7 @@ func simulate(operation types.Operation, txConfig client.TxConfig) simtypes.Oper
 		case p.refusal != nil && errors.Is(err, p.refusal):
 			return skipped(p.refusal.Error(), nil)
 		case p.refusal != nil:
-			return skipped("wrong outcome", errors.Join(fmt.Errorf("%s should have been refused with %q", p.id, p.refusal), err))
+			return skipped("wrong outcome", errors.Join(fmt.Errorf("%s should have been refused with: %w", p.id, p.refusal), err))
 		// The simulator delivers transactions after EndBlock, where only so many are taken.
 		case errorsmod.IsOf(err, types.ErrCellFull, types.ErrEndBlockOrder):
 			return skipped("the block has no room", nil)
