@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"flag"
 	"log/slog"
 	"testing"
 	"time"
@@ -10,6 +11,14 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/servertest"
 )
+
+// TestMain runs more tests at once than there may be cores, since most wait for a server's timers.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil { // the command line is read later, and wins
+		panic(err)
+	}
+	m.Run()
+}
 
 func openArchive(t *testing.T, db string) *archive.Archive {
 	t.Helper()

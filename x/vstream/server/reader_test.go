@@ -85,7 +85,11 @@ func TestReadingThroughAServer(t *testing.T) {
 		for range followers {
 			entries := s.Dial().Since(ctx, client.Cursor{Stream: "oracle/price", Sequence: 2})
 			go func() {
-				for entry := range entries {
+				for entry, err := range entries {
+					if err != nil {
+						arrived <- 0
+						return
+					}
 					arrived <- entry.Sequence
 				}
 			}()

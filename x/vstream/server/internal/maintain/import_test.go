@@ -74,7 +74,7 @@ func FuzzImport(f *testing.F) {
 	f.Add(records)
 	f.Add([]byte(exportName))
 	state := types.DefaultGenesis()
-	state.Streams = append(last.Cells, types.Stream{ID: types.JournalID, Cell: last.Journal})
+	state.Streams = append(slices.Clone(last.Cells), types.Stream{ID: types.JournalID, Cell: last.Journal})
 	genesis, err := new(jsonpb.Marshaler).MarshalToString(state)
 	require.NoError(f, err)
 	f.Add(fmt.Appendf(nil, `{"chain_id": "next", "app_state": {"vstream": %s}}`, genesis))

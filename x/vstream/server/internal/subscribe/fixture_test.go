@@ -139,7 +139,7 @@ func (f *fixture) request(text string, headers ...string) events {
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Add(headers[i], headers[i+1])
 	}
-	res, err := f.web.Client().Do(req) //nolint:bodyclose // when the test ends
+	res, err := f.web.Client().Do(req)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = res.Body.Close() })
 	return events{res, sse.NewReader(res.Body), f.t}
