@@ -144,7 +144,7 @@ func manySubscribers(ctx context.Context, c *loadedChain, size int) (map[string]
 			if err != nil {
 				return err
 			}
-			res, err := http.DefaultClient.Do(req) //nolint:bodyclose // it ends with the context
+			res, err := http.DefaultClient.Do(req) // the body ends with the context
 			if err != nil {
 				return err
 			}

@@ -189,7 +189,7 @@ func (s *fanoutServer) broadcast(command string, receipts <-chan receipt) (delay
 		if r.err != nil {
 			return nil, last, r.err
 		}
-		if i > 0 && !(slices.Equal(r.entry, last.entry) && slices.Equal(r.checkpoint, last.checkpoint)) {
+		if i > 0 && (!slices.Equal(r.entry, last.entry) || !slices.Equal(r.checkpoint, last.checkpoint)) {
 			return nil, last, errors.New("two subscribers received different messages")
 		}
 		delays, last = append(delays, r.at.Sub(time.Unix(0, sent))), r

@@ -21,3 +21,13 @@ func ForBlock(ctx context.Context, limit time.Duration) backoff.BackOff {
 	return backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 		backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(limit)), ctx)
 }
+
+// Sleep waits for the delay, or returns why the context ended first.
+func Sleep(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/internal/retry"
 )
 
 const (
@@ -77,7 +77,7 @@ func (s *session) close(cause error) {
 }
 
 func (s *session) ping() error {
-	for source.Sleep(s.alive, pingInterval) == nil {
+	for retry.Sleep(s.alive, pingInterval) == nil {
 		ctx, cancel := context.WithTimeout(s.alive, pingTimeout)
 		err := s.conn.Ping(ctx)
 		cancel()

@@ -123,7 +123,7 @@ func (c *conn) read() (m message, err error) {
 			continue
 		}
 		if err != nil {
-			return m, fmt.Errorf("its %s event cannot be read: %.200q", name, err)
+			return m, fmt.Errorf("its %s event cannot be read: %.200q", name, err.Error())
 		}
 		return m, nil
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/vstream-zone/vstream/x/internal/retry"
 )
 
 // grace is how long [Pool.Each] waits for the other sources once one has answered.
@@ -47,7 +49,7 @@ func NewPool(chainID string, sources, witnesses []Source, logger *slog.Logger, o
 	p := &Pool{chainID: chainID, logger: logger, onLie: onLie}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	for i, s := range slices.Concat(sources, witnesses) {
-		p.endpoints = append(p.endpoints, &Endpoint{Source: s, Witness: i >= len(sources), rests: Backoff(500*time.Millisecond, 30*time.Second)})
+		p.endpoints = append(p.endpoints, &Endpoint{Source: s, Witness: i >= len(sources), rests: retry.Delays(500*time.Millisecond, 30*time.Second)})
 	}
 	return p
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/vstream-zone/vstream/x/internal/retry"
 )
 
@@ -36,9 +34,6 @@ func (u *Unavailable) Error() string {
 
 func (*Unavailable) Unwrap() error { return ErrUnavailable }
 
-// Backoff returns jittered delays that double from first to longest, without end.
-func Backoff(first, longest time.Duration) backoff.BackOff { return retry.Delays(first, longest) }
-
 // Forever is the patience of a follower.
 const Forever = time.Duration(1<<63 - 1)
 
@@ -46,7 +41,7 @@ const Forever = time.Duration(1<<63 - 1)
 // It asks again soon while a source works, since the wait is then for a block.
 func Retry(ctx context.Context, patience time.Duration, op func() error) error {
 	start := time.Now()
-	waiting, failing := Backoff(20*time.Millisecond, 250*time.Millisecond), Backoff(100*time.Millisecond, 3*time.Second)
+	waiting, failing := retry.Delays(20*time.Millisecond, 250*time.Millisecond), retry.Delays(100*time.Millisecond, 3*time.Second)
 	for {
 		err := op()
 		unavailable, ok := errors.AsType[*Unavailable](err)
@@ -58,18 +53,8 @@ func Retry(ctx context.Context, patience time.Duration, op func() error) error {
 		if unavailable.Missing > 0 && time.Since(start) < time.Minute {
 			delays = waiting
 		}
-		if err := Sleep(ctx, min(delays.NextBackOff(), left)); err != nil {
+		if err := retry.Sleep(ctx, min(delays.NextBackOff(), left)); err != nil {
 			return err
 		}
-	}
-}
-
-// Sleep waits for the delay, or returns why the context ended first.
-func Sleep(ctx context.Context, delay time.Duration) error {
-	select {
-	case <-time.After(delay):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

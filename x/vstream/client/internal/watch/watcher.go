@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
 )
 
@@ -73,7 +74,7 @@ func (w *Watcher) hear(e *source.Endpoint, report source.Report) {
 // poll asks the sources in turn, so that one which is stale cannot hide news for long.
 func (w *Watcher) poll(ctx context.Context) {
 	var busy sync.Map // the sources with a poll in flight: one that hangs delays no other
-	for turn := 1; source.Sleep(ctx, w.interval) == nil; turn++ {
+	for turn := 1; retry.Sleep(ctx, w.interval) == nil; turn++ {
 		ids := w.streams(turn%auditPolls == 0)
 		sources := w.pool.Sources()
 		usable := source.Usable(sources)
@@ -116,7 +117,7 @@ func (w *Watcher) streams(wake bool) []string {
 // listen keeps a subscription open. Its failures are not held against the source,
 // since many serve no WebSocket.
 func (w *Watcher) listen(ctx context.Context, e *source.Endpoint) {
-	delays := source.Backoff(250*time.Millisecond, time.Minute)
+	delays := retry.Delays(250*time.Millisecond, time.Minute)
 	for !e.Banned() {
 		if e.Healthy() {
 			connected := time.Now()
@@ -133,7 +134,7 @@ func (w *Watcher) listen(ctx context.Context, e *source.Endpoint) {
 				delays.Reset()
 			}
 		}
-		if source.Sleep(ctx, delays.NextBackOff()) != nil {
+		if retry.Sleep(ctx, delays.NextBackOff()) != nil {
 			return
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vstream-zone/vstream/x/internal/retry"
 )
 
 const (
@@ -69,14 +71,14 @@ func (a *Archive) refresh(ctx context.Context) error {
 }
 
 func (a *Archive) poll(ctx context.Context) {
-	for pause(ctx, pollInterval) {
+	for retry.Sleep(ctx, pollInterval) == nil {
 		_ = a.refresh(ctx) // whoever needs the database reports that it is away
 	}
 }
 
 // listen hears of other servers' commits at once.
 func (a *Archive) listen(ctx context.Context) {
-	for ok := true; ok; ok = pause(ctx, pollInterval) {
+	for ok := true; ok; ok = retry.Sleep(ctx, pollInterval) == nil {
 		conn, err := pgx.ConnectConfig(ctx, a.postgres)
 		if err != nil {
 			continue
@@ -88,15 +90,6 @@ func (a *Archive) listen(ctx context.Context) {
 			a.logger.Warn("lost the archive's notifications, and will listen again", "error", err)
 		}
 		_ = conn.Close(ctx)
-	}
-}
-
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(delay):
-		return true
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -22,7 +23,7 @@ const (
 // backfill searches for what the archive lacks: at once when history was passed over,
 // and again and again, less often, for as long as any is left.
 func (in *Ingester) backfill(ctx context.Context) {
-	pauses := delays(2*time.Second, 5*time.Minute)
+	pauses := retry.Delays(2*time.Second, 5*time.Minute)
 	for ctx.Err() == nil {
 		before, began := in.Archive.State(), time.Now()
 		err := in.search(ctx, before)

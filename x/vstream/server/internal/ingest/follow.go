@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/cometrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -167,7 +168,7 @@ func (c *catchUp) commit(tx *archive.Tx, results []result) error {
 // settle asks again for a block that did not come. It returns nil once it has the
 // block, or is sure that the sources no longer do.
 func (c *catchUp) settle(ctx context.Context, r *result) error {
-	began, pauses := time.Now(), delays(20*time.Millisecond, time.Second)
+	began, pauses := time.Now(), retry.Delays(20*time.Millisecond, time.Second)
 	for round := 1; r.block == nil; round++ {
 		err := fmt.Errorf("cannot read block %d: %w", r.journal.Height, errors.Join(r.reasons...))
 		switch sure := round >= denialRounds && (!r.failed || time.Since(began) > downPatience); {

@@ -13,6 +13,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -146,7 +147,7 @@ func (in *Ingester) retry(ctx context.Context, op func() error) error {
 			}
 		}
 		return err
-	}, backoff.WithContext(delays(100*time.Millisecond, 3*time.Second), ctx), func(err error, _ time.Duration) {
+	}, backoff.WithContext(retry.Delays(100*time.Millisecond, 3*time.Second), ctx), func(err error, _ time.Duration) {
 		if in.setProblem(err); time.Since(logged) > time.Minute {
 			logged = time.Now()
 			in.Logger.Warn("ingest is held up, and will be tried again", "height", in.Archive.State().Height, "error", err)
@@ -156,11 +157,6 @@ func (in *Ingester) retry(ctx context.Context, op func() error) error {
 		in.setProblem(nil)
 	}
 	return err
-}
-
-func delays(first, longest time.Duration) backoff.BackOff {
-	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(first), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
 }
 
 // sleep reports whether the context outlasted the delay.
