@@ -57,13 +57,14 @@ func TestCommandsOnARealChain(t *testing.T) {
 	require.Equal(t, numbered(1, 3), printed(t, follower.Wait(t), 3))
 	require.Empty(t, printed(t, dev.Run(t, "latest", id+"/none"), 6))
 
-	eventually(t, func() bool { return dev.Run(t, "history", "ticker/blocks").Status == 4 })
-	stopped := dev.Run(t, "follow", "ticker/blocks")
+	eventually(t, func() bool { return dev.Run(t, "history", "ticker/blocks", "--node", dev.RPC).Status == 4 })
+	stopped := dev.Run(t, "follow", "ticker/blocks", "--node", dev.RPC)
 	require.Empty(t, printed(t, stopped, 4))
 	require.Contains(t, stopped.Stderr, "--skip-gaps")
-	skipping := dev.Run(t, "follow", "ticker/blocks", "--skip-gaps", "--limit", "3")
+	skipping := dev.Run(t, "follow", "ticker/blocks", "--node", dev.RPC, "--skip-gaps", "--limit", "3")
 	require.Len(t, printed(t, skipping, 0), 3)
 	require.Contains(t, skipping.Stderr, "no source has sequences 1 to ")
+	require.Contains(t, dev.Output(t, "follow", "ticker/blocks", "--limit", "1"), `"sequence":1,`, "dev's server has what its node pruned")
 }
 
 func TestFollowCommand(t *testing.T) {
