@@ -211,7 +211,9 @@ func (w *worker) plan(t *term, marks map[string]mark) {
 	p := newPlanner(e.archive, w.definition, t.at, marks, func(s *step) error {
 		select {
 		case t.steps <- s:
-			signal(w.wake)
+			if len(t.steps) <= 1 { // otherwise the worker comes back for the one before
+				signal(w.wake)
+			}
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
