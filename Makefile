@@ -24,7 +24,7 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in DIST.
 	scripts/dist.sh '$(DIST)' '$(VERSION)' '$(PLATFORMS)' $(DIST_FLAGS) -ldflags '-s -w $(LDFLAGS)'
 
 test: build ## Run all tests. Those that start processes share the one binary.
-	VSTREAM_TEST_BINARY='$(BINARY)' go test -timeout 20m ./...
+	VSTREAM_TEST_BINARY='$(BINARY)' go test -vet off -timeout 20m ./...
 	@if command -v npm >/dev/null; then $(MAKE) test-js; \
 	else echo 'Skipping the TypeScript tests, which need Node 20.19 or later.'; test -z "$$VSTREAM_TEST_NO_SKIP"; fi
 
@@ -77,8 +77,7 @@ proto-baseline: tool-buf ## Make proto/ the baseline, as a release does.
 golden: ## Write the set of golden files that GOLDEN names, such as v2. It needs PostgreSQL.
 	VSTREAM_TEST_NO_SKIP=1 go test -count 1 -run Golden ./cmd/vstreamd ./x/vstream/keeper -args -golden '$(or $(GOLDEN),$(error give GOLDEN=name))'
 
-lint: tool-golangci-lint ## Check all Go code.
-	go vet ./...
+lint: tool-golangci-lint ## Check all Go code. This includes go vet, which "make test" leaves out.
 	'$(TOOLS)/golangci-lint' run
 
 clean: ## Remove all that was built, tools included.

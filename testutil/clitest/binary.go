@@ -1,9 +1,5 @@
 // Package clitest runs vstreamd as a real process, for tests of what users type and see. It
 // imports nothing of the SDK, so a test package that uses only this one links quickly.
-//
-//	dev := clitest.StartDev(t, "--no-ticker")
-//	dev.Commit(t, "vstream", "update-state", "greetings", "hello")
-//	entry := dev.Output(t, "latest", dev.Address+"/greetings")
 package clitest
 
 import (

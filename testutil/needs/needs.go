@@ -1,7 +1,5 @@
 // Package needs skips a test that lacks an outside program or data, and says what is missing.
 // With VSTREAM_TEST_NO_SKIP set, as it is in CI, the test fails instead.
-//
-//	browser := needs.Program(t, "chromium", "google-chrome")
 package needs
 
 import (
