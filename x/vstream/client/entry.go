@@ -1,13 +1,10 @@
 package client
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -62,44 +59,6 @@ func (e Entry) Terminal() bool { return e.Kind != KindUpdate }
 // Cursor returns the cursor from which [Client.Since] goes on with the next entry.
 func (e Entry) Cursor() Cursor {
 	return Cursor{ChainID: e.ChainID, Stream: e.Stream, Sequence: e.Sequence, Digest: e.Digest, Time: e.Time}
-}
-
-type entryJSON struct {
-	Stream   string       `json:"stream"`
-	Sequence uint64       `json:"sequence"`
-	Height   int64        `json:"height"`
-	Time     time.Time    `json:"time"`
-	Kind     Kind         `json:"kind"`
-	Value    *string      `json:"value,omitempty"`
-	Base64   []byte       `json:"value_base64,omitempty"`
-	Digest   types.Digest `json:"digest"`
-}
-
-// MarshalJSON gives the value as "value" if it is UTF-8, and otherwise as "value_base64".
-func (e Entry) MarshalJSON() ([]byte, error) {
-	j := entryJSON{Stream: e.Stream, Sequence: e.Sequence, Height: e.Height, Time: e.Time.UTC(), Kind: e.Kind, Digest: e.Digest}
-	if utf8.Valid(e.Value) {
-		j.Value = new(string(e.Value))
-	} else {
-		j.Base64 = e.Value
-	}
-	return json.Marshal(j)
-}
-
-// UnmarshalJSON reads the form that MarshalJSON writes.
-func (e *Entry) UnmarshalJSON(data []byte) error {
-	var j entryJSON
-	if err := json.Unmarshal(data, &j); err != nil {
-		return err
-	}
-	if (j.Value == nil) == (j.Base64 == nil) {
-		return errors.New("an entry has either value or value_base64")
-	}
-	*e = Entry{Stream: j.Stream, Sequence: j.Sequence, Height: j.Height, Time: j.Time, Kind: j.Kind, Value: j.Base64, Digest: j.Digest}
-	if j.Value != nil {
-		e.Value = []byte(*j.Value)
-	}
-	return nil
 }
 
 // Entries yields the entries of a valid cell, oldest first, as those of the given

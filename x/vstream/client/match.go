@@ -1,9 +1,6 @@
 package client
 
-import (
-	"encoding/json"
-	"slices"
-)
+import "encoding/json"
 
 // Match is an entry that a subscription delivers.
 type Match struct {
@@ -19,12 +16,14 @@ func (m Match) Cursor() Cursor { return m.cursor }
 
 // MarshalJSON gives the entry's form with "filters" added, as a stream server sends it.
 func (m Match) MarshalJSON() ([]byte, error) {
-	entry, err := m.Entry.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	filters, err := json.Marshal(m.Filters)
-	return slices.Concat(entry[:len(entry)-1], []byte(`,"filters":`), filters, []byte("}")), err
+	return m.AppendJSON(nil), nil
+}
+
+// AppendJSON appends the form of [Match.MarshalJSON].
+func (m Match) AppendJSON(text []byte) []byte {
+	text = m.Entry.AppendJSON(text)
+	filters, _ := json.Marshal(m.Filters) // numbers always encode
+	return append(append(append(text[:len(text)-1], `,"filters":`...), filters...), '}')
 }
 
 // UnmarshalJSON reads the form that MarshalJSON writes, which has no cursor.

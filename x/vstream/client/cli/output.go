@@ -23,7 +23,8 @@ func addOutputFlag(cmd *cobra.Command) {
 // printer writes entries for people or as JSON lines. Nothing is written until Flush.
 type printer struct {
 	*bufio.Writer
-	json bool
+	json    bool
+	scratch []byte
 }
 
 func newPrinter(cmd *cobra.Command) (*printer, error) {
@@ -41,11 +42,8 @@ func newPrinter(cmd *cobra.Command) (*printer, error) {
 
 func (p *printer) entry(e client.Entry) error {
 	if p.json {
-		text, err := e.MarshalJSON() // json.Marshal would scan it all again
-		if err != nil {
-			return err
-		}
-		return p.line(text)
+		p.scratch = e.AppendJSON(p.scratch[:0])
+		return p.line(p.scratch)
 	}
 	kind := ""
 	if e.Terminal() {

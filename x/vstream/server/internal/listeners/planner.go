@@ -213,7 +213,7 @@ func (p *planner) add(entry client.Entry) error {
 	if p.matcher.Match(entry.Stream, types.EndState(entry.Kind), entry.Value) == 0 {
 		return nil
 	}
-	p.entry = appendEntry(p.entry[:0], &entry)
+	p.entry = entry.AppendJSON(p.entry[:0])
 	if err := p.makeRoom(len(p.entries)+len(p.entry) >= maxBatchBytes); err != nil {
 		return err
 	}
