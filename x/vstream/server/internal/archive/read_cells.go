@@ -156,9 +156,6 @@ func (tx *Tx) Gaps(only *Selection) ([]Gap, error) {
 	return tx.gaps(condition, args...)
 }
 
-// StreamGaps returns one stream's gaps in order.
-func (tx *Tx) StreamGaps(id string) ([]Gap, error) { return tx.gaps("stream = ?", id) }
-
 func (tx *Tx) gaps(where string, args ...any) (gaps []Gap, err error) {
 	err = tx.Each(func(rows *sql.Rows) error {
 		var gap Gap
