@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
@@ -25,4 +26,22 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 		_, err = read("# mine" + end + "max-age =\u00a0'30s'" + end)
 		require.ErrorContains(t, err, "line 2 has a no-break space")
 	}
+}
+
+func TestSourceFlagsKeepTheWitnesses(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(home, "config"), 0o700))
+	settings := "servers = ['https://server.example.com']\nwitnesses = ['https://witness.example.com']\n"
+	require.NoError(t, os.WriteFile(filepath.Join(home, "config", "reader.toml"), []byte(settings), 0o600))
+	cmd := &cobra.Command{}
+	cmd.Flags().String("home", "", "")
+	cli.AddReaderFlags(cmd)
+	require.NoError(t, cmd.ParseFlags([]string{"--home", home, "--no-verify", "--node", "https://node.example.com"}))
+
+	config, err := cli.ReaderConfig(cmd)
+	require.NoError(t, err)
+	require.Equal(t, []string{"https://node.example.com"}, config.Nodes)
+	require.Empty(t, config.Servers)
+	require.Equal(t, []string{"https://witness.example.com"}, config.Witnesses)
 }

@@ -39,8 +39,8 @@ func AddReaderFlags(cmd *cobra.Command) {
 }
 
 func addSourceFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArray(flags.FlagNode, nil, "RPC `URL` of a node; repeat it for failover. Replaces all configured sources")
-	cmd.Flags().StringArray(flagServer, nil, "HTTP `URL` of a stream server; repeat it for failover. Replaces all configured sources")
+	cmd.Flags().StringArray(flags.FlagNode, nil, "RPC `URL` of a node; repeat it for failover. Replaces the configured nodes and servers")
+	cmd.Flags().StringArray(flagServer, nil, "HTTP `URL` of a stream server; repeat it for failover. Replaces the configured nodes and servers")
 }
 
 // ReaderConfig returns the client configuration of a command that has the flags of
@@ -82,7 +82,6 @@ func sourceConfig(cmd *cobra.Command) (client.Config, error) {
 	if cmd.Flags().Changed(flags.FlagNode) || cmd.Flags().Changed(flagServer) {
 		config.Nodes, _ = cmd.Flags().GetStringArray(flags.FlagNode)
 		config.Servers, _ = cmd.Flags().GetStringArray(flagServer)
-		config.Witnesses = nil
 	} else if len(config.Nodes)+len(config.Servers) == 0 {
 		config.Nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, defaultNode)}
 	}
