@@ -1,6 +1,6 @@
 // Package server is the stream server. It runs beside any unmodified node, keeps the
 // history of all streams in an archive that outlives the node's pruning, and serves
-// readers, subscribers and listeners, none of which has to trust it.
+// readers and subscribers, which can verify it, and listeners, which take its word.
 package server
 
 import (

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -74,7 +73,7 @@ func (f consumeFlags) run(cmd *cobra.Command, name string, server *listener.Clie
 		if f.command != "" {
 			err = f.execute(cmd, name, batch)
 		} else if err = out.batch(batch); err == nil {
-			err = syncIfFile(cmd.OutOrStdout())
+			err = out.sync()
 		}
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && cmd.Context().Err() == nil {
 			if status := exit.ExitCode(); status == 126 || status == 127 { // the shell's own
@@ -112,14 +111,4 @@ func (f consumeFlags) execute(cmd *cobra.Command, name string, batch *listener.B
 		return nil // even if it was interrupted, or left a child holding its output
 	}
 	return err
-}
-
-// syncIfFile makes output that goes to a file as durable as the ack that follows it.
-func syncIfFile(w io.Writer) error {
-	if file, ok := w.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return file.Sync()
-		}
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,12 +24,18 @@ func addOutputFlag(cmd *cobra.Command) {
 // printer writes entries for people or as JSON lines. Nothing is written until Flush.
 type printer struct {
 	*bufio.Writer
+	file    *os.File // nil unless the output is a regular file
 	json    bool
 	scratch []byte
 }
 
 func newPrinter(cmd *cobra.Command) (*printer, error) {
 	p := &printer{Writer: bufio.NewWriter(cmd.OutOrStdout())}
+	if file, ok := cmd.OutOrStdout().(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			p.file = file
+		}
+	}
 	switch format, _ := cmd.Flags().GetString(flags.FlagOutput); format {
 	case "":
 		p.json = !cmdline.IsTerminal(cmd.OutOrStdout())
@@ -38,6 +45,14 @@ func newPrinter(cmd *cobra.Command) (*printer, error) {
 		return nil, usagef("--output is %q; give text or json", format)
 	}
 	return p, nil
+}
+
+// sync makes what was flushed to a file as durable as the cursor or ack that follows it.
+func (p *printer) sync() error {
+	if p.file == nil {
+		return nil
+	}
+	return p.file.Sync()
 }
 
 func (p *printer) entry(e client.Entry) error {

@@ -114,5 +114,8 @@ func (s *entrySink) commit(ctx context.Context) error {
 	if err := s.out.Flush(); err != nil || s.store == nil || len(cursors) == 0 {
 		return err
 	}
+	if err := s.out.sync(); err != nil {
+		return err
+	}
 	return s.store.Save(context.WithoutCancel(ctx), cursors...)
 }
