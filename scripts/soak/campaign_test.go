@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	seed       = flag.Uint64("seed", 1, "the seed of the faults; 0 draws one")
+	seed       = flag.Uint64("seed", 7, "the seed of the faults; 0 draws one")
 	faultCount = flag.Int("faults", 12, "how many faults to inject")
 )
 
