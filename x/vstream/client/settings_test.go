@@ -35,6 +35,7 @@ func TestSourceFlagsKeepTheWitnesses(t *testing.T) {
 	settings := "servers = ['https://server.example.com']\nwitnesses = ['https://witness.example.com']\n"
 	require.NoError(t, os.WriteFile(filepath.Join(home, "config", "reader.toml"), []byte(settings), 0o600))
 	cmd := &cobra.Command{}
+	cmd.SetContext(t.Context())
 	cmd.Flags().String("home", "", "")
 	cli.AddReaderFlags(cmd)
 	require.NoError(t, cmd.ParseFlags([]string{"--home", home, "--no-verify", "--node", "https://node.example.com"}))
