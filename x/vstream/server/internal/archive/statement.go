@@ -21,11 +21,15 @@ func (a *Archive) Statement(query string) *Statement {
 	return &Statement{archive: a, query: (&Tx{archive: a}).bind(query)}
 }
 
-// Exec returns how many rows the statement changed, once that is durable.
+// Exec returns how many rows the statement changed, once that is durable. On SQLite it
+// waits its turn among the writers even if ctx ends.
 func (s *Statement) Exec(ctx context.Context, args ...any) (int64, error) {
 	prepared, err := s.prepare(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if !s.archive.Postgres() {
+		ctx = context.WithoutCancel(ctx) // as in a transaction, to spare the driver a goroutine
 	}
 	result, err := prepared.ExecContext(ctx, args...)
 	if err != nil {

@@ -23,6 +23,7 @@ const (
 // socket is one WebSocket. It runs requests in the order they come.
 type socket struct {
 	conn   *websocket.Conn
+	out    *gatherer
 	engine *listeners.Engine
 	ready  chan struct{} // a subscription has something to send
 
@@ -34,12 +35,13 @@ type socket struct {
 }
 
 func (h *handler) serveSocket(w http.ResponseWriter, r *http.Request) {
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // ServeHTTP checked the origin.
+	out := &gatherer{ResponseWriter: w}
+	conn, err := websocket.Accept(out, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // ServeHTTP checked the origin.
 	if err != nil {
 		return // Accept has answered.
 	}
 	conn.SetReadLimit(maxRequestBytes)
-	s := &socket{conn: conn, engine: h.engine, ready: make(chan struct{}, 1), subscriptions: map[string]*listeners.Subscription{}}
+	s := &socket{conn: conn, out: out, engine: h.engine, ready: make(chan struct{}, 1), subscriptions: map[string]*listeners.Subscription{}}
 	ctx, cancel := context.WithCancel(h.lifetime)
 	context.AfterFunc(ctx, func() { _ = conn.CloseNow() }) // It may be closed already.
 	var pusher sync.WaitGroup
@@ -68,12 +70,14 @@ func (h *handler) serveSocket(w http.ResponseWriter, r *http.Request) {
 func (s *socket) respond(request []byte, methods jsonrpc.Handler) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if response := jsonrpc.Answer(request, methods); response != nil {
+	response := jsonrpc.Answer(request, methods)
+	s.out.hold()
+	if response != nil {
 		if err := s.write(response); err != nil {
 			return err
 		}
 	}
-	return s.notify() // the batch after an ack is usually ready
+	return errors.Join(s.notify(), s.out.release()) // the batch after an ack is usually ready
 }
 
 // push waits until subscriptions have something to send, and sends it.
@@ -111,9 +115,7 @@ func (s *socket) notify() error {
 }
 
 func (s *socket) write(text []byte) error {
-	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
-	defer cancel()
-	return s.conn.Write(ctx, websocket.MessageText, text)
+	return s.conn.Write(context.Background(), websocket.MessageText, text) // the gatherer has the time-out
 }
 
 func (s *socket) subscribe(ctx context.Context, name string) (string, error) {
