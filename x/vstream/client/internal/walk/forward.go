@@ -24,7 +24,7 @@ func (w *Walk) Forward(ctx context.Context, after uint64, linked func(sequence u
 		for anchors := []Walk{*w}; len(anchors) > 0; {
 			top := anchors[len(anchors)-1]
 			anchors = anchors[:len(anchors)-1]
-			walk, before, size := top, top, 0
+			walk, before, size, room := top, top, 0, w.opts.Budget
 			for stream, err := range walk.Back(ctx, after) {
 				if err != nil {
 					if _, gap := errors.AsType[*Gap](err); !yield(nil, err) || !gap {
@@ -33,9 +33,10 @@ func (w *Walk) Forward(ctx context.Context, after uint64, linked func(sequence u
 					after = walk.link.Sequence
 					break
 				}
-				if size > w.opts.Budget {
+				if size > room {
 					anchors, top = append(anchors, top), before
 					cells, size = slices.Delete(cells, 0, len(cells)), 0
+					room = w.opts.Budget / 2 // what was let go stays on the heap until the next collection
 				}
 				cells, size, before = append(cells, stream.Cell), size+source.Footprint(stream.Cell), walk
 				linked(stream.Cell.FirstSequence())
