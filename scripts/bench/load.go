@@ -23,6 +23,7 @@ import (
 )
 
 const (
+	loadRounds          = 3
 	loadValueBytes      = 32
 	loadStreamsPerBlock = 1000
 	loadBroadcasts      = 20
@@ -30,11 +31,13 @@ const (
 	chainPart = "chain"
 )
 
-// loadJobs give the cost of each of their parts, by its name.
+// loadJob gives the cost of each of its parts, by its name.
+type loadJob func(ctx context.Context, c *loadedChain, size int) (map[string]cost, error)
+
 var loadJobs = []struct {
 	name string
 	size int
-	run  func(ctx context.Context, c *loadedChain, size int) (map[string]cost, error)
+	run  loadJob
 }{
 	{"streams", 100_000, manyStreams},
 	{"entries", 1_000_000, manyEntries},
@@ -54,21 +57,22 @@ func loadSuite(ctx context.Context, r *report) error {
 		return fmt.Errorf("building vstreamd: %w: %s", err, output)
 	}
 	for _, job := range loadJobs {
-		var costs [3]map[string]cost
-		for i, size := range []int{1, job.size / 10, job.size} {
-			home := filepath.Join(folder, fmt.Sprint(job.name, size))
-			err := withNetwork(ctx, localnet.Config{Home: home, BlockTime: 50 * time.Millisecond}, func(network *localnet.Network) (err error) {
-				if err = cli.WriteTrustRoot(home, readerConfig(network).Trust); err == nil {
-					costs[i], err = job.run(ctx, &loadedChain{network, program, home}, size)
+		runs := map[string][3][]cost{} // by part and size
+		for round := range loadRounds {
+			for i, size := range []int{1, job.size / 10, job.size} {
+				costs, err := runLoadJob(ctx, program, filepath.Join(folder, fmt.Sprint(job.name, size, "-", round)), job.run, size)
+				if err != nil {
+					return fmt.Errorf("%d %s: %w", size, job.name, err)
 				}
-				return err
-			})
-			if err != nil {
-				return fmt.Errorf("%d %s: %w", size, job.name, err)
+				for part, c := range costs {
+					bySize := runs[part]
+					bySize[i] = append(bySize[i], c)
+					runs[part] = bySize
+				}
 			}
 		}
-		for _, part := range slices.Sorted(maps.Keys(costs[0])) {
-			start, small, large := costs[0][part], costs[1][part], costs[2][part]
+		for _, part := range slices.Sorted(maps.Keys(runs)) {
+			start, small, large := medianCost(runs[part][0]), medianCost(runs[part][1]), medianCost(runs[part][2])
 			name := "load_" + job.name + "_" + part
 			r.add(name+"_time_growth", ratio(large.time-start.time, max(small.time-start.time, 1)), atMost(12))
 			r.add(name+"_memory_growth", ratio(max(large.bytes, start.bytes)-start.bytes, max(small.bytes, start.bytes+1)-start.bytes), atMost(12))
@@ -79,6 +83,17 @@ func loadSuite(ctx context.Context, r *report) error {
 		}
 	}
 	return nil
+}
+
+func runLoadJob(ctx context.Context, program, home string, job loadJob, size int) (costs map[string]cost, err error) {
+	defer os.RemoveAll(home)
+	err = withNetwork(ctx, localnet.Config{Home: home, BlockTime: 50 * time.Millisecond}, func(network *localnet.Network) (err error) {
+		if err = cli.WriteTrustRoot(home, readerConfig(network).Trust); err == nil {
+			costs, err = job(ctx, &loadedChain{network, program, home}, size)
+		}
+		return err
+	})
+	return costs, err
 }
 
 func manyStreams(ctx context.Context, c *loadedChain, size int) (map[string]cost, error) {

@@ -78,4 +78,15 @@ func medianRatio(ctx context.Context, rounds int, a, b trial) (inTime, inBytes f
 	return times[rounds/2], bytes[rounds/2], nil
 }
 
+// medianCost takes the median of the times and that of the bytes.
+func medianCost(runs []cost) cost {
+	times, bytes := make([]time.Duration, len(runs)), make([]uint64, len(runs))
+	for i, c := range runs {
+		times[i], bytes[i] = c.time, c.bytes
+	}
+	slices.Sort(times)
+	slices.Sort(bytes)
+	return cost{time: times[len(runs)/2], bytes: bytes[len(runs)/2]}
+}
+
 func ratio[T time.Duration | uint64](a, b T) float64 { return float64(a) / float64(b) }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ import (
 const (
 	fanoutSubscribers = 5000
 	fanoutConnections = 500
-	fanoutRounds      = 40
+	fanoutRounds      = 120 // enough for each server to collect its garbage several times
 	fanoutWarmRounds  = 3
 	idleSubscribers   = 1000
 
@@ -222,6 +223,7 @@ func measureFanout(ctx context.Context, r *report, program string) error {
 	for round := range fanoutWarmRounds + fanoutRounds {
 		command := "block"
 		for i, server := range servers {
+			runtime.GC()                      // of the subscribers, which would otherwise fall in either side's round by chance
 			time.Sleep(50 * time.Millisecond) // for the acknowledgements of the last broadcast
 			measured, received, err := server.broadcast(command, audiences[i])
 			if err != nil {
