@@ -73,9 +73,7 @@ func medianRatio(ctx context.Context, rounds int, a, b trial) (inTime, inBytes f
 		times[round] = ratio(costs[0][round].time, costs[1][round].time)
 		bytes[round] = ratio(costs[0][round].bytes, costs[1][round].bytes)
 	}
-	slices.Sort(times)
-	slices.Sort(bytes)
-	return times[rounds/2], bytes[rounds/2], nil
+	return median(times), median(bytes), nil
 }
 
 // medianCost takes the median of the times and that of the bytes.
@@ -84,9 +82,9 @@ func medianCost(runs []cost) cost {
 	for i, c := range runs {
 		times[i], bytes[i] = c.time, c.bytes
 	}
-	slices.Sort(times)
-	slices.Sort(bytes)
-	return cost{time: times[len(runs)/2], bytes: bytes[len(runs)/2]}
+	return cost{time: median(times), bytes: median(bytes)}
 }
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func ratio[T time.Duration | uint64](a, b T) float64 { return float64(a) / float64(b) }

@@ -130,19 +130,18 @@ func deliveryDelays(ctx context.Context, r *report, network *localnet.Network, s
 		}
 	}
 
-	median := func(heard arrivals, later int64) time.Duration {
+	delay := func(heard arrivals, later int64) time.Duration {
 		var delays []time.Duration
 		for h := first; h <= last; h++ {
 			delays = append(delays, heard[h+later].Sub(commits[h]))
 		}
-		slices.Sort(delays)
-		return delays[len(delays)/2]
+		return median(delays)
 	}
-	floor := median(commits, 1)
+	floor := delay(commits, 1)
 	r.add("pipeline_floor_ms", ratio(floor, time.Millisecond), noTarget)
-	r.add("pipeline_node_delay_ms", ratio(median(node, 0), time.Millisecond), noTarget)
-	r.add("pipeline_server_delay_ms", ratio(median(archive, 0), time.Millisecond), noTarget)
-	r.add("pipeline_subscription_delay_ms", ratio(median(subscription, 0), time.Millisecond), noTarget)
+	r.add("pipeline_node_delay_ms", ratio(delay(node, 0), time.Millisecond), noTarget)
+	r.add("pipeline_server_delay_ms", ratio(delay(archive, 0), time.Millisecond), noTarget)
+	r.add("pipeline_subscription_delay_ms", ratio(delay(subscription, 0), time.Millisecond), noTarget)
 	return nil
 }
 
