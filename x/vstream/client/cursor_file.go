@@ -11,8 +11,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/internal/atomicfile"
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 )
 
 const maxPEMBytes = 1 << 20

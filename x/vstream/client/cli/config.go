@@ -12,8 +12,8 @@ import (
 	sdkclient "github.com/cosmos/cosmos-sdk/client"
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 const (

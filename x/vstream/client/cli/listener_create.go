@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 )
 
 func addOutputFlag(cmd *cobra.Command) {

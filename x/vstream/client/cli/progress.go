@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 )
 
 const (

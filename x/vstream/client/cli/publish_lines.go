@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/atomicfile"
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
 const maxSettingsBytes = 1 << 20

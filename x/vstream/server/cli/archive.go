@@ -12,9 +12,9 @@ import (
 
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	readercli "github.com/vstream-zone/vstream/x/vstream/client/cli"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/maintain"

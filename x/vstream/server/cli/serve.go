@@ -13,8 +13,8 @@ import (
 	sdkclient "github.com/cosmos/cosmos-sdk/client"
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	readercli "github.com/vstream-zone/vstream/x/vstream/client/cli"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 )
 

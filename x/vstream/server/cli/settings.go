@@ -14,7 +14,7 @@ import (
 
 	"github.com/cosmos/cosmos-sdk/client/flags"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )

@@ -11,8 +11,8 @@ import (
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	cmttypes "github.com/cometbft/cometbft/types"
 
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/internal/atomicfile"
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
 )
 
 const (

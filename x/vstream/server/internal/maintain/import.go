@@ -16,7 +16,7 @@ import (
 
 	"github.com/cosmos/gogoproto/jsonpb"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/textfile"
+	"github.com/vstream-zone/vstream/x/internal/textfile"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
