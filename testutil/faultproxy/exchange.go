@@ -122,6 +122,13 @@ func editors() []editor {
 		editor{HideChange, hideChange},
 		editor{HideEvents, hideEvents},
 		editor{FarHeight, farHeight},
+		editor{CacheInfo, cacheInfo},
+		editor{LateResults, lateResults},
+		editor{DiscardResults, discardResults},
+		editor{QueryGasLimit, queryGasLimit},
+		editor{RateError, rateError},
+		editor{BlockMethod, blockMethod},
+		editor{UnknownError, unknownError},
 	)
 }
 

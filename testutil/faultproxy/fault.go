@@ -2,7 +2,12 @@ package faultproxy
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Name names a kind of fault. The names are stable, and the same in the control API.
@@ -31,6 +36,8 @@ const (
 	RefuseBatch Name = "refuse-batch"
 	// Balance sends requests to the upstreams in turn. Without it the first gets all.
 	Balance Name = "balance"
+	// BalanceAtRandom sends each request to any upstream, drawn with the seed Index.
+	BalanceAtRandom Name = "balance-at-random"
 	// EndlessReply sends a reply that never ends, pausing Millis between its parts.
 	EndlessReply Name = "endless-reply"
 	// HugeReply pads the true reply with Index bytes of white space, 256 MiB by default.
@@ -119,12 +126,12 @@ const (
 
 var transportFaults = []Name{
 	Delay, Stall, DropConnection, LoseReply, DropEvents, SilenceSocket,
-	ReorderBatch, RefuseBatch, Balance, EndlessReply, HugeReply,
+	ReorderBatch, RefuseBatch, Balance, BalanceAtRandom, EndlessReply, HugeReply,
 }
 
 // Names lists every fault.
 func Names() []Name {
-	names := slices.Concat(transportFaults, subscriptionFaults)
+	names := slices.Concat(transportFaults, providerFaults, subscriptionFaults)
 	for _, e := range editors() {
 		names = append(names, e.name)
 	}
@@ -140,11 +147,12 @@ const (
 	Unproved Answers = "unproved"
 )
 
-// Fault is one way to misbehave. Only Name is required: the fields up to Times
+// Fault is one way to misbehave. Only Name is required: the fields up to ForMillis
 // narrow where it applies, and the rest are parameters that its Name explains.
 type Fault struct {
 	Name Name `json:"name"`
-	// Method is a JSON-RPC method or the path of a query. A WebSocket is "subscribe".
+	// Method is a JSON-RPC method or the path of a query, or several with commas between them.
+	// A WebSocket is "subscribe".
 	Method string `json:"method,omitempty"`
 	// Stream limits lies about cells and heads to one ID.
 	Stream string `json:"stream,omitempty"`
@@ -157,11 +165,15 @@ type Fault struct {
 	Skip int `json:"skip,omitempty"`
 	// Times is how often it fires. 0 is no limit.
 	Times int `json:"times,omitempty"`
+	// ForMillis ends it so long after it first fires. 0 is no limit.
+	ForMillis int `json:"for_millis,omitempty"`
 
-	Millis int    `json:"millis,omitempty"`
-	Height int64  `json:"height,omitempty"`
-	Index  int    `json:"index,omitempty"`
-	Other  string `json:"other,omitempty"`
+	Millis int      `json:"millis,omitempty"`
+	Height int64    `json:"height,omitempty"`
+	Index  int      `json:"index,omitempty"`
+	Other  string   `json:"other,omitempty"`
+	Status int      `json:"status,omitempty"`
+	In     KeyPlace `json:"in,omitempty"`
 	// Consistent makes a lie agree with itself. A changed cell gets the sequence and
 	// digest of its values, and replaces the one inside the proof. An answer to
 	// another question names the key and height that were asked for.
@@ -174,21 +186,28 @@ func (f Fault) validate() error {
 		return fmt.Errorf("no fault is named %q; choose from %v", f.Name, Names())
 	case f.Answers != "" && f.Answers != Proved && f.Answers != Unproved:
 		return fmt.Errorf("%s: answers is %q, and must be %q, %q or empty", f.Name, f.Answers, Proved, Unproved)
-	case min(f.From, f.To, f.Height) < 0 || min(f.Skip, f.Times, f.Millis, f.Index) < 0:
+	case min(f.From, f.To, f.Height) < 0 || min(f.Skip, f.Times, f.ForMillis, f.Millis, f.Index) < 0:
 		return fmt.Errorf("%s: no number may be negative", f.Name)
 	case (f.Name == Lag || f.Name == PruneBlocks) && f.Height == 0:
 		return fmt.Errorf("%s needs a height", f.Name)
 	case f.Name == PruneState && f.To == 0:
 		return fmt.Errorf("%s needs to, the last height that is pruned", f.Name)
-	case f.Name == Delay && f.Millis == 0:
+	case (f.Name == Delay || f.Name == SlowReply || f.Name == LateResults) && f.Millis == 0:
 		return fmt.Errorf("%s needs millis", f.Name)
+	case f.Name == TokenBucket && f.Index == 0:
+		return fmt.Errorf("%s needs index, the requests a second", f.Name)
+	case f.Name == RequireKey && (f.Other == "" || !slices.Contains(keyPlaces, f.In)):
+		return fmt.Errorf("%s needs other, the key, and in, which is one of %q", f.Name, keyPlaces)
+	case f.Status != 0 && (f.Status < 200 || f.Status > 599):
+		return fmt.Errorf("%s: the status must be from 200 to 599, not %d", f.Name, f.Status)
 	}
 	return nil
 }
 
 // selects reports whether the fault's method and kind of answer are the call's.
 func (f Fault) selects(c *call) bool {
-	if f.Method != "" && f.Method != c.Method && f.Method != c.query.Path {
+	isCalled := func(method string) bool { return method == c.Method || method == c.query.Path }
+	if f.Method != "" && !slices.ContainsFunc(strings.Split(f.Method, ","), isCalled) {
 		return false
 	}
 	return f.Answers == "" || c.Method == methodQuery && c.query.Prove == (f.Answers == Proved)
@@ -200,10 +219,24 @@ func (f Fault) coversHeight(height int64) bool {
 
 func (f Fault) coversStream(id string) bool { return f.Stream == "" || f.Stream == id }
 
-// activeFault is a fault that is switched on. The proxy's lock guards its counts.
+// activeFault is a fault that is switched on. The proxy's lock guards what changes.
 type activeFault struct {
 	Fault
 	cleared chan struct{}
 	chances int
-	served  map[int64]int // commits by height, for TwoWayHeader
+
+	served     map[int64]int       // commits by height, for TwoWayHeader
+	firstAsked map[int64]time.Time // by height, for LateResults
+	kept       map[string][]byte   // for the caches
+	bucket     *rate.Limiter       // for TokenBucket
+	random     *rand.Rand          // for BalanceAtRandom
+}
+
+func activate(f Fault) *activeFault {
+	return &activeFault{
+		Fault: f, cleared: make(chan struct{}),
+		served: map[int64]int{}, firstAsked: map[int64]time.Time{}, kept: map[string][]byte{},
+		bucket: rate.NewLimiter(rate.Limit(f.Index), f.Index),
+		random: rand.New(rand.NewPCG(uint64(f.Index), 0)),
+	}
 }

@@ -28,10 +28,16 @@ type reply struct {
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Expose-Headers", "Retry-After")
 	if r.Method == http.MethodOptions {
 		w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
 		w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	if !p.takeKey(r) {
+		p.count(1, nil)
+		writeUnauthorized(w, r)
 		return
 	}
 	if r.URL.Path == "/websocket" {
@@ -50,7 +56,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	calls, batch := parseCalls(body)
 	p.count(1, calls)
 	p.admit(calls...)
-
+	if p.turnAway(w, r, len(body), calls...) {
+		return
+	}
 	if f := p.active(RefuseBatch, calls...); f != nil && batch && len(calls) > f.Index && p.fire(f) {
 		_ = json.NewEncoder(w).Encode(rpctypes.RPCInvalidRequestError(nil,
 			fmt.Errorf("batch request exceeds maximum (%d) allowed number of requests", f.Index)))
@@ -62,7 +70,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	upstream := p.upstream(calls...)
-	res, err := p.send(r.Method, upstream+r.URL.RequestURI(), body)
+	res, err := p.sendOrRecall(r.Method, upstream+r.URL.RequestURI(), body, calls)
 	if err == nil && res.status == http.StatusOK {
 		res.body, err = p.editReplies(upstream, calls, res.body)
 	}
@@ -78,11 +86,18 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if f := p.strike(HugeReply, calls...); f != nil {
 		padding = cmp.Or(f.Index, defaultHugeBytes)
 	}
+	if p.capReply(w, padding+len(res.body), calls...) {
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(padding+len(res.body)))
 	w.WriteHeader(res.status)
 	for ; padding > 0 && err == nil; padding -= len(spaces) {
 		_, err = w.Write(spaces[:min(padding, len(spaces))])
+	}
+	if f := p.strike(SlowReply, calls...); f != nil {
+		writeSlowly(w, r, res.body, f.Millis)
+		return
 	}
 	_, _ = w.Write(res.body)
 }

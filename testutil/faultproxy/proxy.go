@@ -3,6 +3,9 @@
 // time, from Go or through a control endpoint, and counted when they fire, so that
 // a test can show that its fault happened.
 //
+// It also plays a provider, with rate limits, keys, caches and error pages: see [TooManyRequests],
+// [RateError] and [RequireKey]. Every reader has to pass the cases in testdata/suite.json.
+//
 // Faults apply to JSON-RPC over HTTP POST, batches included, and to events on
 // /websocket. The node's GET routes are passed on untouched.
 //
@@ -118,7 +121,7 @@ func (p *Proxy) set(faults []Fault) error {
 	for _, f := range faults {
 		p.mu.Lock()
 		p.remove(f.Name)
-		active := &activeFault{Fault: f, cleared: make(chan struct{}), served: map[int64]int{}}
+		active := activate(f)
 		p.faults[f.Name] = active
 		open := maps.Clone(p.sockets)
 		p.mu.Unlock()
@@ -202,8 +205,20 @@ func (p *Proxy) fire(f *activeFault) bool {
 	if f.chances <= f.Skip || f.Times > 0 && f.chances > f.Skip+f.Times {
 		return false
 	}
+	if f.chances == f.Skip+1 && f.ForMillis > 0 {
+		time.AfterFunc(time.Duration(f.ForMillis)*time.Millisecond, func() { p.expire(f) })
+	}
 	p.counts.Fired[f.Name]++
 	return true
+}
+
+// expire switches a fault off, unless another has taken its place.
+func (p *Proxy) expire(f *activeFault) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.faults[f.Name] == f {
+		p.remove(f.Name)
+	}
 }
 
 // strike returns the named fault if it fires on a request with these calls.
@@ -220,6 +235,11 @@ func (p *Proxy) strike(name Name, calls ...*call) *activeFault {
 }
 
 func (p *Proxy) upstream(calls ...*call) string {
+	if f := p.strike(BalanceAtRandom, calls...); f != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return p.upstreams[f.random.IntN(len(p.upstreams))]
+	}
 	if len(p.upstreams) == 1 || p.strike(Balance, calls...) == nil {
 		return p.upstreams[0]
 	}

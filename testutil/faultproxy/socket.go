@@ -23,6 +23,9 @@ type socket struct{ cancel context.CancelFunc }
 func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request) {
 	p.count(1, nil)
 	p.admit(socketCall)
+	if p.turnAway(w, r, 0, socketCall) {
+		return
+	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	s := &socket{cancel: cancel}

@@ -109,6 +109,9 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	}
 	p.count(1, []*call{c})
 	p.admit(c)
+	if p.turnAway(w, r, len(body), c) {
+		return
+	}
 	upstream := p.upstream(c)
 	req, err := http.NewRequestWithContext(r.Context(), r.Method, upstream+r.URL.RequestURI(), bytes.NewReader(body))
 	var res *http.Response
@@ -132,7 +135,9 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "faultproxy: "+err.Error(), http.StatusBadGateway)
 			return
 		}
-		_, _ = w.Write(reply)
+		if !p.capReply(w, len(reply), c) {
+			_, _ = w.Write(reply)
+		}
 		return
 	}
 	w.WriteHeader(res.StatusCode)
