@@ -67,12 +67,18 @@ bench: ## Print the benchmarks and write build/bench.json. ONLY=name picks some.
 proto: tool-buf tool-protoc-gen-gocosmos tool-protoc-gen-grpc-gateway tool-protoc-gen-swagger ## Regenerate code from proto/.
 	scripts/protogen.sh
 
-.PHONY: proto-breaking proto-baseline golden
+.PHONY: proto-breaking proto-baseline api-breaking api-baseline golden
 proto-breaking: tool-buf ## Fail if proto/ breaks anything in its baseline.
 	scripts/protogen.sh breaking
 
 proto-baseline: tool-buf ## Make proto/ the baseline, as a release does.
 	scripts/protogen.sh baseline
+
+api-breaking: tool-apidiff $(JS)/node_modules/.package-lock.json ## Fail if the Go or TypeScript API breaks the release's.
+	scripts/api.sh breaking
+
+api-baseline: tool-apidiff $(JS)/node_modules/.package-lock.json ## Make the APIs of the commit RELEASE the baseline.
+	scripts/api.sh baseline '$(or $(RELEASE),$(error give RELEASE=commit))' $(DIST_FLAGS)
 
 golden: ## Write the set of golden files that GOLDEN names, such as v2. It needs PostgreSQL.
 	VSTREAM_TEST_NO_SKIP=1 go test -count 1 -run Golden ./cmd/vstreamd ./x/vstream/keeper -args -golden '$(or $(GOLDEN),$(error give GOLDEN=name))'
@@ -84,6 +90,7 @@ clean: ## Remove all that was built, tools included.
 	rm -rf build
 
 # Tools stay out of go.mod, where they would raise the versions of every chain that imports us.
+apidiff := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 buf := github.com/bufbuild/buf/cmd/buf@v1.75.0
 golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 protoc-gen-gocosmos := github.com/cosmos/gogoproto/protoc-gen-gocosmos@v1.7.2
