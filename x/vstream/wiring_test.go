@@ -50,6 +50,7 @@ func TestDepinject(t *testing.T) {
 		), &builder, &streams, &oracle))
 		app := builder.Build(dbm.NewMemDB(), nil)
 		require.NoError(t, app.Load(true))
+		require.IsType(t, vstream.AppModule{}, app.ModuleManager.Modules[types.ModuleName])
 
 		ctx := app.NewUncachedContext(false, cmtproto.Header{Height: 1})
 		update := &types.MsgUpdateParams{Authority: authority, Params: types.DefaultParams()}

@@ -45,11 +45,13 @@ type App struct {
 	closeOnce     sync.Once
 }
 
+type wiring func(log.Logger, dbm.DB, servertypes.AppOptions, []func(*baseapp.BaseApp)) *App
+
+// wirings has the values of ACMED_BUILD. The files in ../lines add more.
+var wirings = map[string]wiring{"depinject": wireByDepinject, "by-hand": wireByHand, "v1": wireByDepinject}
+
 func newApp(logger log.Logger, db dbm.DB, settings servertypes.AppOptions, options ...func(*baseapp.BaseApp)) *App {
-	if build == "by-hand" {
-		return wireByHand(logger, db, settings, options)
-	}
-	return wireByDepinject(logger, db, settings, options)
+	return wirings[build](logger, db, settings, options)
 }
 
 func admin() string {

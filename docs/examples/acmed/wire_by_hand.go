@@ -37,8 +37,8 @@ import (
 	"github.com/cosmos/cosmos-sdk/x/staking"
 	stakingkeeper "github.com/cosmos/cosmos-sdk/x/staking/keeper"
 
-	"github.com/vstream-zone/vstream/x/vstream"
 	vstreamkeeper "github.com/vstream-zone/vstream/x/vstream/keeper"
+	vstream "github.com/vstream-zone/vstream/x/vstream/module"
 	vstreamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -63,7 +63,7 @@ func wireByHand(logger log.Logger, db dbm.DB, settings servertypes.AppOptions, o
 	modules["oracle"] = oracle
 	app.modules = module.NewManagerFromMap(modules)
 	app.modules.SetOrderInitGenesis("auth", "bank", vstreamtypes.ModuleName, "staking", "genutil", "upgrade")
-	app.modules.SetOrderEndBlockers("staking", vstreamtypes.ModuleName)
+	app.modules.SetOrderEndBlockers("bank", "staking", vstreamtypes.ModuleName)
 
 	app.modules.SetOrderPreBlockers("upgrade", "auth")
 	app.modules.SetOrderBeginBlockers("staking", "oracle")

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"maps"
+	"slices"
+
 	dbm "github.com/cosmos/cosmos-db"
 
 	runtimev1alpha1 "cosmossdk.io/api/cosmos/app/runtime/v1alpha1"
@@ -21,7 +24,7 @@ import (
 	servertypes "github.com/cosmos/cosmos-sdk/server/types"
 	_ "github.com/cosmos/cosmos-sdk/x/auth/tx/config" // registers the providers of "tx"
 
-	_ "github.com/vstream-zone/vstream/x/vstream" // registers the providers
+	_ "github.com/vstream-zone/vstream/x/vstream/module" // registers the providers
 	vstreamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 	vstreammodule "github.com/vstream-zone/vstream/x/vstream/types/module"
 )
@@ -33,7 +36,7 @@ func wireByDepinject(logger log.Logger, db dbm.DB, settings servertypes.AppOptio
 		PreBlockers:       []string{"upgrade", "auth"},
 		InitGenesis:       []string{"auth", "bank", "staking", "genutil", "upgrade"},
 		BeginBlockers:     []string{"staking"},
-		EndBlockers:       []string{"staking"},
+		EndBlockers:       []string{"bank", "staking"},
 	}
 	modules, oracle := standardModules(), depinject.Configs()
 
@@ -43,7 +46,7 @@ func wireByDepinject(logger log.Logger, db dbm.DB, settings servertypes.AppOptio
 			Config: appconfig.WrapAny(&vstreammodule.Module{}),
 		})
 		order.InitGenesis = []string{"auth", "bank", vstreamtypes.ModuleName, "staking", "genutil", "upgrade"}
-		order.EndBlockers = []string{"staking", vstreamtypes.ModuleName}
+		order.EndBlockers = []string{"bank", "staking", vstreamtypes.ModuleName}
 
 		oracle = depinject.ProvideInModule("oracle", ProvideOracle)
 		order.BeginBlockers = []string{"staking", "oracle"}
@@ -65,7 +68,7 @@ func wireByDepinject(logger log.Logger, db dbm.DB, settings servertypes.AppOptio
 
 func standardModules() []*appv1alpha1.ModuleConfig {
 	var accounts []*authmodule.ModuleAccountPermission
-	for _, name := range []string{"fee_collector", "bonded_tokens_pool", "not_bonded_tokens_pool"} {
+	for _, name := range slices.Sorted(maps.Keys(moduleAccounts)) {
 		accounts = append(accounts, &authmodule.ModuleAccountPermission{Account: name, Permissions: moduleAccounts[name]})
 	}
 	return []*appv1alpha1.ModuleConfig{

@@ -19,6 +19,7 @@ const maxLateFlushes = 256
 
 // EndBlock writes the cell of every stream that the block published to, and the
 // journal's. From then on, each publication of the block is flushed at once.
+// It fails, which stops the node, if values that transactions staged have vanished.
 func (k *Keeper) EndBlock(goCtx context.Context) error {
 	defer telemetry.ModuleMeasureSince(types.ModuleName, telemetry.Now(), telemetry.MetricKeyEndBlocker)
 	ctx := sdk.UnwrapSDKContext(goCtx)
@@ -35,6 +36,9 @@ func (k *Keeper) EndBlock(goCtx context.Context) error {
 	prog := b.progress()
 	if prog.flushes > 0 {
 		return nil
+	}
+	if err := b.checkWitness(); err != nil {
+		return err
 	}
 	ids := make([]string, prog.opened)
 	for i := range prog.opened {

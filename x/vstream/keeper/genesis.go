@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	storetypes "cosmossdk.io/store/types"
-
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -61,7 +59,7 @@ func (k *Keeper) ExportGenesis(ctx context.Context) (*types.GenesisState, error)
 	if genesis.Params, err = readParams(store); err != nil {
 		return nil, err
 	}
-	it := storetypes.KVStorePrefixIterator(store, types.StreamKey(""))
+	it := store.Iterator(types.StreamKey(""), streamsEnd(""))
 	defer it.Close()
 	for ; it.Valid(); it.Next() {
 		stream := types.Stream{ID: string(it.Key()[1:]), Cell: new(types.StreamCell)}

@@ -10,8 +10,8 @@ import (
 	"fmt"
 
 	"cosmossdk.io/core/address"
-	storetypes "cosmossdk.io/store/types"
 
+	"github.com/cosmos/cosmos-sdk/runtime"
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -26,31 +26,42 @@ var (
 	// unflushedKey holds the height of a block that has staged values or ran InitGenesis.
 	// The flush deletes it, so it is committed only if the EndBlocker did not run.
 	unflushedKey = []byte{0x03}
+	// witnessKey holds the height of a block in which a transaction has staged values.
+	// The flush deletes it too. See checkWitness.
+	witnessKey = []byte{0x03, 0x01}
 )
 
 // Keeper owns the module's stores.
 type Keeper struct {
-	storeKey     *storetypes.KVStoreKey
-	transientKey *storetypes.TransientStoreKey
+	storeKey     StoreKey
+	transientKey StoreKey
 	addressCodec address.Codec
 	authority    string
 	claimed      map[string]bool // namespaces; written at wiring only
 }
 
-// NewKeeper returns a keeper whose params only authority may change. It takes store
-// keys rather than store services because it charges gas by its own formula, and so
-// needs the stores unmetered. It panics on a wiring mistake.
-func NewKeeper(
-	storeKey *storetypes.KVStoreKey,
-	transientKey *storetypes.TransientStoreKey,
-	addressCodec address.Codec,
-	authority string,
-) *Keeper {
-	if storeKey == nil || storeKey.Name() != types.StoreKey {
+// NewKeeper is [New] with the key types of the SDK that the chain is built on, so that
+// the compiler refuses a key of the wrong kind:
+//
+//	func NewKeeper(*storetypes.KVStoreKey, *storetypes.TransientStoreKey, address.Codec, string) *Keeper
+var NewKeeper = newWithKeysOf(runtime.NewKVStoreService, runtime.NewTransientStoreService)
+
+// newWithKeysOf only lends its arguments' types to the compiler.
+func newWithKeysOf[KV, Transient StoreKey, A, B any](func(KV) A, func(Transient) B) func(KV, Transient, address.Codec, string) *Keeper {
+	return func(storeKey KV, transientKey Transient, addressCodec address.Codec, authority string) *Keeper {
+		return New(storeKey, transientKey, addressCodec, authority)
+	}
+}
+
+// New returns a keeper whose params only authority may change. It takes store keys
+// rather than store services because it charges gas by its own formula, and so needs
+// the stores unmetered. It panics on a wiring mistake.
+func New(storeKey, transientKey StoreKey, addressCodec address.Codec, authority string) *Keeper {
+	if isNil(storeKey) || storeKey.Name() != types.StoreKey {
 		panic("vstream: readers prove cells in the store named \"vstream\": pass the key made from types.StoreKey; " +
 			"with depinject, name the module \"vstream\" and leave it out of OverrideStoreKeys and SkipStoreKeys")
 	}
-	if transientKey == nil {
+	if isNil(transientKey) {
 		panic("vstream: no transient store: make a key from types.TransientStoreKey, mount it and pass it to NewKeeper")
 	}
 	if addressCodec == nil {
@@ -73,7 +84,7 @@ func (k *Keeper) Params(ctx context.Context) (types.Params, error) {
 	return readParams(sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey))
 }
 
-func readParams(store storetypes.KVStore) (params types.Params, err error) {
+func readParams(store kvStore) (params types.Params, err error) {
 	raw := store.Get(paramsKey)
 	if raw == nil {
 		return params, types.ErrNotInitialized.Wrap(

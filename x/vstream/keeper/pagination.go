@@ -7,8 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	storetypes "cosmossdk.io/store/types"
-
+	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/types/query"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -17,7 +16,7 @@ import (
 // listHeads returns one page of the streams whose IDs start with prefix. A page's
 // key is the ID it starts at. Unlike query.Paginate, it never counts the total
 // unasked, which would visit every cell.
-func listHeads(store storetypes.KVStore, prefix string, req *query.PageRequest) ([]types.StreamHead, *query.PageResponse, error) {
+func (k *Keeper) listHeads(ctx sdk.Context, prefix string, req *query.PageRequest) ([]types.StreamHead, *query.PageResponse, error) {
 	limit := cmp.Or(req.GetLimit(), query.DefaultLimit)
 	from := string(req.GetKey())
 	switch {
@@ -29,17 +28,17 @@ func listHeads(store storetypes.KVStore, prefix string, req *query.PageRequest) 
 		return nil, nil, status.Error(codes.InvalidArgument, "the page's key is not from a listing of this prefix")
 	}
 
-	start := types.StreamKey(prefix)
-	end := storetypes.PrefixEndBytes(start)
-	var it storetypes.Iterator
+	store := ctx.KVStore(k.storeKey)
+	iterate, start, end := store.Iterator, types.StreamKey(prefix), streamsEnd(prefix)
 	if req.GetReverse() {
+		iterate = store.ReverseIterator
 		if from != "" {
-			end = storetypes.InclusiveEndBytes(types.StreamKey(from))
+			end = append(types.StreamKey(from), 0) // the next key after it
 		}
-		it = store.ReverseIterator(start, end)
-	} else {
-		it = store.Iterator(types.StreamKey(cmp.Or(from, prefix)), end)
+	} else if from != "" {
+		start = types.StreamKey(from)
 	}
+	it := iterate(start, end)
 	defer it.Close()
 
 	var heads []types.StreamHead

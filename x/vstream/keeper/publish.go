@@ -70,6 +70,9 @@ func (k *Keeper) publish(ctx sdk.Context, p publication) (uint64, error) {
 	if prog.flushes > 0 {
 		return s.sequence, b.flush(ctx, prog, []string{p.id})
 	}
+	if len(ctx.TxBytes()) > 0 {
+		b.setWitness()
+	}
 	return s.sequence, nil
 }
 
@@ -156,9 +159,9 @@ func (b *block) open(id string, prior *types.Position, prog *progress) error {
 	return nil
 }
 
-func (b *block) markUnflushed() {
-	b.store.Set(unflushedKey, binary.BigEndian.AppendUint64(nil, uint64(b.height)))
-}
+func (b *block) markUnflushed() { b.store.Set(unflushedKey, b.encodedHeight()) }
+
+func (b *block) encodedHeight() []byte { return binary.BigEndian.AppendUint64(nil, uint64(b.height)) }
 
 func (b *block) unflushedHeight() (height int64, found bool) {
 	raw := b.store.Get(unflushedKey)

@@ -6,8 +6,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	storetypes "cosmossdk.io/store/types"
-
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -15,13 +13,16 @@ import (
 
 // queryServer reads committed cells only. At any height, a query's transient store
 // is that of the block in progress.
+//
+// The queries are marked module_query_safe, so transactions may call them: their
+// answers and their gas are part of consensus.
 type queryServer struct{ keeper *Keeper }
 
 // NewQueryServer returns the module's Query service.
 func NewQueryServer(k *Keeper) types.QueryServer { return queryServer{k} }
 
 // open returns the store at the query's height, and that height.
-func (s queryServer) open(goCtx context.Context) (storetypes.KVStore, int64, error) {
+func (s queryServer) open(goCtx context.Context) (kvStore, int64, error) {
 	ctx := sdk.UnwrapSDKContext(goCtx)
 	if !hasState(ctx, s.keeper.storeKey) {
 		return nil, 0, status.Errorf(codes.FailedPrecondition, "vstream has no state at height %d: it was added later, or never initialized", ctx.BlockHeight())
@@ -31,7 +32,7 @@ func (s queryServer) open(goCtx context.Context) (storetypes.KVStore, int64, err
 
 // hasState recovers because, below the height at which an upgrade added a store,
 // the SDK hands out one that panics when read.
-func hasState(ctx sdk.Context, key storetypes.StoreKey) (ok bool) {
+func hasState(ctx sdk.Context, key StoreKey) (ok bool) {
 	defer func() { _ = recover() }()
 	return ctx.MultiStore().GetKVStore(key).Has(paramsKey)
 }
@@ -115,11 +116,11 @@ func (s queryServer) Streams(ctx context.Context, req *types.QueryStreamsRequest
 	if err := types.ValidatePrefix(req.GetPrefix()); err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "prefix: %s", err)
 	}
-	store, height, err := s.open(ctx)
+	_, height, err := s.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	heads, page, err := listHeads(store, req.GetPrefix(), req.GetPagination())
+	heads, page, err := s.keeper.listHeads(sdk.UnwrapSDKContext(ctx), req.GetPrefix(), req.GetPagination())
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,14 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/cosmos/gogoproto/proto"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	protov2 "google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	queryv1 "cosmossdk.io/api/cosmos/query/v1"
 
 	"github.com/cosmos/cosmos-sdk/types/query"
 
@@ -141,5 +146,14 @@ func TestQueryErrors(t *testing.T) {
 	for _, server := range []types.QueryServer{bare.queries, f.queries} {
 		_, err := server.Cell(bare.QueryContext(1), &types.QueryCellRequest{Id: "oracle/a"})
 		require.Equal(t, codes.FailedPrecondition, status.Code(err))
+	}
+}
+
+func TestEveryQueryIsSafeForModules(t *testing.T) {
+	service, err := proto.HybridResolver.FindDescriptorByName("vstream.v1.Query")
+	require.NoError(t, err)
+	methods := service.(protoreflect.ServiceDescriptor).Methods()
+	for i := range methods.Len() {
+		require.Equal(t, true, protov2.GetExtension(methods.Get(i).Options(), queryv1.E_ModuleQuerySafe), methods.Get(i).Name())
 	}
 }

@@ -3,12 +3,9 @@ package keeper
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
-
-	storetypes "cosmossdk.io/store/types"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
@@ -23,6 +20,7 @@ const (
 	tagStage           // ID: the stream's stage
 	tagPrior           // ID: the encoded position before the stream's cell
 	tagChunk           // index and ID: the nth run of the stream's values, encoded as in a cell
+	tagWitness         // set once a transaction has staged values
 )
 
 // valueTag is the protobuf tag of StreamCell.Values.
@@ -30,32 +28,21 @@ var valueTag = byte(protowire.EncodeTag(15, protowire.BytesType))
 
 // block is the module's unmetered view of the block in progress.
 type block struct {
-	store     storetypes.KVStore
-	transient storetypes.KVStore
+	store     kvStore
+	transient kvStore
 	height    int64
 	time      time.Time
 }
 
 func (k *Keeper) block(ctx sdk.Context) block {
-	stores := ctx.MultiStore()
 	return block{
-		store:     mounted(stores, k.storeKey),
-		transient: mounted(stores, k.transientKey),
+		store:     mounted(&ctx, k.storeKey),
+		transient: mounted(&ctx, k.transientKey),
 		// Genesis is committed with the first block. InitChain shows height 0 if that is
 		// block 1, and x/staking shows its hooks 0 in any case, but leaves HeaderInfo alone.
 		height: max(ctx.BlockHeight(), ctx.HeaderInfo().Height, 1),
 		time:   ctx.BlockTime(),
 	}
-}
-
-// mounted adds the remedy to the SDK's panic about a store that it does not know.
-func mounted(stores storetypes.MultiStore, key storetypes.StoreKey) storetypes.KVStore {
-	defer func() {
-		if cause := recover(); cause != nil {
-			panic(fmt.Errorf("vstream: the store %q is not mounted; give the app's MountStores the very key that NewKeeper got: %v", key.Name(), cause))
-		}
-	}()
-	return stores.GetKVStore(key)
 }
 
 func (b *block) key(tag byte, index uint32, id string) []byte {

@@ -1,9 +1,8 @@
-// Package vstream is the Cosmos SDK module for publish streams: the chain keeps one
-// provable key per stream, holding the newest block's values and a pointer to the
-// ones before. README.md is its specification.
+// Package module connects x/vstream to an app on any supported line of the SDK. Importing
+// it registers the module with depinject; [NewAppModule] is for an app that is wired by hand.
 //
 // Initialize it before any module that publishes, and run its EndBlocker last.
-package vstream
+package module
 
 import (
 	"context"

@@ -1,6 +1,8 @@
-package vstream
+package module
 
 import (
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	autocliv1 "cosmossdk.io/api/cosmos/autocli/v1"
 
 	"github.com/cosmos/cosmos-sdk/version"
@@ -100,17 +102,28 @@ func txOptions() *autocliv1.ServiceCommandDescriptor {
 				Example:        example("tx vstream fork my-ticks ticker/blocks first.json --from alice"),
 				PositionalArgs: positional{{ProtoField: "name"}, {ProtoField: "parent"}, {ProtoField: "values", Varargs: true}},
 			},
-			{
+			asProposal(&autocliv1.RpcCommandOptions{
 				RpcMethod: "UpdateParams",
 				Use:       "update-params PARAMS",
 				Short:     "Propose new limits to governance, as JSON that gives every field",
 				Example: example(`tx vstream update-params '{"max_value_bytes":1024,"max_cell_bytes":65536,"max_cell_values":100,"accounts_may_publish":true}' \
     --title 'Smaller values' --summary 'One kilobyte is enough.' --deposit 10000000stake --from alice`),
 				PositionalArgs: positional{{ProtoField: "params"}},
-				GovProposal:    true,
-			},
+			}),
 		},
 	}
+}
+
+// asProposal has a command submit its message to governance. It sets the field GovProposal
+// by name, as the cosmossdk.io/api of SDK v0.50 lacks it. There the command is left out.
+func asProposal(command *autocliv1.RpcCommandOptions) *autocliv1.RpcCommandOptions {
+	message := command.ProtoReflect()
+	if field := message.Descriptor().Fields().ByName("gov_proposal"); field != nil {
+		message.Set(field, protoreflect.ValueOfBool(true))
+	} else {
+		command.Skip = true
+	}
+	return command
 }
 
 func example(line string) string { return "  " + version.AppName + " " + line }
