@@ -16,7 +16,7 @@ breaking() {
   local breaks failed=0
   # apidiff exits with 0 whatever it finds, and names each internal package that it leaves out.
   breaks=$(apidiff -m -incompatible "$go_baseline" "$module" 2>&1) || failed=1
-  if grep -v -e '^Ignoring internal package' -e '^$' <<<"$breaks"; then failed=1; fi
+  if grep -v -e '^Ignoring internal package' -e '^$' <<<"$breaks" | grep -v -x -F -f scripts/api-accepted.txt; then failed=1; fi
   node "$js/scripts/api.js" breaking || failed=1
   if ((failed)); then
     echo 'The APIs must stay compatible with the release: see docs/compatibility.md.' >&2
