@@ -10,6 +10,7 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -28,10 +29,11 @@ type block struct {
 	time            time.Time
 	flushes         []flush
 	checkpoint      shared
-
-	cache *cache
-	bytes int // guarded by the cache
+	cache           *cache
 }
+
+// cache keeps blocks by the position before each.
+type cache = bytecache.Cache[uint64, *block]
 
 type flush struct {
 	sequence uint64
@@ -54,8 +56,8 @@ type entry struct {
 	message shared
 }
 
-// newBlock also returns about how much memory the block takes.
-func newBlock(stored *archive.Block, c *cache) (*block, int) {
+// cacheBlock lays a block out and caches it. If the cache has it already, it returns that one.
+func cacheBlock(c *cache, stored *archive.Block) *block {
 	b := &block{after: stored.Journal.FirstSequence() - 1, position: stored.Position(), height: stored.Height(), time: stored.Time().UTC(), cache: c}
 	size := blockOverhead
 	unlisted := make(map[string][]entry, len(stored.Cells)) // of each cell, the entries that no flush has yet
@@ -84,7 +86,7 @@ func newBlock(stored *archive.Block, c *cache) (*block, int) {
 		}
 		b.flushes[i] = f
 	}
-	return b, size
+	return c.Add(b.after, b, size)
 }
 
 func (p *part) kindAt(i int) types.EndState {
@@ -127,7 +129,7 @@ func (b *block) encoded(s *shared, f format, filters filter.Set, message func() 
 	if bytes == nil {
 		bytes = f.encode(message())
 		s.encodings.Store(&encoding{f, filters, bytes, s.encodings.Load()})
-		b.cache.charge(b, encodingOverhead+cap(bytes))
+		b.cache.Grow(b.after, b, encodingOverhead+cap(bytes))
 	}
 	return bytes
 }

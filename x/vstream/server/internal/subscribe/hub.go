@@ -18,6 +18,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
 )
 
 // pageBlocks and pageBytes bound one read of the archive.
@@ -57,9 +58,10 @@ type tip struct {
 // New returns a hub, which serves while [Hub.Run] runs. The limits must be valid. ChainID
 // names the chain that the server follows, or is "" while that is unknown.
 func New(a *archive.Archive, chainID func() string, limits Limits, registry prometheus.Registerer, logger *slog.Logger) *Hub {
-	h := &Hub{limits: limits, archive: a, chainID: chainID, logger: logger, metrics: newMetrics(registry), permits: make(chan struct{}, limits.MaxCatchingUp)}
+	h := &Hub{limits: limits, archive: a, chainID: chainID, logger: logger, permits: make(chan struct{}, limits.MaxCatchingUp)}
 	h.seats = &seats{limits: limits, byClient: map[string]int{}}
-	h.cache = newCache(limits.CacheBytes, h.metrics.cacheBytes)
+	h.cache = bytecache.New[uint64, *block](limits.CacheBytes)
+	h.metrics = newMetrics(registry, h.cache)
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
 	h.tip.Store(&tip{a.State(), make(chan struct{})})
 	return h
@@ -100,7 +102,7 @@ type step struct {
 
 // next returns what follows a position that is below the archive's.
 func (h *Hub) next(ctx context.Context, after uint64) (step, error) {
-	if b := h.cache.get(after); b != nil {
+	if b, ok := h.cache.Get(after); ok {
 		return step{block: b}, nil
 	}
 	return withPermit(ctx, h, func() (step, error) {
@@ -132,7 +134,7 @@ func withPermit[T any](ctx context.Context, h *Hub, read func() (T, error)) (res
 
 // read caches a page of blocks, and returns the first.
 func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
-	if b := h.cache.get(after); b != nil {
+	if b, ok := h.cache.Get(after); ok {
 		return step{block: b}, nil
 	}
 	// A page must fit the cache many times over, or readers would evict each other's unread blocks.
@@ -145,9 +147,9 @@ func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
 		return step{}, errWentBack
 	}
 	h.metrics.blocksRead.Add(float64(len(page.Blocks)))
-	first := h.cache.add(page.Blocks[0])
+	first := cacheBlock(h.cache, page.Blocks[0])
 	for _, b := range page.Blocks[1:] {
-		h.cache.add(b)
+		cacheBlock(h.cache, b)
 	}
 	return step{block: first}, nil
 }

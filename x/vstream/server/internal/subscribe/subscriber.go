@@ -205,8 +205,8 @@ func (s *subscriber) run(ctx context.Context) error {
 
 // advance sends what follows the position, and moves past it.
 func (s *subscriber) advance(ctx context.Context) error {
-	b := s.hub.cache.get(s.position)
-	if b == nil {
+	b, cached := s.hub.cache.Get(s.position)
+	if !cached {
 		if err := s.flush(); err != nil { // the read may take a while
 			return err
 		}
