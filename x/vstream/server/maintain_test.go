@@ -2,6 +2,8 @@ package server_test
 
 import (
 	"bytes"
+	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -114,13 +116,14 @@ func testExportAndVerify(t *testing.T, db string) {
 		"DELETE FROM cells WHERE stream = 'oracle/price' AND sequence = 4",
 		"DELETE FROM blocks WHERE sequence = 4",
 	} {
-		copied := openArchive(t, dbtest.SQLite(t))
+		location := dbtest.SQLite(t)
+		copied := openArchive(t, location)
 		_, err = maintain.Import(t.Context(), copied, bytes.NewReader(whole))
 		require.NoError(t, err)
-		require.NoError(t, copied.Update(t.Context(), func(tx *archive.Tx) error {
-			_, err := tx.Exec(damage)
-			return err
-		}))
+		db, err := sql.Open("sqlite", location)
+		require.NoError(t, err)
+		_, err = db.Exec(damage)
+		require.NoError(t, errors.Join(err, db.Close()))
 		_, err = maintain.Verify(t.Context(), copied, c)
 		require.ErrorIs(t, err, client.ErrVerification, damage)
 	}

@@ -133,7 +133,7 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 			}
 		}
 		for i, gap := range gaps {
-			if lacking = append(lacking, span{gap.Stream, gap.First, gap.Last, 0, gap.Height}); i < shownGaps {
+			if lacking = append(lacking, span{gap.Stream, gap.First, gap.Last, 0, gap.LastHeight}); i < shownGaps {
 				text += fmt.Sprintf("\ngap      %s, sequences %d to %d", gap.Stream, gap.First, gap.Last)
 			}
 		}

@@ -1,4 +1,5 @@
-// Package archive keeps the chain's stream history in SQLite or PostgreSQL.
+// Package archive keeps the chain's stream history, and the durable listeners, in SQLite or
+// PostgreSQL. No other package has SQL.
 //
 // Its order is the journal's sequence, called a position, since heights repeat after a
 // restart from an export. A [Block] is either held whole or lies in a missing [Range].
@@ -20,6 +21,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -41,6 +43,7 @@ type Archive struct {
 	postgres *pgx.ConnConfig // nil on SQLite
 	readers  *sql.DB
 	writers  *sql.DB // on SQLite one connection, so that writers queue and never spin
+	ack      atomic.Pointer[sql.Stmt]
 	logger   *slog.Logger
 
 	stop  context.CancelFunc
@@ -49,7 +52,6 @@ type Archive struct {
 	mu      sync.Mutex
 	state   State
 	changed chan struct{}
-	holds   []Hold
 }
 
 // IsPostgres reports whether a location is a PostgreSQL URL, and not a file's path.

@@ -224,14 +224,15 @@ var conformance = map[string]func(t *testing.T, location string){
 		require.EqualValues(t, 6, positionBefore(t, a, 4))
 		require.Zero(t, page(t, a, archive.Query{MaxBlocks: 3}).Height)
 	},
-	"retention respects holds and leaves no gap": func(t *testing.T, location string) {
+	"retention respects listeners and leaves no gap": func(t *testing.T, location string) {
 		a, h := open(t, location), newHistory(10)
 		add(t, a, h.blocks...)
-		needed := uint64(3)
-		a.AddHold(func(*archive.Tx) (uint64, error) { return needed, nil })
+		require.NoError(t, a.Update(t.Context(), func(tx *archive.Tx) error {
+			return tx.AddListener(1, "l", nil, archive.Checkpoint{Unread: []archive.Span{{After: 4}}, Keep: 4})
+		}))
 		require.NoError(t, a.Prune(t.Context(), time.Unix(6, 0)))
 		require.EqualValues(t, 3, a.State().Pruned)
-		needed = archive.NoHold
+		require.NoError(t, a.Update(t.Context(), func(tx *archive.Tx) error { return tx.DeleteListener(1) }))
 		require.NoError(t, a.Prune(t.Context(), time.Unix(6, 0)))
 		require.Equal(t, &archive.Range{First: 1, Last: 5, FirstHeight: 1, LastHeight: 10, Pruned: true}, page(t, a, archive.Query{}).Missing)
 		require.NoError(t, a.Prune(t.Context(), time.Now()))

@@ -46,7 +46,8 @@ type Page struct {
 	State State
 }
 
-// Range is a run of journal entries whose blocks the archive lacks.
+// Range is a run of entries that the archive lacks: the journal's, and so their blocks,
+// or in a [Gap] one stream's.
 type Range struct {
 	First, Last uint64 // inclusive
 	// The blocks lie within these heights, unless a restart from an export does too.
@@ -96,12 +97,8 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		position     uint64
 		height, size int64
 	}
-	var extents []extent
-	err := tx.Each(func(rows *sql.Rows) error {
-		extents = append(extents, extent{})
-		e := &extents[len(extents)-1]
-		return rows.Scan(&e.position, &e.height, &e.size)
-	}, "SELECT sequence, height, size FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?", q.After, end, cmp.Or(q.MaxBlocks, 1000))
+	extents, err := collect(tx, func(e *extent) []any { return []any{&e.position, &e.height, &e.size} },
+		"SELECT sequence, height, size FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?", q.After, end, cmp.Or(q.MaxBlocks, 1000))
 	if err != nil {
 		return err
 	}
@@ -115,7 +112,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 	var selected map[uint64]int64
 	if q.Sparse && q.Only != nil {
 		selected = map[uint64]int64{}
-		err := tx.Each(func(rows *sql.Rows) error {
+		err := tx.each(func(rows *sql.Rows) error {
 			var e extent
 			err := rows.Scan(&e.position, &e.size)
 			selected[e.position] = e.size
@@ -143,7 +140,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 
 	cells := map[uint64][]types.Stream{}
 	args[1] = page.Position
-	err = tx.Each(func(rows *sql.Rows) error {
+	err = tx.each(func(rows *sql.Rows) error {
 		var position uint64
 		stream := types.Stream{Cell: new(types.StreamCell)}
 		err := rows.Scan(&position, &stream.ID, decoded{stream.Cell})
@@ -158,7 +155,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		leaves = "NULL"
 	}
 	reached := q.After
-	return tx.Each(func(rows *sql.Rows) error {
+	return tx.each(func(rows *sql.Rows) error {
 		message := serverv1.Block{Journal: new(types.StreamCell)}
 		if err := rows.Scan(decoded{message.Journal}, decoded{&message}); err != nil {
 			return err
@@ -221,14 +218,15 @@ func anyOf(terms []string) string {
 
 // Missing returns, in order, up to limit ranges that end after a position and that
 // backfill may yet bring. With a limit of 0 it returns all.
-func (tx *Tx) Missing(after uint64, limit int) (ranges []Range, err error) {
-	err = tx.Each(func(rows *sql.Rows) error {
-		var r Range
-		err := rows.Scan(&r.First, &r.Last, &r.FirstHeight, &r.LastHeight)
-		ranges = append(ranges, r)
-		return err
-	}, "SELECT first_sequence, sequence, first_height, height FROM missing WHERE sequence > ? ORDER BY first_sequence LIMIT ?", after, cmp.Or(limit, math.MaxInt32))
-	return ranges, err
+func (tx *Tx) Missing(after uint64, limit int) ([]Range, error) {
+	return collect(tx, func(r *Range) []any { return []any{&r.First, &r.Last, &r.FirstHeight, &r.LastHeight} },
+		"SELECT first_sequence, sequence, first_height, height FROM missing WHERE sequence > ? ORDER BY first_sequence LIMIT ?", after, cmp.Or(limit, math.MaxInt32))
+}
+
+// ChangedStreams returns, in no order, the streams with a cell in the blocks after one position and through another.
+func (tx *Tx) ChangedStreams(after, through uint64) ([]string, error) {
+	// The concatenation keeps SQLite on the index by block.
+	return collect(tx, oneColumn[string], "SELECT DISTINCT stream || '' FROM cells WHERE block > ? AND block <= ?", after, through)
 }
 
 // PositionBefore returns the position from which reading gives the present chain's
@@ -240,7 +238,7 @@ func (tx *Tx) PositionBefore(height int64) (uint64, error) {
 		return 0, err
 	}
 	var block, missing uint64
-	err = tx.QueryRow(`SELECT
+	err = tx.queryRow(`SELECT
 		COALESCE((SELECT sequence FROM blocks WHERE height < ? AND sequence + 0 >= ? ORDER BY height DESC, sequence DESC LIMIT 1), 0),
 		COALESCE((SELECT MAX(sequence) FROM missing WHERE height < ? AND sequence >= ?), 0)`,
 		height, state.Boundary, height, state.Boundary).Scan(&block, &missing)

@@ -44,14 +44,14 @@ func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 	room := cmp.Or(q.MaxBytes, 1<<20)
 	query := "SELECT first_sequence, sequence, cell FROM cells WHERE stream = ? AND first_sequence BETWEEN ? AND ? ORDER BY " + order + " LIMIT ?"
 	args := []any{q.Stream, min(low, math.MaxInt64), min(high, math.MaxInt64), cmp.Or(q.MaxCells, 10_000)}
-	if tx.Postgres() { // it sends all rows, whether or not they are read
+	if tx.archive.Postgres() { // it sends all rows, whether or not they are read
 		query = "SELECT first_sequence, sequence, cell FROM (SELECT *, SUM(length(cell)) OVER (ORDER BY " + order + ") - length(cell) AS sent FROM (" +
 			query + ") AS run) AS measured WHERE sent < ? ORDER BY " + order
 		args = append(args, room)
 	}
 	var first, last, lastFirst, lastLast int64
 	var cell []byte
-	err = tx.Each(func(rows *sql.Rows) error {
+	err = tx.each(func(rows *sql.Rows) error {
 		if err := rows.Scan(&first, &last, &cell); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (tx *Tx) cellAtOrBefore(stream string, sequence uint64) (*types.StreamCell,
 
 // NextStream returns the first ID after the given one of which a cell is held, or "".
 func (tx *Tx) NextStream(after string) (id string, err error) {
-	_, err = found(tx.QueryRow("SELECT stream FROM cells WHERE stream > ? ORDER BY stream LIMIT 1", after).Scan(&id))
+	_, err = found(tx.queryRow("SELECT stream FROM cells WHERE stream > ? ORDER BY stream LIMIT 1", after).Scan(&id))
 	return id, err
 }
 
@@ -130,7 +130,7 @@ func (tx *Tx) EachCell(id string, visit func(types.Stream) error) error {
 }
 
 func (tx *Tx) eachCell(visit func(types.Stream) error, where string, args ...any) error {
-	return tx.Each(func(rows *sql.Rows) error {
+	return tx.each(func(rows *sql.Rows) error {
 		stream := types.Stream{Cell: new(types.StreamCell)}
 		if err := rows.Scan(&stream.ID, decoded{stream.Cell}); err != nil {
 			return err
@@ -143,10 +143,9 @@ func (tx *Tx) eachCell(visit func(types.Stream) error, where string, args ...any
 // lacks and still looks for. What retention removed is no gap: see [Tx.PrunedThrough].
 type Gap struct {
 	Stream string
-	// First and Last are inclusive. A fork may turn out to have inherited the first ones.
-	First, Last uint64
-	// Height and Digest are those of the last entry.
-	Height int64
+	// Range has no FirstHeight. A fork may turn out to have inherited its first entries.
+	Range
+	// Digest is that of the last entry, as LastHeight is.
 	Digest types.Digest
 }
 
@@ -157,10 +156,10 @@ func (tx *Tx) Gaps(only *Selection) ([]Gap, error) {
 }
 
 func (tx *Tx) gaps(where string, args ...any) (gaps []Gap, err error) {
-	err = tx.Each(func(rows *sql.Rows) error {
+	err = tx.each(func(rows *sql.Rows) error {
 		var gap Gap
 		var digest []byte
-		err := rows.Scan(&gap.Stream, &gap.First, &gap.Last, &gap.Height, &digest)
+		err := rows.Scan(&gap.Stream, &gap.First, &gap.Last, &gap.LastHeight, &digest)
 		copy(gap.Digest[:], digest)
 		gaps = append(gaps, gap)
 		return err
@@ -170,12 +169,12 @@ func (tx *Tx) gaps(where string, args ...any) (gaps []Gap, err error) {
 
 // PrunedThrough returns the sequence through which retention has removed a stream's entries.
 func (tx *Tx) PrunedThrough(id string) (sequence uint64, err error) {
-	_, err = found(tx.QueryRow("SELECT sequence FROM pruned WHERE stream = ?", id).Scan(&sequence))
+	_, err = found(tx.queryRow("SELECT sequence FROM pruned WHERE stream = ?", id).Scan(&sequence))
 	return sequence, err
 }
 
 // Lacking counts the journal entries in missing ranges, and the gaps.
 func (tx *Tx) Lacking() (entries, gaps uint64, err error) {
-	err = tx.QueryRow("SELECT (SELECT CAST(COALESCE(SUM(sequence - first_sequence + 1), 0) AS BIGINT) FROM missing), (SELECT COUNT(*) FROM gaps)").Scan(&entries, &gaps)
+	err = tx.queryRow("SELECT (SELECT CAST(COALESCE(SUM(sequence - first_sequence + 1), 0) AS BIGINT) FROM missing), (SELECT COUNT(*) FROM gaps)").Scan(&entries, &gaps)
 	return entries, gaps, err
 }

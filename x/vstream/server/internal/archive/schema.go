@@ -60,11 +60,11 @@ func (a *Archive) migrate(ctx context.Context) error {
 	}
 	return a.Update(ctx, func(tx *Tx) error {
 		if a.Postgres() {
-			if _, err := tx.Exec("SELECT pg_advisory_xact_lock(?)", migrationLock); err != nil {
+			if _, err := tx.exec("SELECT pg_advisory_xact_lock(?)", migrationLock); err != nil {
 				return err
 			}
 		}
-		if _, err := tx.Exec("CREATE TABLE IF NOT EXISTS vstream_schema (version BIGINT PRIMARY KEY)"); err != nil {
+		if _, err := tx.exec("CREATE TABLE IF NOT EXISTS vstream_schema (version BIGINT PRIMARY KEY)"); err != nil {
 			return err
 		}
 		version, err := tx.schemaVersion()
@@ -79,10 +79,10 @@ func (a *Archive) migrate(ctx context.Context) error {
 			if a.Postgres() {
 				statements = postgresTypes.Replace(statements)
 			}
-			if _, err := tx.Exec(statements); err != nil {
+			if _, err := tx.exec(statements); err != nil {
 				return fmt.Errorf("migrating to version %d of the schema: %w", version+1, err)
 			}
-			if _, err := tx.Exec("INSERT INTO vstream_schema VALUES (?)", version+1); err != nil {
+			if _, err := tx.exec("INSERT INTO vstream_schema VALUES (?)", version+1); err != nil {
 				return err
 			}
 		}
@@ -91,6 +91,6 @@ func (a *Archive) migrate(ctx context.Context) error {
 }
 
 func (tx *Tx) schemaVersion() (version int, err error) {
-	err = tx.QueryRow("SELECT COALESCE(MAX(version), 0) FROM vstream_schema").Scan(&version)
+	err = tx.queryRow("SELECT COALESCE(MAX(version), 0) FROM vstream_schema").Scan(&version)
 	return version, err
 }

@@ -1,6 +1,6 @@
 package archive
 
-// listenerSchema holds the tables of package listeners. Definitions stand apart, so that
+// listenerSchema holds the tables of durable listeners. Definitions stand apart, so that
 // an ack rewrites a short row.
 const listenerSchema = `
 CREATE TABLE listener_definitions (listener BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, definition TEXT NOT NULL);

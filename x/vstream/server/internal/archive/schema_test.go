@@ -35,6 +35,6 @@ func TestSQLiteSyncsEveryCommit(t *testing.T) {
 	require.NoError(t, err)
 	defer a.Close()
 	var level int
-	require.NoError(t, a.Update(t.Context(), func(tx *Tx) error { return tx.QueryRow("PRAGMA synchronous").Scan(&level) }))
+	require.NoError(t, a.Update(t.Context(), func(tx *Tx) error { return tx.queryRow("PRAGMA synchronous").Scan(&level) }))
 	require.Equal(t, 2, level, "FULL")
 }

@@ -102,7 +102,7 @@ func (tx *Tx) State() (State, error) {
 }
 
 func (tx *Tx) readState(suffix string) (s State, err error) {
-	err = tx.QueryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, revision FROM state"+suffix).
+	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, revision FROM state"+suffix).
 		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Holes, &s.Searched, &s.Backfills, &s.Revision)
 	return s, err
 }
@@ -113,7 +113,7 @@ func (tx *Tx) Lock() error {
 		return nil
 	}
 	var suffix string
-	if tx.Postgres() {
+	if tx.archive.Postgres() {
 		suffix = " FOR UPDATE"
 	}
 	state, err := tx.readState(suffix)
@@ -126,26 +126,10 @@ func (tx *Tx) Lock() error {
 func (tx *Tx) saveState() error {
 	s := tx.state
 	s.Revision++
-	_, err := tx.Exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, revision = ?",
+	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, revision = ?",
 		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Holes, s.Searched, s.Backfills, s.Revision)
-	if err == nil && tx.Postgres() {
-		_, err = tx.Exec("NOTIFY " + notifyChannel)
+	if err == nil && tx.archive.Postgres() {
+		_, err = tx.exec("NOTIFY " + notifyChannel)
 	}
 	return err
-}
-
-// Lease makes owner the one server that ingests for the given time, and reports
-// whether it did. A time of 0 gives the lease up. It only spares the nodes, since writes
-// are safe without it. On SQLite, which is for one server, it is always granted.
-func (a *Archive) Lease(ctx context.Context, owner string, term time.Duration) (granted bool, err error) {
-	if !a.Postgres() {
-		return true, nil
-	}
-	const now = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
-	err = a.Update(ctx, func(tx *Tx) error {
-		rows, err := tx.Exec("UPDATE ingester SET owner = ?, expires = "+now+" + ? WHERE owner = ? OR expires <= "+now, owner, term.Milliseconds(), owner)
-		granted = rows > 0
-		return err
-	})
-	return granted && err == nil, err
 }

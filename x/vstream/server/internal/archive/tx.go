@@ -50,12 +50,7 @@ func (a *Archive) transact(ctx context.Context, db *sql.DB, options *sql.TxOptio
 		return err
 	}
 	defer func() { _ = begun.Rollback() }() // does nothing after a commit
-	tx := &Tx{ctx: ctx, sql: begun, archive: a}
-	if !a.Postgres() {
-		// SQLite's driver starts a goroutine for each statement that can be canceled.
-		// Canceling still rolls the transaction back between statements.
-		tx.ctx = context.WithoutCancel(ctx)
-	}
+	tx := &Tx{ctx: a.statementContext(ctx), sql: begun, archive: a}
 	if err := work(tx); err != nil {
 		return err
 	}
@@ -73,29 +68,37 @@ func (a *Archive) transact(ctx context.Context, db *sql.DB, options *sql.TxOptio
 	return nil
 }
 
-// Postgres reports whether the database is PostgreSQL, and not SQLite.
-func (tx *Tx) Postgres() bool { return tx.archive.Postgres() }
+// statementContext spares SQLite's driver the goroutine that it starts for each statement
+// that can be canceled. Canceling still rolls a transaction back between statements.
+func (a *Archive) statementContext(ctx context.Context) context.Context {
+	if a.Postgres() {
+		return ctx
+	}
+	return context.WithoutCancel(ctx)
+}
 
-// Exec runs a statement, and returns how many rows it changed.
-func (tx *Tx) Exec(query string, args ...any) (int64, error) {
-	result, err := tx.sql.ExecContext(tx.ctx, tx.bind(query), args...)
+// exec runs a statement, and returns how many rows it changed.
+func (tx *Tx) exec(query string, args ...any) (int64, error) {
+	return rowsAffected(tx.sql.ExecContext(tx.ctx, tx.archive.bind(query), args...))
+}
+
+func rowsAffected(result sql.Result, err error) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
 	return result.RowsAffected()
 }
 
-// QueryRow runs a query for one row.
-func (tx *Tx) QueryRow(query string, args ...any) *sql.Row {
-	return tx.sql.QueryRowContext(tx.ctx, tx.bind(query), args...)
+func (tx *Tx) queryRow(query string, args ...any) *sql.Row {
+	return tx.sql.QueryRowContext(tx.ctx, tx.archive.bind(query), args...)
 }
 
-// errEnough ends [Tx.Each] early, without an error.
+// errEnough ends [Tx.each] early, without an error.
 var errEnough = errors.New("enough rows")
 
-// Each runs a query and calls scan for each row. Scan must not use the transaction.
-func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := tx.sql.QueryContext(tx.ctx, tx.bind(query), args...)
+// each runs a query and calls scan for each row. Scan must not use the transaction.
+func (tx *Tx) each(scan func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := tx.sql.QueryContext(tx.ctx, tx.archive.bind(query), args...)
 	if err != nil {
 		return err
 	}
@@ -110,12 +113,23 @@ func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error 
 	return rows.Err()
 }
 
+// collect returns a query's rows. Columns says where in a T each column belongs.
+func collect[T any](tx *Tx, columns func(*T) []any, query string, args ...any) (all []T, err error) {
+	err = tx.each(func(rows *sql.Rows) error {
+		all = append(all, *new(T))
+		return rows.Scan(columns(&all[len(all)-1])...)
+	}, query, args...)
+	return all, err
+}
+
+func oneColumn[T any](value *T) []any { return []any{value} }
+
 // statement prepares a query once for the transaction.
 func (tx *Tx) statement(query string) (*sql.Stmt, error) {
 	if stmt, ok := tx.prepared[query]; ok {
 		return stmt, nil
 	}
-	stmt, err := tx.sql.PrepareContext(tx.ctx, tx.bind(query))
+	stmt, err := tx.sql.PrepareContext(tx.ctx, tx.archive.bind(query))
 	if err != nil {
 		return nil, err
 	}
@@ -143,8 +157,9 @@ func (tx *Tx) insert(into string, width int, values []any) error {
 	return nil
 }
 
-func (tx *Tx) bind(query string) string {
-	if !tx.Postgres() {
+// bind numbers a query's parameters for PostgreSQL.
+func (a *Archive) bind(query string) string {
+	if !a.Postgres() {
 		return query
 	}
 	var bound strings.Builder
@@ -157,7 +172,7 @@ func (tx *Tx) bind(query string) string {
 	return bound.String()
 }
 
-// found sorts the error of scanning one row.
+// found takes the error of scanning one row, and reports whether there was one.
 func found(err error) (bool, error) {
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
@@ -167,8 +182,8 @@ func found(err error) (bool, error) {
 
 // AllowPauses lets the transaction wait on a file or a node for as long as that takes.
 func (tx *Tx) AllowPauses() (err error) {
-	if tx.Postgres() {
-		_, err = tx.Exec("SET LOCAL idle_in_transaction_session_timeout = 0")
+	if tx.archive.Postgres() {
+		_, err = tx.exec("SET LOCAL idle_in_transaction_session_timeout = 0")
 	}
 	return err
 }

@@ -61,7 +61,7 @@ func (tx *Tx) makeRoom(journal *types.StreamCell) (bool, error) {
 			return false, err
 		}
 		r := ranges[0]
-		if _, err := tx.Exec("DELETE FROM missing WHERE first_sequence = ?", r.First); err != nil {
+		if _, err := tx.exec("DELETE FROM missing WHERE first_sequence = ?", r.First); err != nil {
 			return false, err
 		}
 		if err := tx.addMissing(Range{First: r.First, Last: first - 1, FirstHeight: r.FirstHeight, LastHeight: heightBefore(journal)}); err != nil {
@@ -103,7 +103,7 @@ func (tx *Tx) skipTo(position uint64, lastHeight, nextHeight int64) error {
 		return nil
 	}
 	s.Position, s.Holes, tx.dirty = position, s.Holes+1, true
-	if merged, err := tx.Exec("UPDATE missing SET sequence = ?, height = ? WHERE sequence = ?", missing.Last, missing.LastHeight, missing.First-1); err != nil || merged > 0 {
+	if merged, err := tx.exec("UPDATE missing SET sequence = ?, height = ? WHERE sequence = ?", missing.Last, missing.LastHeight, missing.First-1); err != nil || merged > 0 {
 		return err
 	}
 	return tx.addMissing(missing)
@@ -116,7 +116,7 @@ func (tx *Tx) addMissing(r Range) error {
 	if r.FirstHeight > r.LastHeight {
 		r.FirstHeight = 1
 	}
-	_, err := tx.Exec("INSERT INTO missing VALUES (?, ?, ?, ?)", r.First, r.Last, r.FirstHeight, r.LastHeight)
+	_, err := tx.exec("INSERT INTO missing VALUES (?, ?, ?, ?)", r.First, r.Last, r.FirstHeight, r.LastHeight)
 	return err
 }
 
@@ -124,7 +124,7 @@ func (tx *Tx) addMissing(r Range) error {
 func (tx *Tx) restart(boundary uint64) error {
 	tx.state.Boundary, tx.dirty = boundary, true
 	tx.state.Holes++ // for the streams that came through genesis
-	_, err := tx.Exec("DELETE FROM headers")
+	_, err := tx.exec("DELETE FROM headers")
 	return err
 }
 
@@ -166,7 +166,7 @@ func (tx *Tx) SetChainID(chainID string) error {
 		return err
 	}
 	tx.state.ChainID, tx.dirty = chainID, true
-	_, err := tx.Exec("DELETE FROM headers")
+	_, err := tx.exec("DELETE FROM headers")
 	return err
 }
 

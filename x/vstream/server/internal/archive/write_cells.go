@@ -39,7 +39,7 @@ func (tx *Tx) addCells(cells []placedCell) (bool, error) {
 		return cmp.Or(strings.Compare(a.id, b.id), cmp.Compare(a.Sequence, b.Sequence))
 	})
 	w := cellWriter{tx: tx}
-	if err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM gaps), EXISTS (SELECT 1 FROM pruned)").Scan(&w.anyGaps, &w.anyPruned); err != nil {
+	if err := tx.queryRow("SELECT EXISTS (SELECT 1 FROM gaps), EXISTS (SELECT 1 FROM pruned)").Scan(&w.anyGaps, &w.anyPruned); err != nil {
 		return false, err
 	}
 	for len(cells) > 0 {
@@ -133,7 +133,7 @@ func (w *cellWriter) merge(cell placedCell, held *types.StreamCell) error {
 		if cell.block == 0 && longer == held {
 			return nil
 		}
-		if _, err := w.tx.Exec("DELETE FROM cells WHERE stream = ? AND first_sequence BETWEEN ? AND ? AND block = 0", cell.id, cell.FirstSequence(), cell.Sequence); err != nil {
+		if _, err := w.tx.exec("DELETE FROM cells WHERE stream = ? AND first_sequence BETWEEN ? AND ? AND block = 0", cell.id, cell.FirstSequence(), cell.Sequence); err != nil {
 			return err
 		}
 		if held.FirstSequence() < cell.FirstSequence() {
@@ -148,7 +148,7 @@ func (w *cellWriter) merge(cell placedCell, held *types.StreamCell) error {
 	if err != nil {
 		return err
 	}
-	changed, err := w.tx.Exec("UPDATE cells SET sequence = ?, block = ?, cell = ? WHERE stream = ? AND first_sequence = ? AND block = 0",
+	changed, err := w.tx.exec("UPDATE cells SET sequence = ?, block = ?, cell = ? WHERE stream = ? AND first_sequence = ? AND block = 0",
 		cell.Sequence, cell.block, raw, cell.id, cell.FirstSequence())
 	if err != nil {
 		return err
@@ -170,13 +170,13 @@ func (w *cellWriter) closeGaps(run []placedCell) error {
 	}
 	for _, gap := range gaps {
 		if gap.Last > last.Sequence {
-			_, err = w.tx.Exec("UPDATE gaps SET first_sequence = ? WHERE stream = ? AND first_sequence = ?", last.Sequence+1, gap.Stream, gap.First)
+			_, err = w.tx.exec("UPDATE gaps SET first_sequence = ? WHERE stream = ? AND first_sequence = ?", last.Sequence+1, gap.Stream, gap.First)
 		} else {
 			end := run[slices.IndexFunc(run, func(c placedCell) bool { return c.Sequence >= gap.Last })]
 			if err := checkDigest(gap.Stream, end.StreamCell, gap.Last, gap.Digest); err != nil {
 				return err
 			}
-			_, err = w.tx.Exec("DELETE FROM gaps WHERE stream = ? AND first_sequence = ?", gap.Stream, gap.First)
+			_, err = w.tx.exec("DELETE FROM gaps WHERE stream = ? AND first_sequence = ?", gap.Stream, gap.First)
 		}
 		if err != nil {
 			return err
@@ -213,7 +213,7 @@ func (tx *Tx) want(entry *types.Position) error {
 	if err != nil || pruned >= entry.Sequence {
 		return err
 	}
-	_, err = tx.Exec(`INSERT INTO gaps VALUES (?, ?, ?, ?, ?) ON CONFLICT (stream, first_sequence)
+	_, err = tx.exec(`INSERT INTO gaps VALUES (?, ?, ?, ?, ?) ON CONFLICT (stream, first_sequence)
 		DO UPDATE SET sequence = excluded.sequence, height = excluded.height, digest = excluded.digest WHERE excluded.sequence > gaps.sequence`,
 		entry.Stream, max(held.GetSequence(), pruned)+1, entry.Sequence, entry.Height, entry.Digest)
 	return err

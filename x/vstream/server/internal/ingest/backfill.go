@@ -196,7 +196,7 @@ func (in *Ingester) fillGaps(ctx context.Context, only *archive.Selection) error
 func (in *Ingester) fillGap(ctx context.Context, gap archive.Gap) error {
 	var cells []types.Stream
 	size := 0
-	from := types.Position{Stream: gap.Stream, Height: gap.Height, Sequence: gap.Last, Digest: gap.Digest[:]}
+	from := types.Position{Stream: gap.Stream, Height: gap.LastHeight, Sequence: gap.Last, Digest: gap.Digest[:]}
 	for stream, err := range in.cellsBack(ctx, from, gap.First-1) {
 		if errors.Is(err, client.ErrGap) {
 			break

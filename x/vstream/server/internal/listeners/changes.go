@@ -2,7 +2,6 @@ package listeners
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 	"sync"
 
@@ -18,7 +17,7 @@ type changes struct {
 	after, through uint64
 	height         int64    // as of through
 	streams        []string // sorted
-	whole          bool     // else the run was too long or had missing blocks, and streams is empty
+	whole          bool     // false if the run was too long or has missing blocks: then any stream may have changed
 }
 
 func readChanges(ctx context.Context, a *archive.Archive, after uint64, to archive.State) (*changes, error) {
@@ -35,22 +34,20 @@ func readChanges(ctx context.Context, a *archive.Archive, after uint64, to archi
 		if err != nil || after < state.Pruned || len(missing) > 0 && missing[0].First <= to.Position {
 			return err
 		}
-		err = tx.Each(func(rows *sql.Rows) error {
-			c.streams = append(c.streams, "")
-			return rows.Scan(&c.streams[len(c.streams)-1])
-		}, "SELECT DISTINCT stream || '' FROM cells WHERE block > ? AND block <= ?", after, to.Position)
+		c.streams, err = tx.ChangedStreams(after, to.Position)
 		slices.Sort(c.streams)
 		c.whole = err == nil
 		return err
 	})
 }
 
-// round is one state of the archive, which all idle listeners advance to together.
+// round is the state of the archive at one sweep. All idle listeners advance to it together,
+// so that most stand at the same position, and share one summary of changes.
 type round struct {
 	state archive.State
 
 	mutex     sync.Mutex
-	summaries map[uint64]*changes
+	summaries map[uint64]*changes // by the position that they follow
 }
 
 func newRound(a *archive.Archive) *round {
@@ -59,7 +56,7 @@ func newRound(a *archive.Archive) *round {
 
 // advance plans up to the round's state.
 func (r *round) advance(ctx context.Context, p *planner) error {
-	quiet, err := r.since(ctx, p.archive, p.at.front().After)
+	quiet, err := r.since(ctx, p.archive, p.at.Front().After)
 	if err != nil {
 		return err
 	}

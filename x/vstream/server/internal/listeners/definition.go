@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,6 +69,39 @@ func compile(d listener.Definition) (*definition, error) {
 		return nil, refuse(listener.ErrInvalid, "options.max_deliveries must not be negative")
 	}
 	return &definition{d, matcher, &archive.Selection{Streams: matcher.Streams(), Prefixes: matcher.Prefixes()}}, nil
+}
+
+// find returns the ID and definition of the listener with a name.
+func find(tx *archive.Tx, name string) (id int64, d *definition, err error) {
+	if err := checkName(name); err != nil {
+		return 0, nil, err
+	}
+	if id, err = tx.ListenerID(name); err == nil {
+		d, err = readDefinition(tx, id)
+	}
+	if errors.Is(err, archive.ErrNoListener) {
+		err = notFound(name)
+	}
+	return id, d, err
+}
+
+func notFound(name string) error {
+	return refuse(listener.ErrNotFound, "there is no listener named %q", name)
+}
+
+func readDefinition(tx *archive.Tx, id int64) (d *definition, err error) {
+	text, err := tx.ListenerDefinition(id)
+	if err != nil {
+		return nil, err
+	}
+	var stored listener.Definition
+	if err = json.Unmarshal(text, &stored); err == nil {
+		d, err = compile(stored)
+	}
+	if err != nil { // not wrapped, or it would count as the request's fault
+		return nil, fmt.Errorf("the definition of listener %q (%d) is damaged: %s", stored.Name, id, err.Error())
+	}
+	return d, nil
 }
 
 // difference names the first field in which two definitions differ, or returns "".

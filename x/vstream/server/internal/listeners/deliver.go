@@ -33,40 +33,42 @@ func (w *worker) deliver() (notBefore time.Time, err error) {
 		return notBefore, err
 	}
 	tries := t.triesOf(t.pending)
-	if time.Now().Before(tries.retryAt.Time) {
-		return tries.retryAt.Time, nil
+	if longest := time.Now().Add(longestBackoff); tries.RetryAt.After(longest) {
+		tries.RetryAt = longest // another server's clock may have set it
+	}
+	if time.Now().Before(tries.RetryAt) {
+		return tries.RetryAt, nil
 	}
 	if time.Since(t.verifiedAt) > verifyWithin {
-		if err := w.refresh(); err != nil || w.term != t || !t.started {
+		if err := w.refresh(); err != nil || w.term != t || !t.Started {
 			return notBefore, err
 		}
 	}
+	// Subscribers take turns, and those that let a batch time out are passed over if possible.
 	i := max(slices.IndexFunc(w.subscribers, func(s *Subscription) bool { return !s.stalled }), 0)
 	to := w.subscribers[i]
 	w.subscribers = append(slices.Delete(w.subscribers, i, i+1), to)
 	w.flight = &Batch{
-		id: w.engine.lastBatch.Add(1), delivery: tries.returns + 1, step: t.pending,
+		id: w.engine.lastBatch.Add(1), delivery: tries.Returns + 1, step: t.pending,
 		to: to, deadline: time.Now().Add(time.Duration(w.Options.AckTimeout)),
 	}
 	to.offer(w.flight, nil)
 	return notBefore, nil
 }
 
-// takeStep finds the next thing to deliver, if there is none yet, and accepts the progress before it.
+// takeStep sets the pending step, if there is none: a parked entry to replay, or else the
+// planner's next batch. Steps with nothing to deliver are accepted on the way.
 func (w *worker) takeStep() error {
 	t := w.term
-	if t.pending == nil && t.replaying {
+	if t.pending == nil && t.Replaying {
 		ctx, cancel := context.WithTimeout(w.engine.running, databaseTimeout)
 		defer cancel()
-		replay, tries := &step{count: 1}, &t.replayTries
-		err := w.engine.archive.View(ctx, func(tx *archive.Tx) error {
-			return tx.QueryRow("SELECT number, entry, returned, failures, retry_at FROM listener_parked WHERE listener = ? AND replaying ORDER BY number LIMIT 1", w.id).
-				Scan(&replay.replay, &replay.entries, &tries.returns, &tries.failures, &tries.retryAt)
-		})
-		if t.replaying = err == nil; t.replaying {
-			t.pending = replay
-		} else if !isNoRows(err) {
+		parked, err := archive.Read(ctx, w.engine.archive, func(tx *archive.Tx) (*archive.Parked, error) { return tx.NextReplay(w.id) })
+		if err != nil {
 			return err
+		}
+		if t.Replaying = parked != nil; t.Replaying {
+			t.pending, t.replayTries = &step{count: 1, replay: parked.Number, entries: parked.Entry}, parked.Tries
 		}
 	}
 	for t.pending == nil {
@@ -84,14 +86,14 @@ func (w *worker) takeStep() error {
 	return nil
 }
 
-func (t *term) triesOf(s *step) *tries {
+func (t *term) triesOf(s *step) *archive.Tries {
 	if s.replay != 0 {
 		return &t.replayTries
 	}
-	return &t.tries
+	return &t.Tries
 }
 
-// land ends the flight, if there is one. A batch that is not sent yet never is.
+// land forgets the batch in flight, if any, and withdraws it if it has not been sent yet.
 func (w *worker) land() {
 	if w.flight != nil {
 		w.flight.to.offer(nil, nil)
@@ -99,10 +101,10 @@ func (w *worker) land() {
 	}
 }
 
-// finish puts the pending step behind the term.
+// finish accepts the pending step as done, and returns it.
 func (t *term) finish() *step {
 	s := t.pending
-	if t.pending, *t.triesOf(s) = nil, (tries{}); s.replay == 0 {
+	if t.pending, *t.triesOf(s) = nil, (archive.Tries{}); s.replay == 0 {
 		t.accept(s)
 	}
 	return s
@@ -112,10 +114,7 @@ func (w *worker) acknowledge() error {
 	w.land()
 	change := new(write)
 	if s := w.term.finish(); s.replay != 0 {
-		change.also = func(tx *archive.Tx) error {
-			_, err := tx.Exec("DELETE FROM listener_parked WHERE listener = ? AND number = ?", w.id, s.replay)
-			return err
-		}
+		change.also = func(tx *archive.Tx) error { return tx.Unpark(w.id, s.replay) }
 	}
 	return w.save(change)
 }
@@ -124,44 +123,27 @@ func (w *worker) acknowledge() error {
 // one entry at a time, and a single entry that has is parked.
 func (w *worker) takeBack(reason string) error {
 	w.land()
-	t, change := w.term, &write{returned: true}
+	t, change := w.term, &write{Move: archive.Move{Returned: true}}
 	s, tries := t.pending, t.triesOf(t.pending)
 	if s.replay != 0 {
-		change.also = func(tx *archive.Tx) error {
-			_, err := tx.Exec("UPDATE listener_parked SET returned = ?, failures = ?, retry_at = ? WHERE listener = ? AND number = ?",
-				tries.returns, tries.failures, tries.retryAt, w.id, s.replay)
-			return err
-		}
+		change.also = func(tx *archive.Tx) error { return tx.SetReplayTries(w.id, s.replay, *tries) }
 	}
-	if tries.returns++; reason == reasonNone {
+	if tries.Returns++; reason == reasonNone {
 		return w.save(change)
 	}
-	tries.failures++
-	tries.retryAt.Time = time.Now().Add(backoffAfter(tries.failures))
+	tries.Failures++
+	tries.RetryAt = time.Now().Add(backoffAfter(tries.Failures))
 	switch limit := w.Options.MaxDeliveries; {
-	case limit == 0 || tries.failures < limit:
+	case limit == 0 || tries.Failures < limit:
 	case s.size() > 1:
-		t.at.Singles, tries.returns, tries.failures = s.size(), 0, 0
-		defer w.dropTerm() // the next plans afresh
+		t.At.Singles, tries.Returns, tries.Failures = s.size(), 0, 0
+		defer w.dropTerm() // so that a new planner cuts the batch into single entries
 	case s.count == 1:
 		t.finish()
-		change.also = func(tx *archive.Tx) error { return park(tx, w.id, s, reason) }
+		change.also = func(tx *archive.Tx) error { return tx.Park(w.id, s.replay, s.entries, reason) }
 		w.engine.Logger.Warn("a listener is parking an entry that keeps failing", "listener", w.Name, "reason", reason)
 	}
 	return w.save(change)
-}
-
-func park(tx *archive.Tx, id int64, s *step, reason string) error {
-	number := s.replay
-	if number == 0 {
-		if err := tx.QueryRow("SELECT COALESCE(MAX(number), 0) + 1 FROM listener_parked WHERE listener = ?", id).Scan(&number); err != nil {
-			return err
-		}
-	}
-	_, err := tx.Exec(`INSERT INTO listener_parked VALUES (?, ?, FALSE, ?, ?, 0, 0, 0, ?) ON CONFLICT (listener, number)
-		DO UPDATE SET replaying = FALSE, reason = excluded.reason, unix_milli = excluded.unix_milli, returned = 0, failures = 0, retry_at = 0`,
-		id, number, reason, time.Now().UnixMilli(), s.entries)
-	return err
 }
 
 // timeOut takes a batch back from a silent subscriber. If all here are silent and
@@ -174,7 +156,7 @@ func (w *worker) timeOut() error {
 	}
 	ctx, cancel := context.WithTimeout(e.running, databaseTimeout)
 	defer cancel()
-	elsewhere, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (int, error) { return e.subscribersElsewhere(tx, w.id) })
+	elsewhere, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (int, error) { return tx.SubscribersElsewhere(e.self, w.id) })
 	if elsewhere > 0 {
 		w.release()
 		w.standbyTill = time.Now().Add(2 * e.Interval)

@@ -1,9 +1,12 @@
 // Package listeners keeps durable listeners: named places in the archive, which move
 // when a subscriber acknowledges a batch.
 //
-// A planner cuts the archive into batches, a worker delivers those of one listener while
-// it has subscribers here, and a sweep moves the others over blocks with no match. Every
-// write of a checkpoint is fenced by the listener's epoch.
+// A planner reads the archive from a listener's checkpoint and cuts it into batches. While
+// a listener has subscribers on a server, that server owns it, and a worker delivers the
+// batches. A periodic sweep moves the other listeners over blocks that hold nothing for them.
+//
+// A listener's epoch rises with each change of owner, reset or sweep. A write of its checkpoint
+// names the epoch in which it was planned, and is fenced (has no effect) in any other.
 //
 // A refused request is a [*listener.Error]. Any other error is the database's.
 package listeners
@@ -19,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
@@ -52,11 +56,11 @@ type Config struct {
 type Engine struct {
 	Config
 	archive   *archive.Archive
-	id        string // of this run
+	self      archive.Server
 	committer *committer
 	lastBatch atomic.Uint64
 
-	// running ends with the context of Run, and writing a little later.
+	// running ends with the context of Run. writing lasts closeGrace longer, for the last checkpoints.
 	running, writing  context.Context
 	stop, stopWriting context.CancelFunc
 	tasks             sync.WaitGroup
@@ -65,8 +69,7 @@ type Engine struct {
 	workers map[int64]*worker
 }
 
-// New returns an engine, and makes the archive's retention respect listeners. The caller
-// must call [Engine.Run].
+// New returns an engine. The caller must call [Engine.Run].
 func New(a *archive.Archive, config Config) *Engine {
 	config.MaxListeners = cmp.Or(config.MaxListeners, DefaultMaxListeners)
 	config.Lease = cmp.Or(config.Lease, DefaultLease)
@@ -75,10 +78,10 @@ func New(a *archive.Archive, config Config) *Engine {
 	if !a.Postgres() { // SQLite is for one server, so any earlier lease is its own
 		config.Name = ""
 	}
-	e := &Engine{Config: config, archive: a, id: rand.Text(), committer: newCommitter(a), workers: map[int64]*worker{}}
+	e := &Engine{Config: config, archive: a, committer: &committer{archive: a}, workers: map[int64]*worker{}}
+	e.self = archive.Server{ID: rand.Text(), Name: config.Name, Lease: config.Lease}
 	e.running, e.stop = context.WithCancel(context.Background())
 	e.writing, e.stopWriting = context.WithCancel(context.Background())
-	a.AddHold(retentionHold)
 	return e
 }
 
@@ -87,7 +90,8 @@ func (e *Engine) Run(ctx context.Context) {
 	e.tasks.Go(func() { e.keepLease(e.running) })
 	e.tasks.Go(func() { e.wakeWorkers(e.running) })
 	e.tasks.Go(func() { e.every(e.running, e.Interval, "sweep listeners", newSweeper(e).sweep) })
-	_ = e.reap(ctx, "name = ? AND id <> ?", e.Name, e.id) // Otherwise the earlier run's lease runs out.
+	// If a lease cannot be ended, here or below, it runs out by itself.
+	_ = e.archive.Update(ctx, func(tx *archive.Tx) error { return tx.EndEarlierLeases(e.self) })
 	<-ctx.Done()
 
 	e.mutex.Lock()
@@ -96,17 +100,12 @@ func (e *Engine) Run(ctx context.Context) {
 	defer time.AfterFunc(closeGrace, e.stopWriting).Stop()
 	defer e.stopWriting()
 	e.tasks.Wait()
-	_ = e.reap(e.writing, "id = ?", e.id) // Otherwise this one does.
+	_ = e.archive.Update(e.writing, func(tx *archive.Tx) error { return tx.EndLease(e.self) })
 }
 
 // every does work at an interval, and logs the first of each run of failures.
 func (e *Engine) every(ctx context.Context, interval time.Duration, what string, work func(context.Context) error) {
-	for failing := false; ; {
-		select {
-		case <-time.After(interval):
-		case <-ctx.Done():
-			return
-		}
+	for failing := false; retry.Sleep(ctx, interval) == nil; {
 		attempt, cancel := context.WithTimeout(ctx, databaseTimeout)
 		err := work(attempt)
 		cancel()
@@ -117,13 +116,30 @@ func (e *Engine) every(ctx context.Context, interval time.Duration, what string,
 	}
 }
 
-// wakeWorkers tells those workers of new blocks whose streams are in them. One that it
-// misses hears at the next sweep.
+// keepLease renews this server's lease while it has subscribers. One more renewal after the
+// last has left tells other servers so.
+func (e *Engine) keepLease(ctx context.Context) {
+	hadSubscribers := false
+	e.every(ctx, e.Lease/5, "renew the lease on listeners", func(ctx context.Context) error {
+		subscribers := map[int64]int32{}
+		for _, w := range e.allWorkers() {
+			subscribers[w.id] = w.attached.Load()
+		}
+		if len(subscribers) == 0 && !hadSubscribers {
+			return nil
+		}
+		hadSubscribers = len(subscribers) > 0
+		return e.archive.Update(ctx, func(tx *archive.Tx) error { return tx.RenewLease(e.self, subscribers) })
+	})
+}
+
+// wakeWorkers wakes each worker when a new block changes one of its streams. A worker that
+// misses its signal catches up at the next sweep.
 func (e *Engine) wakeWorkers(ctx context.Context) {
 	for seen := e.archive.State().Position; ; {
 		state, changed := e.archive.Watch()
 		if workers := e.allWorkers(); len(workers) > 0 && state.Position > seen {
-			news, _ := readChanges(ctx, e.archive, seen, state) // After an error it is not whole.
+			news, _ := readChanges(ctx, e.archive, seen, state) // An error leaves it incomplete, which wakes all.
 			for _, w := range workers {
 				if !news.whole || w.namesAny(news.streams) {
 					signal(w.news)
@@ -151,7 +167,7 @@ func (e *Engine) allWorkers() []*worker {
 	return slices.Collect(maps.Values(e.workers))
 }
 
-// signal fills a channel of one, unless it is full.
+// signal wakes the reader of a channel with a buffer of one, and never blocks.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

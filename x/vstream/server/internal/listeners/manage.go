@@ -2,11 +2,9 @@ package listeners
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
-	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -40,8 +38,7 @@ func (e *Engine) Create(ctx context.Context, wanted listener.Definition) (info l
 }
 
 func (e *Engine) insert(tx *archive.Tx, d *definition) (int64, error) {
-	var count int
-	if err := tx.QueryRow("SELECT COUNT(*) FROM listeners").Scan(&count); err != nil {
+	if count, err := tx.CountListeners(); err != nil {
 		return 0, err
 	} else if count >= e.MaxListeners {
 		return 0, refuse(listener.ErrLimit, "the archive has its limit of %d listeners; delete one, or raise the server's max-listeners", e.MaxListeners)
@@ -55,10 +52,7 @@ func (e *Engine) insert(tx *archive.Tx, d *definition) (int64, error) {
 		return 0, err
 	}
 	id := rand.Int64()
-	if _, err = tx.Exec("INSERT INTO listener_definitions VALUES (?, ?, ?)", id, d.Name, string(text)); err == nil {
-		_, err = tx.Exec("INSERT INTO listeners VALUES (?, TRUE, '', 1, ?, ?, 0, 0, 0, 0)", id, at, at.Keep)
-	}
-	return id, err
+	return id, tx.AddListener(id, d.Name, text, at)
 }
 
 // Get returns a listener and its status.
@@ -74,22 +68,18 @@ func (e *Engine) get(tx *archive.Tx, name string) (listener.Info, error) {
 	return e.describe(tx, id, d)
 }
 
-// List returns the listeners whose names follow one, in order, until they pass a batch's bytes.
+// List returns the listeners whose names follow one, in order. A page ends early once it is as large as a batch.
 func (e *Engine) List(ctx context.Context, after string, limit int) ([]listener.Info, error) {
 	if after != "" && checkName(after) != nil {
 		return nil, refuse(listener.ErrInvalid, "after must be a listener's name")
 	}
 	return archive.Read(ctx, e.archive, func(tx *archive.Tx) ([]listener.Info, error) {
-		var names []string
-		err := tx.Each(func(rows *sql.Rows) error {
-			names = append(names, "")
-			return rows.Scan(&names[len(names)-1])
-		}, "SELECT name FROM listener_definitions WHERE name > ? ORDER BY name LIMIT ?", after, limit)
+		names, err := tx.ListenerNames(after, limit)
 		page := []listener.Info{}
 		for size := 0; len(page) < len(names) && size < maxBatchBytes && err == nil; {
 			var info listener.Info
 			info, err = e.get(tx, names[len(page)])
-			text, _ := json.Marshal(info) // It came from JSON.
+			text, _ := json.Marshal(info) // only to measure it
 			page, size = append(page, info), size+len(text)
 		}
 		return page, err
@@ -98,29 +88,27 @@ func (e *Engine) List(ctx context.Context, after string, limit int) ([]listener.
 
 // Start lets a listener deliver.
 func (e *Engine) Start(ctx context.Context, name string) (listener.Info, error) {
-	return e.exec(ctx, name, "UPDATE listeners SET started = TRUE WHERE id = ?")
+	return e.set(ctx, name, (*archive.Tx).StartListener)
 }
 
 // Stop ends a listener's deliveries. The batch in flight can still be answered.
 func (e *Engine) Stop(ctx context.Context, name string) (listener.Info, error) {
-	return e.exec(ctx, name, "UPDATE listeners SET started = FALSE WHERE id = ?")
+	return e.set(ctx, name, (*archive.Tx).StopListener)
 }
 
 // Replay has a listener deliver its parked entries again.
 func (e *Engine) Replay(ctx context.Context, name string) (listener.Info, error) {
-	return e.exec(ctx, name, "UPDATE listener_parked SET replaying = TRUE WHERE listener = ?")
+	return e.set(ctx, name, (*archive.Tx).ReplayParked)
 }
 
-func (e *Engine) exec(ctx context.Context, name, statement string) (listener.Info, error) {
+func (e *Engine) set(ctx context.Context, name string, edit func(*archive.Tx, int64) error) (listener.Info, error) {
 	return e.change(ctx, name, func(tx *archive.Tx, id int64, d *definition) (listener.Info, error) {
-		if err := execEach(tx, id, statement); err != nil {
+		if err := edit(tx, id); err != nil {
 			return listener.Info{}, err
 		}
 		return e.describe(tx, id, d)
 	})
 }
-
-var forgetEntries = []string{"DELETE FROM listener_marks WHERE listener = ?", "DELETE FROM listener_parked WHERE listener = ?"}
 
 // Reset makes a listener deliver from a height, or with 0 from the start of the archive.
 func (e *Engine) Reset(ctx context.Context, name string, height int64) (listener.Info, error) {
@@ -130,11 +118,7 @@ func (e *Engine) Reset(ctx context.Context, name string, height int64) (listener
 	return e.change(ctx, name, func(tx *archive.Tx, id int64, d *definition) (listener.Info, error) {
 		at, err := startAt(tx, height, d.Options.OnGap, "height")
 		if err == nil {
-			_, err = tx.Exec(`UPDATE listeners SET epoch = epoch + 1, checkpoint = ?, keep = ?,
-				returned = 0, failures = 0, retry_at = 0, redeliveries = 0 WHERE id = ?`, at, at.Keep, id)
-		}
-		if err == nil {
-			err = execEach(tx, id, forgetEntries...)
+			err = tx.ResetListener(id, at)
 		}
 		if err != nil {
 			return listener.Info{}, err
@@ -148,25 +132,13 @@ func (e *Engine) Delete(ctx context.Context, name string) (listener.Info, error)
 	return e.change(ctx, name, func(tx *archive.Tx, id int64, d *definition) (listener.Info, error) {
 		info, err := e.describe(tx, id, d)
 		if err == nil {
-			err = execEach(tx, id, "DELETE FROM listeners WHERE id = ?", "DELETE FROM listener_definitions WHERE listener = ?")
-		}
-		if err == nil {
-			err = execEach(tx, id, forgetEntries...)
+			err = tx.DeleteListener(id)
 		}
 		return info, err
 	})
 }
 
-func execEach(tx *archive.Tx, id int64, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := tx.Exec(statement, id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// change edits a listener, and returns once this server's delivery has taken notice.
+// change edits a listener, and returns once this server's worker for it, if any, has seen the change.
 func (e *Engine) change(ctx context.Context, name string, edit func(*archive.Tx, int64, *definition) (listener.Info, error)) (info listener.Info, err error) {
 	var id int64
 	err = e.archive.Update(ctx, func(tx *archive.Tx) (err error) {
@@ -176,8 +148,8 @@ func (e *Engine) change(ctx context.Context, name string, edit func(*archive.Tx,
 		}
 		return err
 	})
-	if isNoRows(err) { // another server deleted it meanwhile
-		err = refuse(listener.ErrNotFound, "there is no listener named %q", name)
+	if errors.Is(err, archive.ErrNoListener) { // another server deleted it meanwhile
+		err = notFound(name)
 	}
 	if w := e.workerOf(id); w != nil {
 		w.act(func() { w.stale.Store(true) })
@@ -186,12 +158,8 @@ func (e *Engine) change(ctx context.Context, name string, edit func(*archive.Tx,
 }
 
 func (e *Engine) describe(tx *archive.Tx, id int64, d *definition) (listener.Info, error) {
-	var r row
 	status := listener.Status{Gaps: []listener.Gap{}}
-	err := r.scan(tx.QueryRow("SELECT "+rowColumns+`, redeliveries,
-		(SELECT COUNT(*) FROM listener_parked WHERE listener = listeners.id),
-		(SELECT COUNT(*) FROM listener_marks WHERE listener = listeners.id AND held)
-		FROM listeners WHERE id = ?`, id).Scan, &status.Redeliveries, &status.Parked, &status.HeldStreams)
+	r, err := tx.Listener(id)
 	if err != nil {
 		return listener.Info{}, err
 	}
@@ -199,32 +167,31 @@ func (e *Engine) describe(tx *archive.Tx, id int64, d *definition) (listener.Inf
 	if err != nil {
 		return listener.Info{}, err
 	}
-	switch front := r.at.front().After; {
-	case front >= state.Position: // empty blocks need no write
+	switch front := r.At.Front().After; {
+	case front >= state.Position: // it is up to date, though empty blocks never move its stored height
 		status.Checkpoint = state.Height
 	case front+1 >= state.Boundary:
-		status.Checkpoint = min(r.at.Height, state.Height)
+		status.Checkpoint = min(r.At.Height, state.Height)
 	}
 	status.Lag = state.Height - status.Checkpoint
 
-	if status.HeldStreams > 0 {
-		err = tx.Each(func(rows *sql.Rows) error {
-			var gap listener.Gap
-			err := rows.Scan(&gap.Stream, &gap.FirstSequence, &gap.LastSequence)
-			status.Gaps = append(status.Gaps, gap)
-			return err
-		}, "SELECT stream, through + 1, lacks FROM listener_marks WHERE listener = ? AND lacks > 0 ORDER BY stream LIMIT ?", id, maxGapsShown)
+	var awaited []archive.Gap
+	if status.Redeliveries, status.Parked, status.HeldStreams, err = tx.ListenerCounts(id); status.HeldStreams > 0 {
+		awaited, err = tx.AwaitedGaps(id, maxGapsShown)
 	}
-	for _, hole := range r.at.holes() {
-		status.Gaps = append(status.Gaps, hole.gap())
+	for _, gap := range awaited {
+		status.Gaps = append(status.Gaps, listener.Gap{Stream: gap.Stream, FirstSequence: gap.First, LastSequence: gap.Last})
+	}
+	for _, hole := range r.At.Holes() {
+		status.Gaps = append(status.Gaps, gapOf(hole))
 	}
 	if err == nil {
-		status.Subscribers, err = e.subscribersElsewhere(tx, id)
+		status.Subscribers, err = tx.SubscribersElsewhere(e.self, id)
 	}
 	if w := e.workerOf(id); w != nil {
 		status.Subscribers += int(w.attached.Load())
 	}
-	return listener.Info{Definition: d.Definition, Started: r.started, Status: status}, err
+	return listener.Info{Definition: d.Definition, Started: r.Started, Status: status}, err
 }
 
 // Parked returns the parked entries that follow an ID, in order, as many as a batch would hold.
@@ -234,24 +201,11 @@ func (e *Engine) Parked(ctx context.Context, name string, after int64, limit int
 		if err != nil {
 			return nil, err
 		}
-		page, size := []listener.Parked{}, 0
-		err = tx.Each(func(rows *sql.Rows) error {
-			var parked listener.Parked
-			var unixMilli int64
-			var entry []byte
-			if err := rows.Scan(&parked.ID, &parked.Replaying, &parked.Reason, &unixMilli, &entry); err != nil {
-				return err
-			}
-			if size += len(entry); size > maxBatchBytes {
-				return errEnough
-			}
-			parked.ParkedAt = time.UnixMilli(unixMilli).UTC()
-			err := json.Unmarshal(entry, &parked.Entry)
-			page = append(page, parked)
-			return err
-		}, "SELECT number, replaying, reason, unix_milli, entry FROM listener_parked WHERE listener = ? AND number > ? ORDER BY number LIMIT ?", id, after, limit)
-		if errors.Is(err, errEnough) {
-			err = nil
+		stored, err := tx.Parked(id, after, limit, maxBatchBytes)
+		page := make([]listener.Parked, len(stored))
+		for i, p := range stored {
+			page[i] = listener.Parked{ID: p.Number, Replaying: p.Replaying, Reason: p.Reason, ParkedAt: p.At}
+			err = errors.Join(err, json.Unmarshal(p.Entry, &page[i].Entry))
 		}
 		return page, err
 	})

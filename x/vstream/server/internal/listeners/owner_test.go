@@ -43,8 +43,9 @@ func testFence(t *testing.T, s *server) {
 	stale, heir := old.expect(1, "1"), s.subscribe()
 
 	s.update(func(tx *archive.Tx) error {
-		_, err := tx.Exec("UPDATE listener_servers SET expires = 0 WHERE id = (SELECT owner FROM listeners)")
-		return err
+		var owner archive.Server // with a lease of no length
+		require.NoError(t, tx.EachListener(func(l archive.Listener, _ bool) { owner.ID = l.Owner }))
+		return tx.RenewLease(owner, nil)
 	})
 	heir.take("1 2 3")
 	require.ErrorIs(t, old.answer("ack", stale), listener.ErrStale)

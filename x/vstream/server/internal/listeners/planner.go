@@ -21,9 +21,9 @@ const (
 	minPageBlocks, maxPageBlocks = 32, 1000
 )
 
-// These end work early, and are no faults.
+// These end planning early, and are no faults.
 var (
-	errEnough       = errors.New("enough was read")
+	errOutOfTime    = errors.New("the sweep is out of time")
 	errDeliveryNext = errors.New("a delivery comes next")
 )
 
@@ -35,48 +35,49 @@ type step struct {
 	gaps    []listener.Gap
 	replay  int64 // the ID of the parked entry that this is, or 0
 
-	after checkpoint
-	marks map[string]mark // those that changed; the zero mark is none
+	after archive.Checkpoint
+	marks map[string]archive.Mark // those that changed; the zero mark is none
 }
 
 func (s *step) size() int { return s.count + len(s.gaps) }
 
 // planner reads the archive from a checkpoint and cuts it into steps. It writes nothing,
-// so it may run ahead of what is acknowledged. After an error it is spent.
+// so it may run ahead of what is acknowledged. After an error it must not be used again.
 type planner struct {
 	archive *archive.Archive
 	*definition
 	// yield takes each step. It is never called inside a transaction.
 	yield func(*step) error
-	// peek ends planning before the first entry or notice.
+	// peek ends planning, with errDeliveryNext, before the first entry or gap notice.
 	peek bool
 
-	at      checkpoint
-	yielded checkpoint
-	state   archive.State // as of the last page
-	next    step
-	// pageBlocks follows the length of the last page, since the archive measures every block that it may look at.
+	at      archive.Checkpoint // how far it has planned
+	yielded archive.Checkpoint // where the last step ended
+	state   archive.State      // as of the last page
+	next    step               // being filled
+	// pageBlocks is how many blocks to ask for: twice what the last page covered, since the
+	// archive pays for each block that is asked for, even if the page has no room for it.
 	pageBlocks uint64
 	// entry and entries are scratch space for the next step.
 	entry, entries []byte
 	gapState
 }
 
-func newPlanner(a *archive.Archive, d *definition, at checkpoint, marks map[string]mark, yield func(*step) error) *planner {
-	p := &planner{archive: a, definition: d, yield: yield, at: at.clone(), yielded: at, state: a.State(), pageBlocks: minPageBlocks}
+func newPlanner(a *archive.Archive, d *definition, at archive.Checkpoint, marks map[string]archive.Mark, yield func(*step) error) *planner {
+	p := &planner{archive: a, definition: d, yield: yield, at: at.Clone(), yielded: at, state: a.State(), pageBlocks: minPageBlocks}
 	p.marks, p.reached = marks, map[string]uint64{}
 	for _, m := range marks {
-		if m.held {
+		if m.Held {
 			p.held++
 		}
 	}
 	return p
 }
 
-// pass plans all that the archive has, from the checkpoint through a position or beyond.
+// pass plans from the checkpoint until it has passed a position, or reached the archive's end.
 func (p *planner) pass(ctx context.Context, through uint64) error {
 	// Held streams catch up only between blocks, so first finish one that was begun.
-	if i := slices.IndexFunc(p.at.Unread, func(s span) bool { return s.Offset > 0 }); i >= 0 {
+	if i := slices.IndexFunc(p.at.Unread, func(s archive.Span) bool { return s.Offset > 0 }); i >= 0 {
 		if _, err := p.read(ctx, i); err != nil {
 			return err
 		}
@@ -85,26 +86,26 @@ func (p *planner) pass(ctx context.Context, through uint64) error {
 		if err := p.mend(ctx); err != nil {
 			return err
 		}
-		if p.at.front().After >= through {
+		if p.at.Front().After >= through {
 			return p.flush()
 		}
 		before := p.next.size()
 		advanced, err := p.read(ctx, len(p.at.Unread)-1)
-		if err == nil && (p.next.size() == before || p.full()) { // don't hold a batch through a long silence
+		if err == nil && (p.next.size() == before || p.full()) { // a page without a match must not delay the batch so far
 			err = p.flush()
 		}
 		if err != nil {
 			return err
 		}
-		if !advanced || p.at.front().After >= p.state.Position {
-			through = 0
+		if !advanced || p.at.Front().After >= p.state.Position {
+			through = 0 // ends the loop, after one more mend
 		}
 	}
 }
 
 // skip moves the checkpoint over blocks that are known to name none of the streams.
 func (p *planner) skip(quiet *changes) {
-	if front := p.at.front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.namesAny(quiet.streams) {
+	if front := p.at.Front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.namesAny(quiet.streams) {
 		front.After, p.at.Height = quiet.through, quiet.height
 	}
 }
@@ -140,12 +141,12 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	if s.Last > 0 && page.Position >= s.Last {
 		p.closeHole(i)
 	} else if s.Last == 0 && i > 0 && s.After == p.at.Unread[i-1].Last && page.Position > s.After {
-		p.mendedAt = time.Time{} // only now is the time of the hole's end known
+		p.mendedAt = time.Time{} // the block after a hole gives the time that places cells in it, so look again
 	}
 	return page.Position > s.After, nil
 }
 
-func (p *planner) page(tx *archive.Tx, s span) (archive.Page, error) {
+func (p *planner) page(tx *archive.Tx, s archive.Span) (archive.Page, error) {
 	query := archive.Query{After: s.After, Only: p.selection, Sparse: true, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks)}
 	if s.Last > 0 {
 		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
@@ -166,6 +167,7 @@ func (p *planner) page(tx *archive.Tx, s span) (archive.Page, error) {
 	return page, nil
 }
 
+// moveTo records that the unread span i is read through a position, which is at a height.
 func (p *planner) moveTo(i int, position uint64, height int64) {
 	s := &p.at.Unread[i]
 	if s.After, s.Offset = position, 0; s.Last == 0 {
@@ -189,7 +191,7 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 				return err
 			}
 		}
-		if m := p.marks[entry.Stream]; !m.held && entry.Sequence > m.through {
+		if m := p.marks[entry.Stream]; !m.Held && entry.Sequence > m.Through {
 			if err := p.add(entry); err != nil {
 				return err
 			}
@@ -199,8 +201,8 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 	return nil
 }
 
-// belowFloor reports whether a height at a position, 0 if unknown, is before the start
-// height. After a restart from an export no height is.
+// belowFloor reports whether a block is before the listener's start height. Its position may
+// be 0 for unknown. If the chain has since restarted from an export, no new block is.
 func (p *planner) belowFloor(height int64, position uint64) bool {
 	return height < p.at.Floor && (!p.restarted() || 0 < position && position < p.state.Boundary)
 }
@@ -208,7 +210,8 @@ func (p *planner) belowFloor(height int64, position uint64) bool {
 // restarted reports whether heights have begun again since the listener's start.
 func (p *planner) restarted() bool { return p.state.Boundary > p.at.Start+1 }
 
-// add puts an entry in the batch if it matches. The state must be that before the entry.
+// add puts an entry in the batch if it matches. It may first yield the batch so far, so the
+// checkpoint and the marks must not have passed the entry yet.
 func (p *planner) add(entry client.Entry) error {
 	if p.matcher.Match(entry.Stream, types.EndState(entry.Kind), entry.Value) == 0 {
 		return nil
@@ -224,7 +227,8 @@ func (p *planner) add(entry client.Entry) error {
 	return nil
 }
 
-// report puts a notice in the batch, where it stands before all entries.
+// report puts a gap notice in the batch. Notices come before a batch's entries, so it
+// starts a new batch if there are any.
 func (p *planner) report(gap listener.Gap) error {
 	err := p.makeRoom(p.next.count > 0)
 	if err == nil {
@@ -233,6 +237,7 @@ func (p *planner) report(gap listener.Gap) error {
 	return err
 }
 
+// makeRoom yields the batch so far if it is full, or if cut is set.
 func (p *planner) makeRoom(cut bool) error {
 	if p.peek {
 		return errors.Join(p.flush(), errDeliveryNext)
@@ -250,20 +255,20 @@ func (p *planner) full() bool {
 // flush yields what was planned since the last step, if anything was.
 func (p *planner) flush() error {
 	p.at.Singles = max(p.at.Singles-p.next.size(), 0)
-	if p.held == 0 {
+	if p.held == 0 { // a held stream may need any older cell, so until then retention gains nothing
 		p.at.Keep = p.at.Unread[0].After
 		if p.Options.OnGap == listener.Report && p.at.Unread[0].Offset == 0 {
-			p.at.Keep = p.at.front().After
+			p.at.Keep = p.at.Front().After
 		}
 		if first := p.at.Unread[0]; first.Last == 0 && first.After > p.at.Start && !p.belowFloor(p.at.Height, first.After) {
 			p.at.Floor = 0
 		}
 	}
-	if p.next.size() == 0 && len(p.next.marks) == 0 && p.at.equal(p.yielded) {
+	if p.next.size() == 0 && len(p.next.marks) == 0 && samePlace(p.at, p.yielded) {
 		return nil
 	}
 	done := p.next
-	done.after, done.entries, p.entries = p.at.clone(), slices.Clone(p.entries), p.entries[:0]
+	done.after, done.entries, p.entries = p.at.Clone(), slices.Clone(p.entries), p.entries[:0]
 	p.yielded, p.next = done.after, step{}
 	return p.yield(&done)
 }

@@ -52,8 +52,8 @@ func (b *Batch) AppendJSON(text []byte) []byte {
 	return append(append(append(text, `,"entries":[`...), b.step.entries...), "]}"...)
 }
 
-// Subscribe attaches a subscriber, who must call [Subscription.End]. Ready, a channel of
-// one that subscriptions may share, is filled whenever [Subscription.Take] has something.
+// Subscribe attaches a subscriber, who must call [Subscription.End]. Ready gets a signal
+// whenever [Subscription.Take] has something. It has a buffer of one, and may be shared.
 func (e *Engine) Subscribe(ctx context.Context, name string, ready chan<- struct{}) (*Subscription, error) {
 	var id int64
 	d, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (d *definition, err error) {

@@ -2,7 +2,6 @@ package listeners
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"maps"
 	"slices"
@@ -12,27 +11,29 @@ import (
 )
 
 const (
-	// sweepBudget bounds the planning in one sweep. Listeners come in random order, so all get turns.
+	// sweepBudget bounds the planning in one sweep. Map order is random, so all listeners get turns.
 	sweepBudget = time.Second
 	// sweepWrites is the most checkpoints in one transaction, so that acks are not held up.
 	sweepWrites = 250
 )
 
-// sweeper moves the listeners that nobody owns up to their next match, frees those of
-// dead servers, and tells workers what other servers changed.
+// sweeper looks after all listeners at an interval. It moves those that nobody owns up to
+// their next match, so that their lag stays true and retention can follow. It also frees
+// those of dead servers, and tells this server's workers what other servers changed.
 type sweeper struct {
 	*Engine
 	known map[int64]*swept
 }
 
-// swept is what a sweeper remembers of a listener.
+// swept is what a sweeper remembers of a listener, to spare it work in the next sweep.
+// A change of epoch by anyone else clears awaitsSubscriber and caughtUp.
 type swept struct {
-	row
+	archive.Listener
 	definition *definition // read when first needed
-	// waiting says that in this epoch the next thing is a delivery.
-	waiting bool
-	// planned says that a pass has ended in this epoch, as of these pastChanges.
-	planned     bool
+	// awaitsSubscriber says that it has something to deliver next, so no sweep can move it.
+	awaitsSubscriber bool
+	// caughtUp says that its last plan ran to the end, and pastChanges is the archive's count as of then.
+	caughtUp    bool
 	pastChanges uint64
 }
 
@@ -46,7 +47,7 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	r := newRound(s.archive)
 	for _, w := range s.allWorkers() {
 		if s.known[w.id] == nil {
-			w.recheck()
+			w.recheck() // its listener was deleted
 		}
 		select {
 		case w.rounds <- r:
@@ -57,14 +58,11 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	var writes []*write
 	deadline := time.Now().Add(sweepBudget)
 	for _, l := range s.known {
-		if l.owner == s.id && s.workerOf(l.id) == nil { // its release did not get through
-			err = errors.Join(err, s.archive.Update(ctx, func(tx *archive.Tx) error {
-				_, err := tx.Exec("UPDATE listeners SET owner = '', epoch = epoch + 1 WHERE id = ? AND epoch = ?", l.id, l.epoch)
-				return err
-			}))
+		if l.Owner == s.self.ID && s.workerOf(l.ID) == nil { // its worker has ended, but failed to release it
+			err = errors.Join(err, s.archive.Update(ctx, func(tx *archive.Tx) error { return tx.ReleaseListener(l.ID, l.Epoch) }))
 		}
-		current := l.planned && l.at.front().After >= r.state.Position && (l.pastChanges == pastChanges(r.state) || len(l.at.holes()) == 0)
-		if l.owner != "" || !l.started || l.waiting || current || time.Now().After(deadline) {
+		current := l.caughtUp && l.At.Front().After >= r.state.Position && (l.pastChanges == pastChanges(r.state) || len(l.At.Holes()) == 0)
+		if l.Owner != "" || !l.Started || l.awaitsSubscriber || current || time.Now().After(deadline) {
 			continue
 		}
 		w, planErr := s.plan(ctx, r, l, deadline)
@@ -74,46 +72,41 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	}
 	for chunk := range slices.Chunk(writes, sweepWrites) {
 		if err := applyAll(ctx, s.archive, chunk); err != nil {
-			clear(s.known)
+			clear(s.known) // it is unknown which writes took effect
 			return err
 		}
 		for _, w := range chunk {
 			if !w.fenced {
-				s.known[w.id].epoch++
+				s.known[w.ID].Epoch++ // as the write did, so the next poll sees no change by others
 			}
 		}
 	}
 	if anyOrphan {
-		err = errors.Join(err, s.reap(ctx, "FALSE"))
+		err = errors.Join(err, s.archive.Update(ctx, (*archive.Tx).FreeOrphans))
 	}
 	return err
 }
 
-// poll reads every listener's row.
+// poll reads every listener, and tells the workers of those that changed. It reports whether
+// any belongs to another server whose lease has run out.
 func (s *sweeper) poll(ctx context.Context) (anyOrphan bool, err error) {
 	known := make(map[int64]*swept, len(s.known))
 	err = s.archive.View(ctx, func(tx *archive.Tx) error {
-		return tx.Each(func(rows *sql.Rows) error {
-			var r row
-			var orphan bool
-			if err := r.scan(rows.Scan, &orphan); err != nil {
-				return err
-			}
-			l := s.known[r.id]
+		return tx.EachListener(func(r archive.Listener, orphan bool) {
+			l := s.known[r.ID]
 			if l == nil {
 				l = new(swept)
 			}
-			if l.epoch != r.epoch {
-				l.waiting, l.planned = false, false
+			if l.Epoch != r.Epoch {
+				l.awaitsSubscriber, l.caughtUp = false, false
 			}
-			if l.epoch != r.epoch || l.started != r.started || r.replaying {
-				if w := s.workerOf(r.id); w != nil {
+			if l.Epoch != r.Epoch || l.Started != r.Started || r.Replaying {
+				if w := s.workerOf(r.ID); w != nil {
 					w.recheck()
 				}
 			}
-			l.row, known[r.id], anyOrphan = r, l, anyOrphan || orphan && r.owner != s.id
-			return nil
-		}, "SELECT "+rowColumns+", "+orphaned(tx)+" FROM listeners")
+			l.Listener, known[r.ID], anyOrphan = r, l, anyOrphan || orphan && r.Owner != s.self.ID
+		})
 	})
 	if err == nil {
 		s.known = known
@@ -123,42 +116,42 @@ func (s *sweeper) poll(ctx context.Context) (anyOrphan bool, err error) {
 
 // plan returns the write that moves a listener as far as it goes without a delivery, or nil.
 func (s *sweeper) plan(ctx context.Context, r *round, l *swept, deadline time.Time) (*write, error) {
-	marks := map[string]mark{}
-	// Marks outlast the holes only until a pass has ended.
-	if l.definition == nil || !l.planned || len(l.at.holes()) > 0 {
+	marks := map[string]archive.Mark{}
+	// A listener that has caught up and has no holes has no marks, so the query can be spared.
+	if l.definition == nil || !l.caughtUp || len(l.At.Holes()) > 0 {
 		err := s.archive.View(ctx, func(tx *archive.Tx) (err error) {
 			if l.definition == nil {
-				_, l.definition, err = readDefinition(tx, "listener", l.id)
+				l.definition, err = readDefinition(tx, l.ID)
 			}
 			if err == nil {
-				marks, err = readMarks(tx, l.id)
+				marks, err = tx.Marks(l.ID)
 			}
 			return err
 		})
-		if isNoRows(err) { // it was just deleted
+		if errors.Is(err, archive.ErrNoListener) { // it was just deleted
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	var w *write
-	p := newPlanner(s.archive, l.definition, l.at, marks, func(progress *step) error {
+	p := newPlanner(s.archive, l.definition, l.At, marks, func(progress *step) error {
 		if w == nil {
-			w = &write{row: l.row, marks: map[string]mark{}, release: true}
+			w = &write{Move: archive.Move{Listener: l.Listener, Marks: map[string]archive.Mark{}, Release: true}}
 		}
-		w.at = progress.after
-		maps.Copy(w.marks, progress.marks)
+		w.At = progress.after
+		maps.Copy(w.Marks, progress.marks)
 		if time.Now().After(deadline) {
-			return errEnough
+			return errOutOfTime
 		}
 		return nil
 	})
-	if p.peek = true; l.planned && l.pastChanges == pastChanges(r.state) {
-		p.mendedAt, p.mendedChanges = time.Now(), l.pastChanges
+	if p.peek = true; l.caughtUp && l.pastChanges == pastChanges(r.state) {
+		p.mendedAt, p.mendedChanges = time.Now(), l.pastChanges // nothing can have arrived in its holes
 	}
 	err := r.advance(ctx, p)
-	l.waiting, l.planned, l.pastChanges = errors.Is(err, errDeliveryNext), err == nil, pastChanges(r.state)
-	if l.waiting || errors.Is(err, errEnough) {
+	l.awaitsSubscriber, l.caughtUp, l.pastChanges = errors.Is(err, errDeliveryNext), err == nil, pastChanges(r.state)
+	if l.awaitsSubscriber || errors.Is(err, errOutOfTime) {
 		err = nil
 	}
 	return w, err

@@ -30,7 +30,7 @@ type worker struct {
 	*definition
 
 	attached atomic.Int32 // rises only under the engine's mutex
-	stale    atomic.Bool  // the row may have changed
+	stale    atomic.Bool  // the stored listener may have changed
 	wake     chan struct{}
 	news     chan struct{} // its streams have new blocks
 	rounds   chan *round
@@ -39,21 +39,22 @@ type worker struct {
 	mutex       sync.Mutex
 	subscribers []*Subscription // next in turn first
 	term        *term           // nil unless this server owns the listener
-	flight      *Batch
-	standbyTill time.Time
+	flight      *Batch          // sent, and not yet answered
+	standbyTill time.Time       // before which it does not try to become the owner
 	alarm       *time.Timer
-	failing     bool
+	failing     bool // a database error was logged, and no write has succeeded since
 }
 
-// term is one epoch of ownership. Its row is ahead of the database's only by progress.
+// term is one epoch in which this server owns the listener. Its checkpoint may be ahead of
+// the stored one, but only by blocks that had nothing to deliver.
 type term struct {
-	row
-	verifiedAt time.Time
+	archive.Listener
+	verifiedAt time.Time // when the database last confirmed the epoch
 	savedAt    time.Time
-	unsaved    map[string]mark // nil if there is no progress to save
+	unsaved    map[string]archive.Mark // nil if there is no progress to save
 
 	pending     *step // taken from steps, and not yet acknowledged
-	replayTries tries
+	replayTries archive.Tries
 	steps       chan *step
 	failure     atomic.Pointer[error] // the planner's
 	stopPlanner context.CancelFunc
@@ -89,7 +90,7 @@ func (w *worker) run() {
 	w.release()
 }
 
-// recheck makes the worker read its row again, soon.
+// recheck makes the worker read the stored listener again, soon.
 func (w *worker) recheck() {
 	w.stale.Store(true)
 	signal(w.wake)
@@ -118,7 +119,7 @@ func (w *worker) act(change func()) {
 	}
 }
 
-// advance returns when the worker next has something to do, if it knows.
+// advance does what is due. It returns when the worker next has something to do, if it knows.
 func (w *worker) advance() (next time.Time, err error) {
 	if w.flight != nil && time.Now().After(w.flight.deadline) {
 		if err := w.timeOut(); err != nil {
@@ -137,7 +138,7 @@ func (w *worker) advance() (next time.Time, err error) {
 	if failure := t.failure.Load(); failure != nil && w.flight == nil {
 		return next, *failure
 	}
-	if w.flight == nil && t.started {
+	if w.flight == nil && t.Started {
 		if next, err = w.deliver(); err != nil || w.term != t {
 			return time.Now(), err
 		}
@@ -155,13 +156,13 @@ func (w *worker) advance() (next time.Time, err error) {
 	return next, nil
 }
 
-// refresh reads the row, and takes the listener if nobody else has it.
+// refresh reads the stored listener, and takes it if nobody else has it.
 func (w *worker) refresh() error {
 	e, asked := w.engine, time.Now()
 	ctx, cancel := context.WithTimeout(e.running, databaseTimeout)
 	defer cancel()
-	r, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (row, error) { return readRow(tx, w.id) })
-	if isNoRows(err) {
+	r, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (archive.Listener, error) { return tx.Listener(w.id) })
+	if errors.Is(err, archive.ErrNoListener) {
 		w.dropTerm()
 		for _, s := range w.subscribers {
 			s.offer(nil, refuse(listener.ErrNotFound, "the listener %q was deleted", w.Name))
@@ -173,45 +174,45 @@ func (w *worker) refresh() error {
 	} else if err != nil {
 		return err
 	}
-	if t := w.term; t != nil && t.epoch == r.epoch {
-		t.started, t.replaying, t.verifiedAt = r.started, r.replaying, asked
+	if t := w.term; t != nil && t.Epoch == r.Epoch {
+		t.Started, t.Replaying, t.verifiedAt = r.Started, r.Replaying, asked
 		return nil
 	}
 	w.dropTerm()
 	if time.Now().Before(w.standbyTill) {
 		return nil
 	}
-	if r.owner != "" && r.owner != e.id {
+	if r.Owner != "" && r.Owner != e.self.ID {
 		w.standbyTill = time.Now().Add(e.Interval / 2)
 		return nil
 	}
 
-	var marks map[string]mark
+	var marks map[string]archive.Mark
 	err = e.archive.Update(ctx, func(tx *archive.Tx) error {
-		owned, err := e.acquire(tx, w.id)
+		owned, err := tx.AcquireListener(e.self, w.id)
 		if err == nil && owned {
-			if r, err = readRow(tx, w.id); err == nil {
-				marks, err = readMarks(tx, w.id)
+			if r, err = tx.Listener(w.id); err == nil {
+				marks, err = tx.Marks(w.id)
 			}
 		}
 		return err
 	})
 	if err == nil && marks != nil {
-		w.term = &term{row: r, verifiedAt: asked}
+		w.term = &term{Listener: r, verifiedAt: asked}
 		w.plan(w.term, marks)
 	}
 	return err
 }
 
 // plan runs a term's planner, a few steps ahead of delivery.
-func (w *worker) plan(t *term, marks map[string]mark) {
+func (w *worker) plan(t *term, marks map[string]archive.Mark) {
 	e := w.engine
 	ctx, cancel := context.WithCancel(e.running)
 	t.steps, t.stopPlanner = make(chan *step, stepsAhead), cancel
-	p := newPlanner(e.archive, w.definition, t.at, marks, func(s *step) error {
+	p := newPlanner(e.archive, w.definition, t.At, marks, func(s *step) error {
 		select {
 		case t.steps <- s:
-			if len(t.steps) <= 1 { // otherwise the worker comes back for the one before
+			if len(t.steps) <= 1 { // with more waiting, the worker was woken for an earlier one
 				signal(w.wake)
 			}
 			return nil
@@ -238,8 +239,8 @@ func (w *worker) plan(t *term, marks map[string]mark) {
 
 // accept moves the term past a step. It is durable after the next save.
 func (t *term) accept(s *step) {
-	if t.at = s.after; t.unsaved == nil {
-		t.unsaved = map[string]mark{}
+	if t.At = s.after; t.unsaved == nil {
+		t.unsaved = map[string]archive.Mark{}
 	}
 	maps.Copy(t.unsaved, s.marks)
 }
@@ -248,12 +249,12 @@ func (t *term) accept(s *step) {
 // outcome is unknown, so the term ends and the next starts from what the database has.
 func (w *worker) save(change *write) error {
 	t, asked := w.term, time.Now()
-	change.row, change.marks = t.row, t.unsaved
+	change.Listener, change.Marks = t.Listener, t.unsaved
 	if err := w.engine.committer.commit(w.engine.writing, change); err != nil {
 		w.giveUp(err)
 		return err
 	}
-	t.started, t.unsaved, t.savedAt, t.verifiedAt = change.started, nil, asked, asked
+	t.Started, t.unsaved, t.savedAt, t.verifiedAt = change.Started, nil, asked, asked
 	w.failing = false
 	return nil
 }
@@ -261,7 +262,7 @@ func (w *worker) save(change *write) error {
 // release saves progress, and leaves the listener to whichever server wants it.
 func (w *worker) release() {
 	if w.term != nil {
-		_ = w.save(&write{release: true}) // Otherwise a sweep does.
+		_ = w.save(&write{Move: archive.Move{Release: true}}) // If this fails, a sweep releases it.
 		w.dropTerm()
 	}
 }
