@@ -1,6 +1,7 @@
 package faultproxy
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // Name names a kind of fault. The names are stable, and the same in the control API.
@@ -154,7 +157,7 @@ type Fault struct {
 	// Method is a JSON-RPC method or the path of a query, or several with commas between them.
 	// A WebSocket is "subscribe".
 	Method string `json:"method,omitempty"`
-	// Stream limits lies about cells and heads to one ID.
+	// Stream limits store queries, and lies about cells and heads, to one ID.
 	Stream string `json:"stream,omitempty"`
 	// Answers limits a fault to queries with or without a proof.
 	Answers Answers `json:"answers,omitempty"`
@@ -204,10 +207,13 @@ func (f Fault) validate() error {
 	return nil
 }
 
-// selects reports whether the fault's method and kind of answer are the call's.
+// selects reports whether the fault's method, stream and kind of answer are the call's.
 func (f Fault) selects(c *call) bool {
 	isCalled := func(method string) bool { return method == c.Method || method == c.query.Path }
 	if f.Method != "" && !slices.ContainsFunc(strings.Split(f.Method, ","), isCalled) {
+		return false
+	}
+	if f.Stream != "" && c.query.Path == pathStore && !bytes.Equal(c.query.Data, types.StreamKey(f.Stream)) {
 		return false
 	}
 	return f.Answers == "" || c.Method == methodQuery && c.query.Prove == (f.Answers == Proved)
