@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/testutil/internal/child"
 	"github.com/vstream-zone/vstream/testutil/needs"
 )
 
@@ -65,7 +66,7 @@ func StartPostgres(tb testing.TB) *Postgres {
 func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(p.bin, program), args...)
 	cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: p.owner}
-	endWithParent(cmd.SysProcAttr)
+	child.EndWithParent(cmd.SysProcAttr)
 	return cmd
 }
 

@@ -1,6 +1,7 @@
-package dbtest
+// Package child keeps the programs that a test starts from outliving it.
+package child
 
 import "syscall"
 
-// endWithParent stops a program even if the test is killed.
-func endWithParent(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGQUIT }
+// EndWithParent stops a program even if the test is killed.
+func EndWithParent(attributes *syscall.SysProcAttr) { attributes.Pdeathsig = syscall.SIGQUIT }

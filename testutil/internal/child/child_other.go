@@ -1,7 +1,9 @@
 //go:build !linux
 
-package dbtest
+// Package child keeps the programs that a test starts from outliving it.
+package child
 
 import "syscall"
 
-func endWithParent(*syscall.SysProcAttr) {}
+// EndWithParent does nothing: only Linux can stop a program when its parent is killed.
+func EndWithParent(*syscall.SysProcAttr) {}
