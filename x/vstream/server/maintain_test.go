@@ -16,7 +16,6 @@ import (
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/maintain"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/servertest"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
