@@ -1,19 +1,22 @@
 package listener
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
+	"regexp"
 	"strings"
 	"time"
+
+	"github.com/vstream-zone/vstream/x/internal/transport"
+	"github.com/vstream-zone/vstream/x/vstream/internal/tokenfile"
 )
 
 const (
@@ -26,11 +29,19 @@ const (
 // Config says where the servers are.
 type Config struct {
 	// Servers are the HTTP addresses of servers that share one archive, such as
-	// "http://127.0.0.1:26660". They are tried in order.
+	// "http://127.0.0.1:26660". They are tried in order. An address may hold a provider's
+	// key, and errors and logs show only its scheme, host and port.
 	Servers []string
+	// Headers has the header fields to send, such as a provider's key, under each address
+	// as it stands in Servers.
+	Headers map[string]http.Header
+	// RootCAs, if set, replaces the system's certificate authorities.
+	RootCAs *x509.CertPool
+	// RequestTimeout bounds a small request. The default is 30 seconds.
+	RequestTimeout time.Duration
 	// Token is the content of the servers' token file.
 	Token string
-	// HTTPClient defaults to [http.DefaultClient].
+	// HTTPClient replaces the client that follows RootCAs and the proxy variables.
 	HTTPClient *http.Client
 	// Logger hears of lost connections. It may be nil.
 	Logger *slog.Logger
@@ -38,10 +49,8 @@ type Config struct {
 
 // Client calls a stream server's listener methods. It is safe for concurrent use.
 type Client struct {
-	urls   []string
-	header http.Header
-	http   *http.Client
-	log    *slog.Logger
+	servers []*transport.Client
+	log     *slog.Logger
 }
 
 // New checks the configuration. It does not connect.
@@ -53,23 +62,41 @@ func New(config Config) (*Client, error) {
 	if len(config.Servers) == 0 {
 		return nil, errors.New("no server is given")
 	}
-	c := &Client{header: http.Header{"Authorization": {"Bearer " + token}}, http: config.HTTPClient, log: config.Logger}
+	log := cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	opts := transport.Options{
+		Headers: map[string]http.Header{}, RootCAs: config.RootCAs, Timeout: cmp.Or(config.RequestTimeout, callTimeout), HTTP: config.HTTPClient,
+	}
+	var addresses []string
 	for _, server := range config.Servers {
-		parsed, err := url.Parse(server)
-		if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-			return nil, fmt.Errorf("%w: the server %.200q is not a URL such as http://127.0.0.1:26660", ErrInvalid, server)
-		}
-		parsed.Path = strings.TrimSuffix(strings.TrimSuffix(parsed.Path, "/"), rpcPath) + rpcPath
-		c.urls = append(c.urls, parsed.String())
+		address := withPath.ReplaceAllString(server, "$1$2")
+		opts.Headers[address] = withToken(address, config.Headers[server], token)
+		addresses = append(addresses, address)
 	}
-	if c.http == nil {
-		c.http = http.DefaultClient
+	servers, err := transport.Open(opts, addresses...)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if c.log == nil {
-		c.log = slog.New(slog.DiscardHandler)
-	}
-	return c, nil
+	return &Client{servers, log}, nil
 }
+
+// withPath matches an address that has the path of the methods already.
+var withPath = regexp.MustCompile(`^([^?]*)` + rpcPath + `/?(\?.*)?$`)
+
+// withToken adds the token to a server's header fields. It leaves Authorization to a provider that needs it.
+func withToken(address string, given http.Header, token string) http.Header {
+	header := http.Header{}
+	for name, values := range given {
+		header[http.CanonicalHeaderKey(name)] = values
+	}
+	if hasUser.MatchString(address) || header.Get("Authorization") != "" {
+		header.Set(tokenfile.Header, token)
+	} else {
+		header.Set("Authorization", "Bearer "+token)
+	}
+	return header
+}
+
+var hasUser = regexp.MustCompile(`^(\w+://)?[^/?#]*@`)
 
 // Create makes a listener and starts it. If one with the same definition exists, it
 // returns that one as it is; with another, the error is [ErrConflict].
@@ -131,6 +158,7 @@ func pages[T any](after func(last T) ([]T, error)) iter.Seq2[T, error] {
 			page, err := after(last)
 			if err != nil {
 				yield(none, err)
+				return
 			}
 			if len(page) == 0 {
 				return
@@ -151,45 +179,30 @@ func call[T any](ctx context.Context, c *Client, method string, params ...any) (
 	if err != nil {
 		return result, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	var raw json.RawMessage
-	for _, url := range c.urls {
-		raw, err = c.post(ctx, url, body)
-		if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "dial" {
-			break
+	request := transport.Request{
+		Method: method, Path: rpcPath, Header: http.Header{"Content-Type": {"application/json"}}, Body: body, Limit: maxMessageBytes, Once: true,
+	}
+	for _, server := range c.servers {
+		var answer message
+		err = server.Post(ctx, request, func(reply transport.Reply) error {
+			answer = message{}
+			if json.Unmarshal(reply.Body, &answer) == nil && (answer.Error == nil && answer.Result != nil || answer.Error.isServers(reply.Status)) {
+				return nil
+			}
+			return server.ServerRefusal(reply)
+		})
+		switch failure, _ := errors.AsType[*net.OpError](err); {
+		case failure != nil && failure.Op == "dial":
+			err = explain(server, err)
+		case err != nil:
+			return result, explain(server, err)
+		case answer.Error != nil:
+			return result, answer.Error.scrubbed(server)
+		case json.Unmarshal(answer.Result, &result) != nil:
+			return *new(T), explain(server, fmt.Errorf("its answer to %s is malformed", method))
+		default:
+			return result, nil
 		}
 	}
-	if err == nil {
-		err = json.Unmarshal(raw, &result)
-	}
 	return result, err
-}
-
-func (c *Client) post(ctx context.Context, url string, body []byte) (json.RawMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header = c.header.Clone()
-	req.Header.Set("Content-Type", "application/json")
-	response, err := c.http.Do(req)
-	if err != nil {
-		return nil, fmt.Errorf("the stream server is %w: %w", ErrUnavailable, err)
-	}
-	defer response.Body.Close()
-	return readResult(response)
-}
-
-func readResult(response *http.Response) (json.RawMessage, error) {
-	var answer message
-	err := json.NewDecoder(io.LimitReader(response.Body, maxMessageBytes)).Decode(&answer)
-	switch {
-	case err == nil && answer.Error != nil:
-		return nil, answer.Error
-	case err == nil && answer.Result != nil:
-		return answer.Result, nil
-	}
-	return nil, fmt.Errorf("the stream server is %w: its address answers HTTP %d and no JSON-RPC; is it the server's HTTP port?",
-		ErrUnavailable, response.StatusCode)
 }

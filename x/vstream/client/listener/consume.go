@@ -6,8 +6,8 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
 )
 
 // Batch is entries to handle and then answer, with one call of Ack or Nack.
@@ -60,7 +60,7 @@ func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, err
 		)
 		connect := func() (err error) {
 			if err, lost = lost, nil; err == nil { // a loss counts as a failed try, so a pause follows it
-				s, err = c.subscribe(ctx, c.urls[turn%len(c.urls)], name)
+				s, err = subscribe(ctx, c.servers[turn%len(c.servers)], name)
 				turn++
 			}
 			switch {
@@ -70,10 +70,10 @@ func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, err
 				return context.Cause(ctx)
 			}
 			c.log.Warn("no connection to the listener; retrying", "listener", name, "error", err)
-			return &source.Unavailable{Failed: 1}
+			return &pool.Unavailable{Failed: 1}
 		}
 		for {
-			if err := source.Retry(ctx, source.Forever, connect); err != nil {
+			if err := pool.Retry(ctx, pool.Forever, connect); err != nil {
 				yield(nil, err)
 				return
 			}

@@ -1,5 +1,13 @@
 package listener
 
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/vstream-zone/vstream/x/internal/transport"
+)
+
 // Error is a JSON-RPC error. [errors.Is] matches it with the variable below that has its code.
 type Error struct {
 	Code    int    `json:"code"`
@@ -31,3 +39,39 @@ var (
 	// or may not have taken effect.
 	ErrUnavailable = &Error{-32006, "unavailable"}
 )
+
+// isServers tells a server's error from a provider's, which may have any of the same codes.
+func (e *Error) isServers(status int) bool {
+	switch {
+	case e == nil:
+		return false
+	case e.Is(ErrLimit):
+		return transport.Answer{From: transport.RPC, Text: e.Message}.Meaning() != transport.Busy
+	}
+	return status == http.StatusOK || e.Is(ErrUnauthorized)
+}
+
+// scrubbed returns the error without the keys that a provider may have put in it.
+func (e *Error) scrubbed(server *transport.Client) *Error {
+	return &Error{e.Code, server.Scrub(e.Message)}
+}
+
+// explain gives a request that got no answer from a server's methods the code of its kind.
+func explain(server *transport.Client, err error) error {
+	var answer transport.Answer
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		answer = refusal.Answer
+	}
+	kind, hint := ErrUnavailable, ""
+	switch {
+	case answer.Status == http.StatusUnauthorized, answer.Status == http.StatusForbidden:
+		kind = ErrUnauthorized
+	case transport.MeaningOf(err) == transport.Busy:
+		kind = ErrLimit
+	case answer.Status == http.StatusRequestEntityTooLarge:
+		kind = ErrInvalid
+	case answer.Status != 0 && answer.Status < http.StatusInternalServerError:
+		hint = "; is it the server's HTTP port?"
+	}
+	return fmt.Errorf("the stream server at %s: %w: %w%s", server.Name(), kind, err, hint)
+}

@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/vstream-zone/vstream/x/internal/retry"
+	"github.com/vstream-zone/vstream/x/internal/transport"
 )
 
 const (
@@ -24,6 +24,7 @@ const (
 
 // session is one WebSocket with one subscription.
 type session struct {
+	server       *transport.Client
 	conn         *websocket.Conn
 	subscription string
 	// batches holds the newest batch alone: its arrival makes any earlier one stale.
@@ -36,20 +37,15 @@ type session struct {
 	waiting map[uint64]chan *message
 }
 
-func (c *Client) subscribe(ctx context.Context, url, name string) (*session, error) {
+func subscribe(ctx context.Context, server *transport.Client, name string) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	conn, response, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header}) //nolint:bodyclose // Dial does
+	conn, err := server.Socket(ctx, rpcPath, nil)
 	if err != nil {
-		if response != nil && response.StatusCode != http.StatusSwitchingProtocols {
-			if _, refusal := readResult(response); refusal != nil {
-				err = refusal
-			}
-		}
-		return nil, err
+		return nil, explain(server, err)
 	}
 	conn.SetReadLimit(maxMessageBytes)
-	s := &session{conn: conn, batches: make(chan *Batch, 1), waiting: map[uint64]chan *message{}}
+	s := &session{server: server, conn: conn, batches: make(chan *Batch, 1), waiting: map[uint64]chan *message{}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	go func() { s.close(s.read()) }()
 	go func() { s.close(s.ping()) }()
@@ -104,7 +100,7 @@ func (s *session) read() error {
 		case err != nil:
 			return fmt.Errorf("reading the server's message: %w", err)
 		case m.Params.Error != nil:
-			return m.Params.Error
+			return m.Params.Error.scrubbed(s.server)
 		case m.Params.Result != nil:
 			m.Params.Result.session = s
 			select {
@@ -157,7 +153,7 @@ func (s *session) call(ctx context.Context, method string, params ...any) (json.
 		answer = <-waiter
 	}
 	if answer.Error != nil {
-		return nil, answer.Error
+		return nil, answer.Error.scrubbed(s.server)
 	}
 	return answer.Result, nil
 }

@@ -20,6 +20,9 @@ const (
 	maxBytes = 4096
 )
 
+// Header carries the token where a provider in front of the server needs Authorization for its own key.
+const Header = "Vstream-Token"
+
 // Path returns where a home keeps its token.
 func Path(home string) string { return filepath.Join(home, "config", "server-token") }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/internal/tokenfile"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/jsonrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
 )
@@ -84,6 +85,9 @@ func withQuota(quota chan struct{}, w http.ResponseWriter, r *http.Request, serv
 
 func (h *handler) authorized(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if own := r.Header.Get(tokenfile.Header); own != "" {
+		scheme, token = "Bearer", own
+	}
 	hash := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	return h.Token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(hash[:], h.tokenHash[:]) == 1
 }
