@@ -149,3 +149,13 @@ func (p *pace) relax() {
 		p.weight, p.calm = max(p.weight/2, 1), 0
 	}
 }
+
+// LastBusy returns when the provider was last known to be busy, or the zero time.
+func (c *Client) LastBusy() time.Time {
+	c.pace.mu.Lock()
+	defer c.pace.mu.Unlock()
+	if MeaningOf(c.pace.trouble) == Busy {
+		return time.Now()
+	}
+	return c.pace.slowedAt
+}

@@ -1,8 +1,6 @@
 package txnode
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 
 	sdkmath "cosmossdk.io/math"
@@ -61,22 +59,4 @@ func (t Tx) fee() sdk.Coins {
 		fee = fee.Add(sdk.NewCoin(price.Denom, price.Amount.MulInt(sdkmath.NewIntFromUint64(t.Gas)).Ceil().RoundInt()))
 	}
 	return fee
-}
-
-// Simulate returns the gas that an encoded transaction uses. The ABCI path, unlike the
-// gRPC service, keeps an error's code.
-func (n *Node) Simulate(ctx context.Context, tx []byte) (uint64, error) {
-	reply, err := n.ask(ctx, "/app/simulate", 0, tx)
-	if err != nil {
-		return 0, err
-	}
-	var simulation struct {
-		GasInfo struct {
-			GasUsed uint64 `json:"gas_used,string"`
-		} `json:"gas_info"`
-	}
-	if json.Unmarshal(reply, &simulation) != nil || simulation.GasInfo.GasUsed == 0 {
-		return 0, errors.New("the node's simulation names no gas")
-	}
-	return simulation.GasInfo.GasUsed, nil
 }

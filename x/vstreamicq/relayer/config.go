@@ -7,9 +7,11 @@ package relayer
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,14 +28,23 @@ const (
 	defaultMaxGas          = 50_000_000
 	defaultMaxValues       = types.MaxAnswerValues
 	defaultPollInterval    = time.Second
+	defaultRequestTimeout  = 30 * time.Second
 )
 
 // Config describes a relayer. Source, Node and Signer are required.
 type Config struct {
 	// Source reads the source chain, with verification on. The caller closes it.
 	Source *client.Client
-	// Node is the URL of a CometBFT RPC of the destination.
+	// Node is the URL of a CometBFT RPC of the destination. It may hold a provider's key,
+	// and errors and logs show only its scheme, host and port. The proxy variables apply.
 	Node string
+	// Headers has the header fields to send, such as a provider's key, under the address
+	// as it stands in Node.
+	Headers map[string]http.Header
+	// RootCAs, if set, replaces the system's certificate authorities for Node.
+	RootCAs *x509.CertPool
+	// RequestTimeout bounds a small request to Node. The default is 30 seconds.
+	RequestTimeout time.Duration
 	// Signer holds the key of a funded account on the destination.
 	Signer publish.Signer
 
@@ -69,6 +80,7 @@ func (c Config) withDefaults() Config {
 	c.MaxGas = cmp.Or(c.MaxGas, defaultMaxGas)
 	c.MaxValues = cmp.Or(c.MaxValues, defaultMaxValues)
 	c.PollInterval = cmp.Or(c.PollInterval, defaultPollInterval)
+	c.RequestTimeout = cmp.Or(c.RequestTimeout, defaultRequestTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
@@ -86,8 +98,8 @@ func (c Config) checkLimits() error {
 		return fmt.Errorf("the trusting period is %s, and must be positive and below the unbonding period of %s", c.TrustingPeriod, c.UnbondingPeriod)
 	case c.MaxValues < 1 || c.MaxValues > types.MaxAnswerValues:
 		return fmt.Errorf("a message delivers 1 to %d values, not %d", types.MaxAnswerValues, c.MaxValues)
-	case c.PollInterval < 0:
-		return errors.New("the poll interval is negative")
+	case c.PollInterval < 0 || c.RequestTimeout < 0:
+		return errors.New("the poll interval or the request time-out is negative")
 	}
 	return nil
 }

@@ -1,36 +1,33 @@
 package relayer
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
-
-	"github.com/cenkalti/backoff/v4"
-	abci "github.com/cometbft/cometbft/abci/types"
-	cmttypes "github.com/cometbft/cometbft/types"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/types/bech32"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 	"github.com/cosmos/cosmos-sdk/types/query"
 
-	"github.com/vstream-zone/vstream/x/internal/retry"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	// commitPatience ends the wait for a transaction that a mempool may have dropped.
-	// Giving up is safe: should it land later, it is a replay.
-	commitPatience = time.Minute
-)
+// commitPatience ends the wait for a transaction that a mempool may have dropped.
+// Giving up is safe: should it land later, it is a replay.
+const commitPatience = time.Minute
 
 // destination is the chain that has the queries, and the account that answers them.
 type destination struct {
-	*txnode.Node
+	*txnode.Chain
 	chainID, address string
 	signer           publish.Signer
 	gasPrices        sdk.DecCoins
@@ -38,20 +35,22 @@ type destination struct {
 }
 
 func dialDestination(ctx context.Context, config Config, metrics *metrics) (*destination, error) {
-	node, err := txnode.New(config.Node, requestTimeout)
+	chain, err := txnode.Open(txnode.Options{
+		Options: transport.Options{Headers: config.Headers, RootCAs: config.RootCAs, Timeout: config.RequestTimeout, Logger: config.Logger},
+	}, config.Node)
 	if err != nil {
 		return nil, err
 	}
-	d := &destination{Node: node, signer: config.Signer, gasPrices: config.GasPrices, metrics: metrics}
+	d := &destination{Chain: chain, signer: config.Signer, gasPrices: config.GasPrices, metrics: metrics}
 	if err := d.introduce(ctx); err != nil {
 		d.Close()
-		return nil, fmt.Errorf("the destination at %s: %w", d.Name, err)
+		return nil, fmt.Errorf("the destination: %w", err)
 	}
 	return d, nil
 }
 
 func (d *destination) introduce(ctx context.Context) (err error) {
-	if d.chainID, err = d.ChainID(ctx); err != nil {
+	if d.chainID, err = d.Reach(ctx); err != nil {
 		return fmt.Errorf("%w; name the CometBFT RPC port of a node that is up", err)
 	}
 	prefix, err := d.AddressPrefix(ctx)
@@ -102,14 +101,11 @@ func (d *destination) draft(ctx context.Context, maxGas uint64) (*draft, error) 
 	if err != nil {
 		return nil, err
 	}
-	consensus, err := d.RPC.ConsensusParams(ctx, &height)
+	blockGas, err := d.BlockGas(ctx, height)
 	if err != nil {
 		return nil, err
 	}
-	if limit := consensus.ConsensusParams.Block.MaxGas; limit > 0 {
-		maxGas = min(maxGas, uint64(limit))
-	}
-	return &draft{destination: d, height: height, maxGas: maxGas, tx: txnode.Tx{
+	return &draft{destination: d, height: height, maxGas: min(maxGas, blockGas), tx: txnode.Tx{
 		ChainID: d.chainID, PubKey: d.signer.PubKey(), AccountNumber: account.AccountNumber, Sequence: account.Sequence, GasPrices: d.gasPrices,
 	}}, nil
 }
@@ -126,11 +122,9 @@ func (d *draft) estimate(ctx context.Context, msgs []sdk.Msg) (uint64, error) {
 	return used + used/5, err
 }
 
-var errNotIncluded = errors.New("no block has included it")
-
 // commit sends the messages and waits for their block. The error of a transaction that
-// failed there is a [*txnode.Refusal]. The result is nil if the node keeps none.
-func (d *draft) commit(ctx context.Context, msgs []sdk.Msg, gas uint64) (*abci.ExecTxResult, error) {
+// failed there is a [*txnode.Refusal]. The result is nil if the node gives none.
+func (d *draft) commit(ctx context.Context, msgs []sdk.Msg, gas uint64) (*txnode.Result, error) {
 	tx := d.tx
 	// The height in the memo keeps a repeat from being taken for one in the mempool's cache.
 	tx.Msgs, tx.Gas, tx.Memo = msgs, min(gas, d.maxGas), fmt.Sprint("vstream relay ", d.height)
@@ -138,30 +132,33 @@ func (d *draft) commit(ctx context.Context, msgs []sdk.Msg, gas uint64) (*abci.E
 	if err != nil {
 		return nil, fmt.Errorf("signing: %w", err)
 	}
-	checked, err := d.RPC.BroadcastTxSync(ctx, signed)
-	if err != nil {
+	_, err = d.Broadcast(ctx, signed)
+	switch _, refused := errors.AsType[*txnode.Refusal](err); {
+	case err == nil:
+	case errors.Is(err, sdkerrors.ErrInsufficientFee):
+		return nil, fmt.Errorf("the mempool refused the transaction: %s; set --gas-prices to what the node asks", err.Error())
+	case refused:
+		return nil, fmt.Errorf("the mempool refused the transaction: %s", err.Error())
+	default:
 		return nil, err
 	}
-	if checked.Code != 0 {
-		refusal := &txnode.Refusal{Codespace: checked.Codespace, Code: checked.Code, Log: checked.Log}
-		if errors.Is(refusal, sdkerrors.ErrInsufficientFee) {
-			return nil, fmt.Errorf("the mempool refused the transaction: %s; set --gas-prices to what the node asks", refusal.Error())
-		}
-		return nil, fmt.Errorf("the mempool refused the transaction: %s", refusal.Error())
-	}
 
-	result, err := backoff.RetryWithData(func() (*abci.ExecTxResult, error) { return d.find(ctx, signed) }, retry.ForBlock(ctx, commitPatience))
+	var result *txnode.Result
+	err = d.Persist(ctx, commitPatience, func() bool { return true }, func(ctx context.Context) (err error) {
+		result, err = d.find(ctx, signed)
+		return err
+	})
 	if err != nil || result == nil {
 		d.metrics.transactions.WithLabelValues("unknown").Inc()
 		if err != nil {
-			err = fmt.Errorf("transaction %s: %w", checked.Hash, err)
+			err = fmt.Errorf("transaction %X: %w", sha256.Sum256(signed), err)
 		}
 		return nil, err
 	}
 	d.metrics.gas.Add(float64(result.GasUsed))
-	if !result.IsOK() {
+	if result.Err != nil {
 		d.metrics.transactions.WithLabelValues("failed").Inc()
-		return nil, fmt.Errorf("transaction %s failed: %w", checked.Hash, &txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log})
+		return nil, fmt.Errorf("transaction %X failed: %w", sha256.Sum256(signed), result.Err)
 	}
 	d.metrics.transactions.WithLabelValues("ok").Inc()
 	return result, nil
@@ -169,7 +166,7 @@ func (d *draft) commit(ctx context.Context, msgs []sdk.Msg, gas uint64) (*abci.E
 
 // find looks through the new blocks for the one that used the account's sequence. It
 // needs no transaction index on the node.
-func (d *draft) find(ctx context.Context, tx cmttypes.Tx) (*abci.ExecTxResult, error) {
+func (d *draft) find(ctx context.Context, tx []byte) (*txnode.Result, error) {
 	tip, err := d.Height(ctx)
 	if err != nil {
 		return nil, err
@@ -183,18 +180,20 @@ func (d *draft) find(ctx context.Context, tx cmttypes.Tx) (*abci.ExecTxResult, e
 		if account.Sequence == d.tx.Sequence {
 			continue
 		}
-		block, err := d.RPC.Block(ctx, &height)
-		if err != nil {
+		txs, err := d.Txs(ctx, height)
+		if txnode.Withheld(err) {
+			return nil, nil // The next round reads the outcome from the state.
+		} else if err != nil {
 			return nil, err
 		}
-		index := block.Block.Txs.Index(tx)
+		index := slices.IndexFunc(txs, func(included []byte) bool { return bytes.Equal(included, tx) })
 		if index < 0 {
-			return nil, backoff.Permanent(errors.New("another transaction of the account took its place; give each relayer a key of its own"))
+			return nil, pool.Fatal(errors.New("another transaction of the account took its place; give each relayer a key of its own"))
 		}
-		if results, err := d.RPC.BlockResults(ctx, &height); err == nil && index < len(results.TxsResults) {
-			return results.TxsResults[index], nil
+		if result, err := d.Result(ctx, height, index, len(txs)); err == nil {
+			return &result, nil
 		}
-		return nil, nil // The next round reads the outcome from the state.
+		return nil, nil // As above.
 	}
-	return nil, errNotIncluded
+	return nil, txnode.ErrWaiting
 }

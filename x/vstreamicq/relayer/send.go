@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	abci "github.com/cometbft/cometbft/abci/types"
-
 	errorsmod "cosmossdk.io/errors"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
@@ -167,10 +165,13 @@ func regroup(steps []*step) {
 }
 
 // report logs and counts what a committed step achieved.
-func (r *Relayer) report(s *step, result *abci.ExecTxResult) {
+func (r *Relayer) report(s *step, result *txnode.Result) {
+	if result == nil {
+		return
+	}
 	id := strconv.FormatUint(s.task.query.ID, 10)
 	var anchors []string
-	for _, event := range result.GetEvents() {
+	for _, event := range result.Events {
 		attributes := map[string]string{}
 		for _, attribute := range event.Attributes {
 			attributes[attribute.Key] = attribute.Value

@@ -3,13 +3,11 @@ package publish
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-	cmttypes "github.com/cometbft/cometbft/types"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	errorsmod "cosmossdk.io/errors"
@@ -17,6 +15,7 @@ import (
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -27,8 +26,8 @@ const maxBatchBytes = 450 << 10
 
 // signedTx is one attempt to publish a request's first count values.
 type signedTx struct {
-	hash            cmttypes.TxKey
-	bytes           cmttypes.Tx // nil once it will not be sent again
+	hash            [sha256.Size]byte
+	bytes           []byte // nil once it will not be sent again
 	count           int
 	accountSequence uint64
 	inFlight        bool      // a mempool has or may have taken it
@@ -44,17 +43,13 @@ func (b *batch) build(ctx context.Context) (*signedTx, error) {
 	}
 	for _, value := range b.values {
 		if len(value) > int(params.MaxValueBytes) {
-			return nil, backoff.Permanent(types.ErrValueTooLarge.Wrapf(
+			return nil, pool.Fatal(types.ErrValueTooLarge.Wrapf(
 				"a value has %d bytes, and the chain's limit is %d", len(value), params.MaxValueBytes))
 		}
 	}
-	consensus, err := p.node.RPC.ConsensusParams(ctx, &b.settled)
+	blockGas, err := p.node.BlockGas(ctx, b.settled)
 	if err != nil {
 		return nil, err
-	}
-	blockGas := uint64(math.MaxInt64)
-	if limit := consensus.ConsensusParams.Block.MaxGas; limit > 0 {
-		blockGas = uint64(limit)
 	}
 
 	for {
@@ -63,7 +58,7 @@ func (b *batch) build(ctx context.Context) (*signedTx, error) {
 		used, err := b.simulate(ctx, msg)
 		gas := uint64(float64(used) * p.config.GasAdjustment * float64(1+b.failures))
 		switch {
-		case err != nil && tooLarge(err):
+		case txnode.TooLarge(err):
 			return nil, b.shrinkBytes(count, err)
 		case count > 1 && errorsmod.IsOf(err, sdkerrors.ErrOutOfGas, types.ErrCellFull):
 			b.maxValues = count / 2
@@ -72,14 +67,14 @@ func (b *batch) build(ctx context.Context) (*signedTx, error) {
 		case count > 1 && gas > blockGas:
 			b.maxValues = max(1, int(0.9*float64(count)*float64(blockGas)/float64(gas)))
 		case used > blockGas && b.parent == "": // a fork's estimate assumes the largest parent
-			return nil, backoff.Permanent(sdkerrors.ErrOutOfGas.Wrapf(
+			return nil, pool.Fatal(sdkerrors.ErrOutOfGas.Wrapf(
 				"a value of %d bytes needs %d gas, and the chain's blocks hold %d", len(b.values[0]), used, blockGas))
 		default:
 			signed, err := b.encode(msg, min(gas, blockGas), p.config.Signer.Sign)
 			if err != nil {
-				return nil, backoff.Permanent(fmt.Errorf("signing: %w", err))
+				return nil, pool.Fatal(fmt.Errorf("signing: %w", err))
 			}
-			return &signedTx{hash: cmttypes.Tx(signed).Key(), bytes: signed, count: count, accountSequence: b.accountSequence}, nil
+			return &signedTx{hash: sha256.Sum256(signed), bytes: signed, count: count, accountSequence: b.accountSequence}, nil
 		}
 	}
 }
@@ -102,7 +97,7 @@ func (b *batch) fit(params types.Params) int {
 // shrinkBytes halves the stream's transactions after one of count values proved too large.
 func (b *batch) shrinkBytes(count int, cause error) error {
 	if count == 1 {
-		return backoff.Permanent(fmt.Errorf("the node refuses a transaction with one value of %d bytes: %w", len(b.values[0]), cause))
+		return pool.Fatal(fmt.Errorf("the node refuses a transaction with one value of %d bytes: %w", len(b.values[0]), cause))
 	}
 	size := 0
 	for _, value := range b.values[:count] {
@@ -130,7 +125,7 @@ func (b *batch) simulate(ctx context.Context, msg sdk.Msg) (uint64, error) {
 	// A limit of 1 gives the smallest fee, so that the cost of paying one is counted.
 	unsigned, err := b.encode(msg, 1, func([]byte) ([]byte, error) { return nil, nil })
 	if err != nil {
-		return 0, backoff.Permanent(err)
+		return 0, pool.Fatal(err)
 	}
 	gas, err := b.publisher.node.Simulate(ctx, unsigned)
 	return gas, explainExec(err)

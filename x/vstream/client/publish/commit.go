@@ -7,16 +7,15 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	errorsmod "cosmossdk.io/errors"
 
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 	authtypes "github.com/cosmos/cosmos-sdk/x/auth/types"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -41,6 +40,8 @@ type batch struct {
 	searched int64                  // none of sent has succeeded up to this height
 	failure  *outcome               // found by the search, and not yet dealt with
 
+	offered atomic.Bool // a transaction has been sent, or is being
+
 	accountSequence uint64 // the next that the mempool takes
 	maxValues       int
 	failures        int
@@ -51,7 +52,7 @@ type batch struct {
 func (s *Stream) commit(ctx context.Context, r request) (int, error) {
 	b := &batch{Stream: s, request: r, maxValues: len(r.values)}
 	var won *outcome
-	err := s.publisher.retry(ctx, func(ctx context.Context) (err error) {
+	err := s.publisher.node.Persist(ctx, s.publisher.config.Timeout, b.offered.Load, func(ctx context.Context) (err error) {
 		if won, err = b.settle(ctx); won != nil || err != nil {
 			return err
 		}
@@ -108,11 +109,11 @@ func (b *batch) settle(ctx context.Context) (*outcome, error) {
 	}
 	if moved {
 		b.sent = nil
-		return nil, backoff.Permanent(fmt.Errorf("%w: %s is at sequence %d, and this publisher left it at %d",
+		return nil, pool.Fatal(fmt.Errorf("%w: %s is at sequence %d, and this publisher left it at %d",
 			ErrConflict, b.id, head.Sequence, b.Sequence()))
 	}
 	if head.EndState == types.EndStateFinished || head.EndState == types.EndStateFailed {
-		return nil, backoff.Permanent(types.ErrStreamEnded.Wrapf("%s took its last entry at sequence %d", b.id, head.Sequence))
+		return nil, pool.Fatal(types.ErrStreamEnded.Wrapf("%s took its last entry at sequence %d", b.id, head.Sequence))
 	}
 
 	b.settled, b.searched = height, height
@@ -135,7 +136,7 @@ func (b *batch) failed(o *outcome) error {
 	// The next simulation knows of lowered params, and names a cause that has lasted.
 	curable := errorsmod.IsOf(o.err, sdkerrors.ErrOutOfGas, types.ErrCellFull) || errors.Is(o.err, errNoResults)
 	if !curable || b.failures >= maxFailures {
-		return backoff.Permanent(err)
+		return pool.Fatal(err)
 	}
 	return err
 }
@@ -151,24 +152,26 @@ func (b *batch) send(ctx context.Context) error {
 	}
 	tx := b.current
 	if time.Since(tx.accepted) < resendInterval {
-		return errWaiting
+		return txnode.ErrWaiting
 	}
 
-	result, err := b.publisher.node.RPC.BroadcastTxSync(ctx, tx.bytes)
-	switch {
-	case err == nil && result.Code != 0:
-		err = &txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log}
-	case err == nil || strings.Contains(err.Error(), "tx already exists in cache"):
-		tx.accepted, tx.inFlight = time.Now(), true
-		return errWaiting
-	case !tooLarge(err):
-		tx.inFlight = true // the request may have arrived
+	b.offered.Store(true)
+	arrived, err := b.publisher.node.Broadcast(ctx, tx.bytes)
+	tx.inFlight = tx.inFlight || arrived
+	switch _, refused := errors.AsType[*txnode.Refusal](err); {
+	case err == nil:
+		tx.accepted = time.Now()
+		return txnode.ErrWaiting
+	case refused, txnode.TooLarge(err):
+	case txnode.Withheld(err) && !tx.inFlight:
+		return pool.Fatal(fmt.Errorf("the provider takes no transactions: %w", err))
+	default:
 		return err
 	}
 
 	if expected, ok := expectedSequence(err); ok && tx.inFlight && expected > tx.accountSequence {
 		tx.accepted = time.Now() // this or another transaction has its place, and a block will tell
-		return errWaiting
+		return txnode.ErrWaiting
 	}
 	// It stays in sent: a balancer that repeats requests may have got it in elsewhere.
 	b.current, tx.bytes = nil, nil
@@ -181,24 +184,24 @@ func (b *batch) judge(err error, tx *signedTx) error {
 	if expected, ok := expectedSequence(err); ok {
 		// The account has other transactions in the mempool, or had.
 		b.accountSequence = max(expected, b.account.Sequence)
-		return fmt.Errorf("%w: %w", errWaiting, err)
+		return fmt.Errorf("%w: %w", txnode.ErrWaiting, err)
 	}
 	switch {
-	case tx != nil && tooLarge(err):
+	case tx != nil && txnode.TooLarge(err):
 		return b.shrinkBytes(tx.count, err)
 	case !errors.As(err, &refused):
 		return err
 	case errorsmod.IsOf(err, types.ErrWrongSequence, types.ErrStreamExists, types.ErrStreamEnded):
 		// The simulation saw another height than settle did.
-		return fmt.Errorf("%w: %w", errWaiting, err)
+		return fmt.Errorf("%w: %w", txnode.ErrWaiting, err)
 	case errors.Is(err, sdkerrors.ErrMempoolIsFull):
 		return err
 	case errors.Is(err, sdkerrors.ErrInsufficientFee):
-		return backoff.Permanent(fmt.Errorf("%w; set gas prices that the node accepts", err))
+		return pool.Fatal(fmt.Errorf("%w; set gas prices that the node accepts", err))
 	case refused.Codespace == types.ModuleName, errors.Is(err, sdkerrors.ErrInsufficientFunds):
-		return backoff.Permanent(err)
+		return pool.Fatal(err)
 	case b.refusedAt != 0 && b.settled > b.refusedAt+1:
-		return backoff.Permanent(err)
+		return pool.Fatal(err)
 	case b.refusedAt == 0:
 		// Until its first block, a restarted node refuses even a good signature.
 		b.refusedAt = b.settled
@@ -217,8 +220,3 @@ func expectedSequence(err error) (uint64, bool) {
 	expected, err := strconv.ParseUint(match[1], 10, 64)
 	return expected, err == nil
 }
-
-// sizeRefusal matches the limits of a mempool, a block, an RPC server and a proxy before it.
-var sizeRefusal = regexp.MustCompile(`(?i)tx too large|tx size is too big|request body too large|Status: 413`)
-
-func tooLarge(err error) bool { return sizeRefusal.MatchString(err.Error()) }

@@ -2,13 +2,14 @@ package publish
 
 import (
 	"context"
+	"errors"
 
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // node adds the module's queries to those that every sender has.
-type node struct{ *txnode.Node }
+type node struct{ *txnode.Chain }
 
 func (n *node) params(ctx context.Context) (types.Params, error) {
 	var res types.QueryParamsResponse
@@ -16,10 +17,19 @@ func (n *node) params(ctx context.Context) (types.Params, error) {
 	return res.Params, err
 }
 
-// head is the zero value for a stream that does not exist.
+// head is the zero value for a stream that does not exist. The module's service gives it
+// without the values, but may need more gas to read them than the node allows a query.
 func (n *node) head(ctx context.Context, id string, height int64) (types.StreamHead, error) {
 	var res types.QueryHeadsResponse
-	if err := n.Query(ctx, "/vstream.v1.Query/Heads", height, &types.QueryHeadsRequest{Ids: []string{id}}, &res); err != nil || len(res.Streams) == 0 {
+	err := n.Query(ctx, "/vstream.v1.Query/Heads", height, &types.QueryHeadsRequest{Ids: []string{id}}, &res)
+	if _, refused := errors.AsType[*txnode.Refusal](err); refused || txnode.Withheld(err) {
+		raw, err := n.Stored(ctx, types.StoreKey, types.StreamKey(id), height)
+		if err != nil || len(raw) == 0 {
+			return types.StreamHead{}, err
+		}
+		return types.DecodeHead(id, raw)
+	}
+	if err != nil || len(res.Streams) == 0 {
 		return types.StreamHead{}, err
 	}
 	return res.Streams[0], nil
@@ -27,9 +37,9 @@ func (n *node) head(ctx context.Context, id string, height int64) (types.StreamH
 
 // cell is nil for a stream that does not exist.
 func (n *node) cell(ctx context.Context, id string, height int64) (*types.StreamCell, error) {
-	var res types.QueryCellsResponse
-	if err := n.Query(ctx, "/vstream.v1.Query/Cells", height, &types.QueryCellsRequest{Ids: []string{id}}, &res); err != nil || len(res.Streams) == 0 {
+	raw, err := n.Stored(ctx, types.StoreKey, types.StreamKey(id), height)
+	if err != nil || len(raw) == 0 {
 		return nil, err
 	}
-	return res.Streams[0].Cell, nil
+	return types.DecodeCell(raw)
 }

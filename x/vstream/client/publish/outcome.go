@@ -3,14 +3,12 @@ package publish
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/cenkalti/backoff/v4"
-	cmttypes "github.com/cometbft/cometbft/types"
-
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -23,7 +21,7 @@ type outcome struct {
 	err      error
 }
 
-var errNoResults = errors.New("the node discards block results, so the cause is unknown")
+var errNoResults = errors.New("the node gives no block results, so the cause is unknown")
 
 // search looks for the batch's transactions in the blocks up to height, and so needs
 // no transaction index. It returns the one that succeeded, if any, and notes failures.
@@ -31,21 +29,18 @@ var errNoResults = errors.New("the node discards block results, so the cause is 
 func (b *batch) search(ctx context.Context, height int64) (*outcome, error) {
 	for ; b.searched < height; b.searched++ {
 		h := b.searched + 1
-		result, err := b.publisher.node.RPC.Block(ctx, &h)
+		txs, err := b.publisher.node.Txs(ctx, h)
 		if err != nil {
 			return nil, err
 		}
-		if result.Block == nil {
-			return nil, fmt.Errorf("the node has no block %d", h)
-		}
-		for index, included := range result.Block.Txs {
-			hash := included.Key()
+		for index, included := range txs {
+			hash := sha256.Sum256(included)
 			ours := slices.IndexFunc(b.sent, func(tx *signedTx) bool { return tx.hash == hash })
 			if ours < 0 {
 				continue
 			}
 			o := &outcome{tx: b.sent[ours], height: h}
-			if err := b.readResult(ctx, o, result.Block.Txs, index); err != nil {
+			if err := b.readResult(ctx, o, txs, index); err != nil {
 				return nil, err
 			}
 			if o.err == nil {
@@ -58,19 +53,20 @@ func (b *batch) search(ctx context.Context, height int64) (*outcome, error) {
 }
 
 // readResult completes the outcome of the transaction at an index of its block.
-func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, index int) error {
-	results, err := b.publisher.node.RPC.BlockResults(ctx, &o.height)
+func (b *batch) readResult(ctx context.Context, o *outcome, txs [][]byte, index int) error {
+	result, err := b.publisher.node.Result(ctx, o.height, index, len(txs))
 	switch {
-	case err != nil && strings.Contains(err.Error(), "not persisting"):
+	case txnode.Withheld(err):
 		return b.inferResult(ctx, o, txs)
 	case err != nil:
+		// It may be a refusal in unknown words, so a cell that shows success will do. Anything
+		// less waits for the results.
+		if b.inferResult(ctx, o, txs) == nil && o.err == nil {
+			return nil
+		}
 		return err
-	case len(results.TxsResults) != len(txs):
-		return fmt.Errorf("the node has %d results for the %d transactions of block %d", len(results.TxsResults), len(txs), o.height)
-	}
-	result := results.TxsResults[index]
-	if !result.IsOK() {
-		o.err = explainExec(&txnode.Refusal{Codespace: result.Codespace, Code: result.Code, Log: result.Log})
+	case result.Err != nil:
+		o.err = explainExec(result.Err)
 		return nil
 	}
 	response, ok := b.publisher.unwrap(result.Data)
@@ -86,7 +82,7 @@ func (b *batch) readResult(ctx context.Context, o *outcome, txs cmttypes.Txs, in
 
 // inferResult reads the outcome from the block's cell. The values being there shows
 // that our transaction put them there only if no other in the block names the stream.
-func (b *batch) inferResult(ctx context.Context, o *outcome, txs cmttypes.Txs) error {
+func (b *batch) inferResult(ctx context.Context, o *outcome, txs [][]byte) error {
 	cell, err := b.publisher.node.cell(ctx, b.id, o.height)
 	if err != nil {
 		return err
@@ -104,8 +100,8 @@ func (b *batch) inferResult(ctx context.Context, o *outcome, txs cmttypes.Txs) e
 		return err
 	}
 	for _, tx := range txs {
-		if tx.Key() != o.tx.hash && bytes.Contains(bytes.ToLower(tx), bytes.ToLower(mention)) {
-			return backoff.Permanent(fmt.Errorf("%w: two transactions for %s are in block %d, and the node discards the results that would tell them apart",
+		if sha256.Sum256(tx) != o.tx.hash && bytes.Contains(bytes.ToLower(tx), bytes.ToLower(mention)) {
+			return pool.Fatal(fmt.Errorf("%w: two transactions for %s are in block %d, and the node does not give the results that would tell them apart",
 				ErrConflict, b.id, o.height))
 		}
 	}

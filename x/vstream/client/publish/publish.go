@@ -14,11 +14,11 @@ package publish
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	"github.com/cosmos/cosmos-sdk/crypto/keyring"
 	cryptotypes "github.com/cosmos/cosmos-sdk/crypto/types"
@@ -26,7 +26,8 @@ import (
 	"github.com/cosmos/cosmos-sdk/types/bech32"
 	"github.com/cosmos/cosmos-sdk/types/tx/signing"
 
-	"github.com/vstream-zone/vstream/x/internal/retry"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -49,11 +50,7 @@ const (
 	DefaultGasAdjustment = 1.2
 )
 
-const (
-	defaultRequestTimeout = 15 * time.Second
-	// dialPatience is short, as a node that has never answered is likely a wrong address.
-	dialPatience = 3 * time.Second
-)
+const defaultRequestTimeout = 15 * time.Second
 
 // Signer signs transactions. A private key of the SDK is one, and [FromKeyring] makes one.
 type Signer interface {
@@ -92,8 +89,14 @@ func (s keyringSigner) Sign(message []byte) ([]byte, error) {
 
 // Config describes a publisher. Node and Signer are required.
 type Config struct {
-	// Node is the URL of a node's CometBFT RPC.
+	// Node is the URL of a node's CometBFT RPC. It may hold a provider's key, and errors
+	// show only its scheme, host and port. The proxy variables apply.
 	Node string
+	// Headers has the header fields to send, such as a provider's key, under the address
+	// as it stands in Node.
+	Headers map[string]http.Header
+	// RootCAs, if set, replaces the system's certificate authorities.
+	RootCAs *x509.CertPool
 	// Signer holds the key of the account that signs and pays.
 	Signer Signer
 	// Owner is the address whose streams are written, by default the signer's. Any
@@ -114,9 +117,10 @@ type Config struct {
 	// so that two publishers never sign the same bytes.
 	Memo string
 
-	// Timeout bounds the work on one transaction, all retries included.
+	// Timeout bounds the work on one transaction, all retries included. Once the
+	// transaction is sent, a busy provider is waited for until the context ends.
 	Timeout time.Duration
-	// RequestTimeout bounds one request to the node, and defaults to 15 seconds.
+	// RequestTimeout bounds a small request to the node, and defaults to 15 seconds.
 	RequestTimeout time.Duration
 	// OnRetry, if set, is told of each problem that the publisher is waiting out.
 	OnRetry func(error)
@@ -153,7 +157,10 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	shared, err := txnode.New(config.Node, config.RequestTimeout)
+	shared, err := txnode.Open(txnode.Options{
+		Options: transport.Options{Headers: config.Headers, RootCAs: config.RootCAs, Timeout: config.RequestTimeout},
+		ChainID: config.ChainID, OnRetry: config.OnRetry,
+	}, config.Node)
 	if err != nil {
 		return nil, err
 	}
@@ -166,16 +173,11 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 }
 
 func (p *Publisher) introduce(ctx context.Context) error {
-	chainID, err := backoff.RetryWithData(func() (string, error) { return p.node.ChainID(ctx) }, retry.ForBlock(ctx, dialPatience))
-	if err != nil {
-		return fmt.Errorf("no usable node at %s: %w", p.node.Name, err)
-	}
-	if want := p.config.ChainID; want != "" && want != chainID {
-		return fmt.Errorf("the node at %s serves chain %q, not %q; correct the chain ID or the node", p.node.Name, chainID, want)
-	}
-	p.config.ChainID = chainID
 	var prefix string
-	err = p.retry(ctx, func(ctx context.Context) (err error) {
+	err := p.retry(ctx, func(ctx context.Context) (err error) {
+		if p.config.ChainID, err = p.node.Reach(ctx); err != nil {
+			return pool.Fatal(fmt.Errorf("no usable node: %w", err))
+		}
 		prefix, err = p.node.AddressPrefix(ctx)
 		return err
 	})
@@ -213,22 +215,7 @@ func (p *Publisher) Params(ctx context.Context) (params types.Params, err error)
 // Close releases the idle connections to the node.
 func (p *Publisher) Close() { p.node.Close() }
 
-// errWaiting asks for another try although nothing is wrong.
-var errWaiting = errors.New("no block has included the transaction")
-
-// retry repeats try until it succeeds, returns a [backoff.Permanent] error or runs out of time.
-func (p *Publisher) retry(parent context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(parent, p.config.Timeout)
-	defer cancel()
-	var problem error
-	err := backoff.RetryNotify(func() error { return try(ctx) }, retry.ForBlock(ctx, 0), func(err error, _ time.Duration) {
-		problem = err
-		if p.config.OnRetry != nil && !errors.Is(err, errWaiting) {
-			p.config.OnRetry(err)
-		}
-	})
-	if errors.Is(err, context.DeadlineExceeded) && parent.Err() == nil {
-		return fmt.Errorf("gave up after %s: %w", p.config.Timeout, cmp.Or(problem, err))
-	}
-	return err
+// retry repeats try, which sends no transaction, until it succeeds, fails for good or runs out of time.
+func (p *Publisher) retry(ctx context.Context, try func(context.Context) error) error {
+	return p.node.Persist(ctx, p.config.Timeout, nil, try)
 }

@@ -70,7 +70,7 @@ func TestPublisher(t *testing.T) {
 	for _, name := range []faultproxy.Name{faultproxy.LoseReply, faultproxy.DropConnection} {
 		run(t, network, string(name), func(f fixture) {
 			stream := f.open(publish.Config{})
-			methods := []string{broadcast, "abci_info", "abci_query", "/app/simulate", "consensus_params", "block", "block_results"}
+			methods := []string{broadcast, "/app/version", "abci_query", "/app/simulate", "consensus_params", "block", "block_results"}
 			for _, method := range methods {
 				f.proxy.ResetCounts()
 				f.proxy.Set(fault{Name: name, Method: method, Times: 3})
@@ -211,6 +211,7 @@ func TestPublisher(t *testing.T) {
 		require.Equal(f, []string{`{"cents":941}`, `{"cents":943}`}, f.values(address+"/price/atom"))
 	})
 
+	testProviders(t, network)
 	testCommand(t, network)
 }
 

@@ -8,10 +8,7 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/cenkalti/backoff/v4"
-
-	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
-
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -79,15 +76,15 @@ func (s *Stream) priorCell(ctx context.Context, cell *types.StreamCell) (prior *
 	if cell.Imported {
 		return nil, errNoHistory
 	}
-	err = s.publisher.retry(ctx, func(ctx context.Context) (err error) {
-		prior, err = s.publisher.node.cell(ctx, s.id, max(cell.Height-1, 1))
-		if errors.Is(err, sdkerrors.ErrNotFound) || err == nil && !bytes.Equal(prior.GetDigest(), cell.Prior.Digest) {
-			return backoff.Permanent(errNoHistory)
-		}
-		if err == nil {
-			err = backoff.Permanent(prior.Validate())
-		}
-		return err
+	p := s.publisher
+	err = p.retry(ctx, func(ctx context.Context) error {
+		return pool.Fatal(pool.Seek(ctx, pool.Forever, 0, func() (err error) {
+			prior, err = p.node.cell(ctx, s.id, max(cell.Height-1, 1))
+			return err
+		}))
 	})
+	if _, denied := errors.AsType[*pool.Denial](err); denied || err == nil && !bytes.Equal(prior.GetDigest(), cell.Prior.Digest) {
+		return nil, errNoHistory
+	}
 	return prior, err
 }

@@ -36,11 +36,12 @@ func (p *Publisher) Open(ctx context.Context, name string) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = p.retry(ctx, func(ctx context.Context) (err error) {
-		if s.height, err = p.node.Height(ctx); err != nil {
+	err = p.retry(ctx, func(ctx context.Context) error {
+		height, err := s.nodeHeight(ctx)
+		if err != nil {
 			return err
 		}
-		head, err := p.node.head(ctx, s.id, s.height)
+		head, err := p.node.head(ctx, s.id, height)
 		s.sequence.Store(head.Sequence)
 		return err
 	})

@@ -19,7 +19,7 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// strictNetwork has low limits, wants fees, and keeps neither a transaction index nor block results.
+// strictNetwork has low limits, even on queries, wants fees, and keeps neither a transaction index nor block results.
 func strictNetwork(t *testing.T) *localnet.Network {
 	t.Helper()
 	network := localnet.New(t, localnet.Config{
@@ -36,6 +36,7 @@ func strictNetwork(t *testing.T) *localnet.Network {
 		{"config.toml", "indexer", `"null"`},
 		{"config.toml", "discard_abci_responses", "true"},
 		{"config.toml", "max_tx_bytes", "12000"},
+		{"app.toml", "query-gas-limit", `"10000"`},
 		{"app.toml", "minimum-gas-prices", `"0.01stake"`},
 	} {
 		path := filepath.Join(network.Home(), "config", s.file)
@@ -80,6 +81,15 @@ func TestStrictChain(t *testing.T) {
 		reached, err := f.open(paying).Fork(f.Context(), stream.ID(), 0, []byte("own"))
 		require.NoError(f, err)
 		require.EqualValues(f, len(values)+1, reached)
+	})
+
+	run(t, network, "a cell that no query has the gas to read", func(f fixture) {
+		values := numbered(2, 5000)
+		f.mustUpdate(f.open(paying), values[0])
+		resumed, err := f.dial(paying).Resume(f.Context(), f.name, 1)
+		require.NoError(f, err)
+		f.mustUpdate(resumed, values...)
+		require.EqualValues(f, 2, f.open(paying).Sequence())
 	})
 
 	run(t, network, "a competitor with the same values", testCompetitor(paying))
