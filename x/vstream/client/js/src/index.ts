@@ -8,10 +8,11 @@
  *
  * @packageDocumentation
  */
-export type { Client, Listed, VerifiedHeader } from "./client.js";
-export { connect, unverifiedRoot } from "./connect.js";
+export type { Client, Listed, VerifiedHeader } from "./client/client.js";
+export { connect, unverifiedRoot } from "./client/connect.js";
 export { type Cursor, type CursorStore, type KeyValueStorage, localStorageCursors } from "./cursor.js";
-export { decode, type Decoder, type Entry, json, type Kind, text } from "./entry.js";
+export { decode, type Decoder, json, text } from "./decode.js";
+export type { Entry, Kind } from "./entry.js";
 export {
   BadCursorError,
   BadRequestError,

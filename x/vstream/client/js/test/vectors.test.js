@@ -8,9 +8,9 @@ import { CommitmentProof } from "../dist/gen/ics23.js";
 import { signedHeader, validatorSet } from "../dist/source/json.js";
 import { formatTime, fromTimestamp, parseTime } from "../dist/time.js";
 import { checkBlock, checkValidators } from "../dist/verify/block.js";
-import { nextDigest } from "../dist/verify/cell.js";
+import { nextDigest } from "../dist/cell.js";
 import { iavlSpec, provenRoot, simpleSpec } from "../dist/verify/ics23.js";
-import { journalRoot } from "../dist/verify/journal.js";
+import { journalRoot } from "../dist/journal/leaves.js";
 import { checkCommit, step } from "../dist/verify/step.js";
 import { needs, vectors } from "./support/needs.js";
 

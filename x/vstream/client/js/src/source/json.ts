@@ -5,7 +5,7 @@ import type { Timestamp } from "../gen/google/protobuf/timestamp.js";
 import type { BlockID, SignedHeader } from "../gen/tendermint/types/types.js";
 import type { BlockIDFlag, Validator, ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { parseTime, toTimestamp } from "../time.js";
-import { UnsupportedKey } from "../verify/block.js";
+import { UnsupportedKey } from "./source.js";
 
 export type Json = Record<string, unknown>;
 

@@ -5,14 +5,13 @@ import type { StreamHead } from "../gen/vstream/v1/cell.js";
 import { QueryHeadsRequest, QueryHeadsResponse, QueryStreamsRequest, QueryStreamsResponse } from "../gen/vstream/v1/query.js";
 import { journalId, storeName, streamKey } from "../id.js";
 import type { Scope } from "../scope.js";
-import { maxValidators, type Validators } from "../verify/block.js";
-import { type Cell, maxCellBytes } from "../verify/cell.js";
-import type { Leaf } from "../verify/journal.js";
-import type { Proof } from "../verify/proof.js";
+import { type Cell, maxCellBytes } from "../cell.js";
+import type { Leaf } from "../journal/leaves.js";
+import { type Added, addedBy } from "../journal/flush.js";
 import { array, base64, hex, integer, type Json, object, signedHeader, string, validatorSet } from "./json.js";
 import { Prefetch } from "./prefetch.js";
 import { Rpc, width } from "./rpc.js";
-import { type Added, addedBy, type Change, decodeCell, type Feed, type Link, Missing, type Names, NotYet, type Report, type Source } from "./source.js";
+import { type Change, decodeCell, type Feed, type KnownValidators, type Link, maxValidators, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
 
 // The limits on replies leave room for base64. A proof holds the cell once more, and a proof
 // of absence holds two neighbours.
@@ -81,7 +80,7 @@ export class NodeSource implements Source {
     });
   }
 
-  async lightBlock(scope: Scope, at: bigint, known?: Validators): Promise<LightBlock> {
+  async lightBlock(scope: Scope, at: bigint, known?: KnownValidators): Promise<LightBlock> {
     const height = String(at);
     const signed = signedHeader((await this.rpc.call(scope, "commit", { height }, largeReply)).signed_header);
     if (known && equal(known.hash, signed.header?.validatorsHash ?? noBytes)) return { signedHeader: signed, validatorSet: known.message };

@@ -3,10 +3,11 @@ import { utf8 } from "../bytes.js";
 import { describe, quote } from "../errors.js";
 import { max } from "../integers.js";
 import type { Scope } from "../scope.js";
-import type { Leaf } from "../verify/journal.js";
+import type { Added, Flush } from "../journal/flush.js";
+import type { Leaf } from "../journal/leaves.js";
 import { chunksOf, type Http, readAll } from "./http.js";
 import { array, base64, hex, integer, type Json, object, string } from "./json.js";
-import { type Added, type Feed, type Flush, Lie, Missing, type Names } from "./source.js";
+import { type Feed, Lie, Missing, type Names } from "./source.js";
 
 /** Twice the most that a server sends. */
 const maxEventLength = 2 << 20;

@@ -5,12 +5,11 @@ import * as api from "../gen/vstream/server/v1/archive.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
 import { max } from "../integers.js";
 import type { Scope } from "../scope.js";
-import type { Validators } from "../verify/block.js";
-import type { Cell } from "../verify/cell.js";
-import type { Proof } from "../verify/proof.js";
+import type { Cell } from "../cell.js";
+import { type Added, addedBy } from "../journal/flush.js";
 import { Http, quietLimit } from "./http.js";
 import { pushedFeed, refusal, TooFarBack } from "./server-feed.js";
-import { type Added, addedBy, checkCell, type Feed, type Link, Missing, type Names, NotYet, type Report, type Source } from "./source.js";
+import { checkCell, type Feed, type KnownValidators, type Link, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
 
 // A browser opens six HTTP/1.1 connections to a host. These and the watch must fit.
 const requestSlots = 3;
@@ -78,7 +77,7 @@ export class ServerSource implements Source {
     }
   }
 
-  async lightBlock(scope: Scope, height: bigint, known?: Validators): Promise<LightBlock> {
+  async lightBlock(scope: Scope, height: bigint, known?: KnownValidators): Promise<LightBlock> {
     const { signedHeader, validatorSet } = await this.call(scope, methods.lightBlock, { height, knownValidators: known?.hash ?? noBytes });
     return { signedHeader: SignedHeader.decode(signedHeader), validatorSet: validatorSet.length > 0 ? ValidatorSet.decode(validatorSet) : known?.message };
   }

@@ -1,14 +1,15 @@
 // Sources fetch cells, proofs and headers. They trust nothing and verify nothing: every
 // effect of the reader passes through Source, and its callers check what comes back.
-import { equal } from "../bytes.js";
-import { describe } from "../errors.js";
+import { Cell } from "../cell.js";
+import { describe, VstreamError } from "../errors.js";
+import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
 import type { LightBlock } from "../gen/tendermint/types/types.js";
+import type { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { StreamCell, type StreamHead } from "../gen/vstream/v1/cell.js";
+import type { Flush } from "../journal/flush.js";
 import type { Scope } from "../scope.js";
-import type { Validators } from "../verify/block.js";
-import { Cell } from "../verify/cell.js";
-import type { Leaf } from "../verify/journal.js";
-import type { Proof } from "../verify/proof.js";
+
+export const maxValidators = 10_000;
 
 /**
  * A node or a stream server. Its methods throw Missing for what it does not have, a Lie for
@@ -22,7 +23,7 @@ export interface Source {
   /** Reports each new block until the scope ends or the connection fails. It may miss some. */
   watch(scope: Scope, each: (report: Report) => void): Promise<void>;
   /** May reuse `known` if that is the header's set. */
-  lightBlock(scope: Scope, height: bigint, known?: Validators): Promise<LightBlock>;
+  lightBlock(scope: Scope, height: bigint, known?: KnownValidators): Promise<LightBlock>;
   /** Returns one proof for each stream, in order. */
   prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]>;
   /**
@@ -39,6 +40,17 @@ export interface Source {
   feed(scope: Scope, names: Names): Feed;
 }
 
+/** A stream's stored cell, or no bytes, with the proof of that. */
+export interface Proof {
+  value: Uint8Array;
+  ops: ProofOp[];
+}
+
+export interface KnownValidators {
+  message: ValidatorSet;
+  hash: Uint8Array;
+}
+
 /** The streams that a subscription may match. */
 export interface Names {
   filters: { streams: string[]; prefixes: string[] }[];
@@ -47,19 +59,6 @@ export interface Names {
 
 /** Fetches what stands behind a journal entry. It is quickest when asked for one entry after another. */
 export type Feed = (entry: { sequence: bigint; height: bigint }) => Promise<Flush>;
-
-/** All of a journal entry's leaves, and what it added to each of the named streams. */
-export interface Flush {
-  leaves: Leaf[];
-  added: Map<string, Added>;
-}
-
-export interface Added {
-  priorDigest: Uint8Array;
-  /** Of the last value. */
-  kind: string;
-  values: readonly Uint8Array[];
-}
 
 /** A source's word on a height. It only says where to look. */
 export interface Report {
@@ -107,30 +106,25 @@ export class Lie extends Error {
   }
 }
 
-/** Returns the part of a cell that a leaf stands for, if the cell has it. */
-export function addedBy(leaf: Leaf, whole: Cell | undefined): Added | undefined {
-  for (let last = leaf.firstSequence; whole?.holds(last); last++) {
-    if (!equal(whole.digestAt(last), leaf.digest)) continue;
-    const cell = whole.cut(last);
-    return { priorDigest: cell.digestAt(leaf.firstSequence - 1n), kind: cell.end, values: cell.values.slice(Number(leaf.firstSequence - cell.first)) };
+/** A validator has a key that this package cannot check, which is no fault of the source. */
+export class UnsupportedKey extends Error {}
+
+/** Runs a check of what a source sent, and turns its failure into a lie unless the source is not to blame. */
+export function judge<T>(accusation: string, check: () => T, evidence?: () => Uint8Array | undefined): T {
+  try {
+    return check();
+  } catch (error) {
+    if (error instanceof VstreamError || error instanceof NotYet || error instanceof UnsupportedKey) throw error;
+    throw new Lie(`${accusation}: ${describe(error)}`, evidence?.());
   }
-  return undefined;
 }
 
 /** Decodes what a source sent for a stream. No bytes are no cell. */
 export function decodeCell(id: string, raw: Uint8Array): Cell | undefined {
-  try {
-    return raw.length === 0 ? undefined : Cell.decode(raw);
-  } catch (error) {
-    throw new Lie(`its cell of ${id} is not valid: ${describe(error)}`, raw);
-  }
+  return raw.length === 0 ? undefined : judge(`its cell of ${id} is not valid`, () => Cell.decode(raw), () => raw);
 }
 
 /** Checks a cell that came inside another message. */
 export function checkCell(id: string, message: StreamCell): Cell {
-  try {
-    return Cell.from(message);
-  } catch (error) {
-    throw new Lie(`its cell of ${id} is not valid: ${describe(error)}`, StreamCell.encode(message).finish());
-  }
+  return judge(`its cell of ${id} is not valid`, () => Cell.from(message), () => StreamCell.encode(message).finish());
 }

@@ -8,13 +8,13 @@ import { BlockID, type Commit, type CommitSig, type Header, type LightBlock } fr
 import { BlockIDFlag, SimpleValidator, type ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { Consensus } from "../gen/tendermint/version/types.js";
 import { maxInt64 } from "../integers.js";
+import { maxValidators, UnsupportedKey } from "../source/source.js";
 import { fromTimestamp, toTimestamp, zeroTime } from "../time.js";
-import { merkleRoot } from "./merkle.js";
+import { merkleRoot } from "../journal/merkle.js";
 
 const blockProtocol = 11n;
 const addressBytes = 20;
 const maxSignatureBytes = 3309; // of the largest scheme that CometBFT knows
-export const maxValidators = 10_000;
 
 export interface Signer {
   /** In hex, derived from the key. */
@@ -40,9 +40,6 @@ export interface Block {
   time: bigint;
   hash: Uint8Array;
 }
-
-/** A validator has a key that this package cannot check, which is no fault of the source. */
-export class UnsupportedKey extends Error {}
 
 export function checkValidators(message: ValidatorSet): Validators {
   const { validators, proposer } = message;

@@ -1,13 +1,8 @@
 import { equal, toHex, utf8 } from "../bytes.js";
 import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
 import { storeName, streamKey } from "../id.js";
+import type { Proof } from "../source/source.js";
 import { iavlSpec, provenRoot, simpleSpec, type Spec } from "./ics23.js";
-
-/** A stream's stored cell, or no bytes, with the proof of that. */
-export interface Proof {
-  value: Uint8Array;
-  ops: ProofOp[];
-}
 
 /**
  * Throws unless the state with the app hash holds the proof's value under the stream's key.

@@ -6,6 +6,7 @@ import { TrustExpiredError } from "../errors.js";
 import { CanonicalVote } from "../gen/tendermint/types/canonical.js";
 import { type CommitSig, SignedMsgType } from "../gen/tendermint/types/types.js";
 import { BlockIDFlag } from "../gen/tendermint/types/validator.js";
+import { NotYet } from "../source/source.js";
 import { formatTime, fromTimestamp, toTimestamp } from "../time.js";
 import { type Block, completeBlockId, flagOf, type Signer, type Validators } from "./block.js";
 
@@ -19,7 +20,7 @@ export interface Clock {
 export type Trusted = Pick<Block, "header" | "height" | "time" | "validators">;
 
 /** A header is ahead of this machine's clock, which need not be the source's fault. */
-export class FromTheFuture extends Error {}
+export class FromTheFuture extends NotYet {}
 
 export function checkUnexpired(trusted: Trusted, clock: Clock): void {
   if (trusted.time + clock.trustingPeriod > clock.now) return;

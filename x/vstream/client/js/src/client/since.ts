@@ -1,15 +1,15 @@
 import { toHex } from "../bytes.js";
 import { type Cursor, cursorOf } from "../cursor.js";
-import { entriesOf, type Entry } from "../entry.js";
+import { type Cell, entriesOf } from "../cell.js";
+import type { Entry } from "../entry.js";
 import { BadCursorError, GapError, quote } from "../errors.js";
 import { min } from "../integers.js";
 import type { SinceOptions } from "../options.js";
 import type { Scope } from "../scope.js";
 import { parseTime } from "../time.js";
-import type { Cell } from "../verify/cell.js";
 import type { Reader, Reporter } from "./follow.js";
 import type { Snapshot } from "./prover.js";
-import { forward } from "./walk.js";
+import { forward } from "../walk/walk.js";
 
 /** Moves a cursor through a stream, delivering each entry once. */
 export class Since {

@@ -1,10 +1,10 @@
 import { sha256 } from "@noble/hashes/sha2.js";
-import { equal, toHex, utf8 } from "../bytes.js";
-import type { Kind } from "../entry.js";
-import { type EndState, type Position, StreamCell } from "../gen/vstream/v1/cell.js";
-import { idFault } from "../id.js";
-import { maxInt64 } from "../integers.js";
-import { fromTimestamp, toTimestamp } from "../time.js";
+import { equal, toHex, utf8 } from "./bytes.js";
+import type { Entry, Kind } from "./entry.js";
+import { type EndState, type Position, StreamCell } from "./gen/vstream/v1/cell.js";
+import { idFault } from "./id.js";
+import { maxInt64 } from "./integers.js";
+import { formatTime, fromTimestamp, toTimestamp } from "./time.js";
 
 /** Bounds any cell that a chain stores: a full one, and the terminal entry that is exempt from the limit. */
 export const maxCellBytes = (512 + 64) * 1024 + 4;
@@ -112,4 +112,25 @@ export class Cell {
   get footprint(): number {
     return this.values.reduce((size, value) => size + 256 + value.length, 512);
   }
+}
+
+/** Returns the entries of a cell from an offset on, oldest first. */
+export function entriesOf(stream: string, cell: Cell, from = 0): Entry[] {
+  const time = formatTime(cell.time);
+  return cell.values.slice(from).map((value, i) => {
+    const sequence = cell.first + BigInt(from + i);
+    return {
+      stream,
+      sequence,
+      height: cell.height,
+      time,
+      kind: sequence === cell.sequence ? cell.end : "update",
+      value: value.slice(), // a view would keep the whole reply alive, and expose it through .buffer
+      digest: toHex(cell.digestAt(sequence)),
+    };
+  });
+}
+
+export function newestEntry(stream: string, cell: Cell): Entry {
+  return entriesOf(stream, cell, cell.values.length - 1)[0] as Entry;
 }

@@ -1,23 +1,21 @@
 // A subscription follows the journal like any other stream. Each verified journal entry
 // commits to all that its block flushed, so a source can neither add nor withhold an entry.
-import { equal, toHex } from "../bytes.js";
+import { type Cell, entriesOf } from "../cell.js";
 import { type Cursor, cursorOf } from "../cursor.js";
-import { entriesOf, type Entry, type Kind } from "../entry.js";
+import type { Entry } from "../entry.js";
 import { GapError } from "../errors.js";
 import type { Matcher } from "../filter/matcher.js";
-import { idFault, journalId } from "../id.js";
+import { journalId } from "../id.js";
+import { verifyFlush } from "../journal/flush.js";
 import type { Match, SubscribeOptions } from "../options.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint, NoAnswer } from "../source/pool.js";
-import { type Feed, type Flush, Lie, type Names } from "../source/source.js";
-import { parseTime } from "../time.js";
-import { type Cell, kinds, nextDigest } from "../verify/cell.js";
-import { journalRoot, sortLeaves } from "../verify/journal.js";
+import { type Feed, judge, type Names } from "../source/source.js";
 import { follow, type Reader, type Reporter } from "./follow.js";
 import { stepsFrom } from "./history.js";
 import { Since } from "./since.js";
 import { SubscriptionPlace } from "./subscription-place.js";
-import { gapAfterDenials } from "./walk.js";
+import { gapAfterDenials } from "../walk/walk.js";
 
 export async function* subscribe(
   reader: Reader,
@@ -126,7 +124,10 @@ class Flushes {
       denied(error, waited);
       this.reporter.onFailure(error, waited);
     };
-    const fetch = async (endpoint: Endpoint) => verifyFlush(entry, await this.feedOf(endpoint)(entry), this.names);
+    const fetch = async (endpoint: Endpoint) => {
+      const flush = await this.feedOf(endpoint)(entry);
+      return judge("its block is false", () => verifyFlush(entry, flush, (id) => this.names.include(id)));
+    };
     let entries;
     try {
       entries = await pool.retry(this.scope, Infinity, () => pool.any(this.scope, fetch, this.open?.endpoint), onFailure);
@@ -152,33 +153,4 @@ class Flushes {
     }
     return this.open.feed;
   }
-}
-
-/** Returns the entries of the named streams, once they hash to the leaves and the leaves to the journal entry. */
-export function verifyFlush(journal: Entry, flush: Flush, names: Pick<Names, "include">): Entry[] {
-  const leaves = sortLeaves(flush.leaves);
-  // The fixed lengths of the other fields keep a leaf's encoding unambiguous.
-  const wellFormed = leaves.every((leaf) => idFault(leaf.id) === undefined && leaf.digest.length === 32 && BigInt.asUintN(63, leaf.firstSequence) === leaf.firstSequence);
-  if (!wellFormed || !equal(journalRoot(leaves), journal.value)) {
-    throw new Lie(`its list of the streams that block ${journal.height} changed does not hash to journal entry ${journal.sequence}`);
-  }
-
-  const { height, time } = journal;
-  const nanos = parseTime(time);
-  return leaves
-    .filter((leaf) => names.include(leaf.id))
-    .flatMap(({ id, firstSequence, digest }) => {
-      const added = flush.added.get(id);
-      const lie = () => new Lie(`its values of ${id} at height ${height} are not those that journal entry ${journal.sequence} commits to`);
-      if (added?.priorDigest.length !== 32 || added.values.length === 0 || !kinds.includes(added.kind as Kind)) throw lie();
-      let running = added.priorDigest;
-      const entries = added.values.map((value, i): Entry => {
-        const sequence = firstSequence + BigInt(i);
-        const kind = i === added.values.length - 1 ? (added.kind as Kind) : "update";
-        running = nextDigest(running, sequence, height, nanos, kinds.indexOf(kind), value);
-        return { stream: id, sequence, height, time, kind, value: value.slice(), digest: toHex(running) };
-      });
-      if (!equal(running, digest)) throw lie();
-      return entries;
-    });
 }

@@ -4,7 +4,7 @@ import type { KeyValueStorage } from "../cursor.js";
 import { BadRequestError, describe, quote } from "../errors.js";
 import { checkRoot, type Root, type TrustRoot } from "../options.js";
 import { formatTime, parseTime } from "../time.js";
-import type { Block } from "../verify/block.js";
+import type { Block } from "./block.js";
 
 const version = 1;
 const saveInterval = 10_000;

@@ -1,13 +1,14 @@
-import { type Entry, newestEntry } from "../entry.js";
+import { newestEntry } from "../cell.js";
+import type { Entry } from "../entry.js";
 import { TrustExpiredError, UnavailableError, VerificationError } from "../errors.js";
 import type { Settings } from "../options.js";
 import type { Scope } from "../scope.js";
 import type { NoAnswer, Pool } from "../source/pool.js";
 import type { State, Status } from "../status.js";
 import { formatTime, toMillis } from "../time.js";
-import type { Light } from "./light.js";
+import type { Light } from "../verify/light.js";
 import type { Prover, Snapshot } from "./prover.js";
-import type { Watcher } from "./watcher.js";
+import type { Watcher } from "../watch/watcher.js";
 
 /** What all of a client's reads share. */
 export interface Reader {

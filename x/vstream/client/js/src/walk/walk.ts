@@ -5,7 +5,7 @@ import { GapError } from "../errors.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint, NoAnswer, Pool } from "../source/pool.js";
 import { Lie, type Link, linkBefore, Missing } from "../source/source.js";
-import type { Cell } from "../verify/cell.js";
+import type { Cell } from "../cell.js";
 
 /** How often all sources must deny something before it is a gap. One denial may be a load balancer's pruned node. */
 const gapRounds = 6;

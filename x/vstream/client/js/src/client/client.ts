@@ -1,18 +1,18 @@
-import { toHex } from "./bytes.js";
-import { checkCursor, type Cursor, cursorOf } from "./cursor.js";
-import { type Entry, type Kind, newestEntry } from "./entry.js";
-import { BadCursorError, BadRequestError, ClosedError, StaleError } from "./errors.js";
-import { type Filters, Matcher } from "./filter/matcher.js";
-import { checkId, checkPrefix, idFault } from "./id.js";
-import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "./options.js";
-import { follow, type Reader, Reporter, updates } from "./read/follow.js";
-import { existing, history } from "./read/history.js";
-import { Since } from "./read/since.js";
-import { subscribe } from "./read/subscribe.js";
-import type { Scope } from "./scope.js";
-import type { StreamState, Watched } from "./status.js";
-import { formatTime, fromTimestamp, toMillis } from "./time.js";
-import { kinds } from "./verify/cell.js";
+import { toHex } from "../bytes.js";
+import { kinds, newestEntry } from "../cell.js";
+import { checkCursor, type Cursor, cursorOf } from "../cursor.js";
+import type { Entry, Kind } from "../entry.js";
+import { BadCursorError, BadRequestError, ClosedError, StaleError } from "../errors.js";
+import { type Filters, Matcher } from "../filter/matcher.js";
+import { checkId, checkPrefix, idFault } from "../id.js";
+import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
+import { follow, type Reader, Reporter, updates } from "./follow.js";
+import { existing, history } from "./history.js";
+import { Since } from "./since.js";
+import { subscribe } from "./subscribe.js";
+import type { Scope } from "../scope.js";
+import type { StreamState, Watched } from "../status.js";
+import { formatTime, fromTimestamp, toMillis } from "../time.js";
 
 /** A block that the client has verified. It can serve as a trust root. */
 export interface VerifiedHeader {

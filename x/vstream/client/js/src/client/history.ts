@@ -1,12 +1,12 @@
-import { entriesOf, type Entry } from "../entry.js";
+import { type Cell, entriesOf } from "../cell.js";
+import type { Entry } from "../entry.js";
 import { NotFoundError, UnavailableError } from "../errors.js";
 import { min } from "../integers.js";
 import type { HistoryOptions } from "../options.js";
 import { ignore, type Scope } from "../scope.js";
-import type { Cell } from "../verify/cell.js";
 import type { Reader } from "./follow.js";
 import type { Snapshot } from "./prover.js";
-import { back, firstStep, type Step } from "./walk.js";
+import { back, firstStep, type Step } from "../walk/walk.js";
 
 interface Start {
   height?: bigint;

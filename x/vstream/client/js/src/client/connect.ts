@@ -1,17 +1,17 @@
-import { toHex } from "./bytes.js";
+import { toHex } from "../bytes.js";
 import { Client, report } from "./client.js";
-import { BadRequestError, type VerificationError } from "./errors.js";
-import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "./options.js";
-import type { Reader } from "./read/follow.js";
-import { Light } from "./read/light.js";
-import { Prover } from "./read/prover.js";
-import { SavedTrust } from "./read/saved-trust.js";
-import { Watcher } from "./read/watcher.js";
-import { Scope } from "./scope.js";
-import { NodeSource } from "./source/node.js";
-import { ping, Pool } from "./source/pool.js";
-import { ServerSource } from "./source/server.js";
-import { headerHash } from "./verify/block.js";
+import { BadRequestError, type VerificationError } from "../errors.js";
+import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "../options.js";
+import type { Reader } from "./follow.js";
+import { Light } from "../verify/light.js";
+import { Prover } from "./prover.js";
+import { SavedTrust } from "../verify/saved-trust.js";
+import { Watcher } from "../watch/watcher.js";
+import { Scope } from "../scope.js";
+import { NodeSource } from "../source/node.js";
+import { ping, Pool } from "../source/pool.js";
+import { ServerSource } from "../source/server.js";
+import { headerHash } from "../verify/block.js";
 
 /** Returns a client once any source has answered for the right chain. The signal covers only that. Close the client when done. */
 export async function connect(options: ConnectOptions): Promise<Client> {

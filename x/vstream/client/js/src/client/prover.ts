@@ -1,16 +1,16 @@
 import { toHex } from "../bytes.js";
-import { BadRequestError, describe, UnavailableError } from "../errors.js";
+import { BadRequestError, UnavailableError } from "../errors.js";
 import { ProofOps } from "../gen/tendermint/crypto/proof.js";
 import { max, min } from "../integers.js";
 import type { Scope } from "../scope.js";
 import { type Endpoint, NoAnswer, type Op, ping, type Pool } from "../source/pool.js";
 import { Shared } from "../source/shared.js";
-import { decodeCell, Lie, Missing, type Report } from "../source/source.js";
+import { decodeCell, judge, Missing, type Proof, type Report } from "../source/source.js";
 import type { Block } from "../verify/block.js";
-import type { Cell } from "../verify/cell.js";
-import { checkProof, type Proof } from "../verify/proof.js";
-import type { Light } from "./light.js";
-import type { Watcher } from "./watcher.js";
+import type { Cell } from "../cell.js";
+import { checkProof } from "../verify/proof.js";
+import type { Light } from "../verify/light.js";
+import type { Watcher } from "../watch/watcher.js";
 
 /** The lowest at which the SDK gives proofs. */
 const firstProvableHeight = 2n;
@@ -131,11 +131,8 @@ export class Prover {
     const header = await this.light?.header(scope, endpoint, height + 1n);
     if (header) {
       const { appHash } = header.header;
-      try {
-        checkProof(appHash, id, proof);
-      } catch (error) {
-        throw new Lie(`its proof of ${id} does not hold against app hash ${toHex(appHash)}: ${describe(error)}`, ProofOps.encode(proof).finish());
-      }
+      const accusation = `its proof of ${id} does not hold against app hash ${toHex(appHash)}`;
+      judge(accusation, () => checkProof(appHash, id, proof), () => ProofOps.encode(proof).finish());
     }
     this.seen = max(this.seen, height);
     return { height, header, cell: decodeCell(id, proof.value) };

@@ -1,13 +1,13 @@
 import { equal, toHex } from "../bytes.js";
-import { BadRequestError, describe, VerificationError, VstreamError } from "../errors.js";
+import { BadRequestError, VerificationError } from "../errors.js";
 import { LightBlock } from "../gen/tendermint/types/types.js";
 import type { Root } from "../options.js";
 import type { Scope } from "../scope.js";
 import { type Endpoint, NoAnswer, type Op, type Pool } from "../source/pool.js";
-import { Lie, Missing } from "../source/source.js";
+import { judge, Lie, Missing } from "../source/source.js";
 import { fromMillis } from "../time.js";
-import { type Block, checkBlock, UnsupportedKey, type Validators } from "../verify/block.js";
-import { checkCommit, checkUnexpired, type Clock, FromTheFuture, step } from "../verify/step.js";
+import { type Block, checkBlock, type Validators } from "./block.js";
+import { checkCommit, checkUnexpired, type Clock, step } from "./step.js";
 
 const clockDrift = 10_000;
 const keptHeaders = 16;
@@ -86,22 +86,22 @@ export class Light {
   private async checkRoot(endpoint: Endpoint): Promise<Block> {
     const { height, hash } = this.options.root;
     const root = await this.fetch(endpoint, height);
-    judge(root.message, `its header at height ${height} is not the trust root`, () => {
+    judge(`its header at height ${height} is not the trust root`, () => {
       if (!equal(root.hash, hash)) {
         throw new Error(`it has the hash ${toHex(root.hash)}, not ${toHex(hash)}: it is on another chain, or the chain was reset, or the root is wrong`);
       }
       checkCommit(root);
-    });
+    }, () => evidence(root.message));
     return this.trust(endpoint, root);
   }
 
   private async fetch(endpoint: Endpoint, height: bigint, known?: Validators): Promise<Block> {
     const message = await endpoint.source.lightBlock(this.pool.scope, height, known);
-    return judge(message, `its header for height ${height} is malformed`, () => {
+    return judge(`its header for height ${height} is malformed`, () => {
       const block = checkBlock(message, this.pool.chainId, known);
       if (block.height !== height) throw new Error(`it is for height ${block.height}`);
       return block;
-    });
+    }, () => evidence(message));
   }
 
   /**
@@ -125,7 +125,7 @@ export class Light {
 
   private follows(trusted: Block, next: Block): boolean {
     const accusation = `its header at height ${next.height} does not follow from the trusted one at height ${trusted.height}`;
-    return judge(next.message, accusation, () => step(trusted, next, this.clock)) === "verified";
+    return judge(accusation, () => step(trusted, next, this.clock), () => evidence(next.message)) === "verified";
   }
 
   /**
@@ -171,16 +171,6 @@ export class Light {
 
 function unlessMissing(error: unknown): undefined {
   if (!(error instanceof Missing)) throw error;
-}
-
-/** Runs a check, and turns its failure into a lie unless the source is not to blame. */
-function judge<T>(message: LightBlock, accusation: string, check: () => T): T {
-  try {
-    return check();
-  } catch (error) {
-    if (error instanceof VstreamError || error instanceof FromTheFuture || error instanceof UnsupportedKey) throw error;
-    throw new Lie(`${accusation}: ${describe(error)}`, evidence(message));
-  }
 }
 
 function evidence(message: LightBlock): Uint8Array | undefined {

@@ -1,0 +1,28 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join, posix } from "node:path";
+import { test } from "node:test";
+import typescript from "typescript";
+import { packageRoot } from "./support/needs.js";
+
+/** A folder imports only from itself and from those before it. "." holds the types and rules that all share. */
+const layers = ["gen", ".", "journal", "source", "verify", "walk", "watch", "filter", "client", "index.ts"];
+const layerOf = (file) => layers.indexOf(file.includes("/") || file === "index.ts" ? file.split("/")[0] : ".");
+
+test("imports point one way, those of types too", () => {
+  const root = join(packageRoot, "src");
+  const visited = new Set();
+  const visit = (file, path) => {
+    assert.ok(!path.includes(file), `an import circle: ${[...path, file].join(" → ")}`);
+    if (visited.has(file)) return;
+    visited.add(file);
+    assert.ok(layerOf(file) >= 0, `${file} is in no known folder`);
+    for (const { fileName } of typescript.preProcessFile(readFileSync(join(root, file), "utf8")).importedFiles) {
+      if (!fileName.startsWith(".")) continue;
+      const target = posix.join(posix.dirname(file), fileName).replace(/js$/, "ts");
+      assert.ok(layerOf(target) <= layerOf(file), `${file} must not import ${target}`);
+      visit(target, [...path, file]);
+    }
+  };
+  for (const file of readdirSync(root, { recursive: true })) if (file.endsWith(".ts")) visit(file.replaceAll("\\", "/"), []);
+});
