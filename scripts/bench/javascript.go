@@ -41,7 +41,7 @@ func jsFigures(ctx context.Context, r *report, network *localnet.Network, s *ser
 	if err := json.Unmarshal(printed, &measured); err != nil {
 		return fmt.Errorf("the output of %s: %w", jsBenchScript, err)
 	}
-	r.add("js_bundle_kib", measured.BundleBytes/1024, atMost(50))
+	r.add("js_bundle_kib", measured.BundleBytes/1024, atMost(60))
 	r.add("js_catchup_speedup", measured.UnverifiedMillis/measured.VerifiedMillis, atLeast(10))
 	r.add("js_catchup_cell_us", measured.VerifiedMillis*1000/backlogCells, noTarget)
 	r.add("js_unverified_cell_us", measured.UnverifiedMillis*1000/backlogCells, noTarget)

@@ -46,6 +46,8 @@ export class VerificationError extends VstreamError {
     readonly reason: string,
     /** What was sent, in protobuf: a StreamCell, ProofOps or a LightBlock. */
     readonly evidence?: Uint8Array,
+    /** If two validly signed headers conflict, the other one: a LightBlock, as `evidence` then is. */
+    readonly conflicting?: Uint8Array,
   ) {
     super(`verification failed: ${source}: ${reason}`);
   }
@@ -72,6 +74,16 @@ export class StaleError extends UnavailableError {
 export class BadRequestError extends VstreamError {
   override readonly name: string = "BadRequestError";
   readonly kind = "bad-request";
+}
+
+/** The height asked for is above the chain's. Unlike other bad requests, this one may succeed later. It keeps their name and kind. */
+export class FutureHeightError extends BadRequestError {
+  constructor(
+    readonly height: bigint,
+    readonly chainHeight: bigint,
+  ) {
+    super(`height ${height} is in the future: the chain is at height ${chainHeight}`);
+  }
 }
 
 /** A cursor is damaged, or is not from this history. */

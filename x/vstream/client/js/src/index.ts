@@ -19,6 +19,7 @@ export {
   ClosedError,
   DecodeError,
   type ErrorKind,
+  FutureHeightError,
   GapError,
   NotFoundError,
   StaleError,

@@ -25,6 +25,10 @@ export interface Sources {
   servers?: readonly string[];
   /** The RPC addresses of unmodified nodes. For a page, they must allow its origin with CORS. */
   nodes?: readonly string[];
+  /** Headers to send, such as a provider's key, under each address as it is written in `servers`, `nodes` or `witnesses`. */
+  headers?: Readonly<Record<string, Readonly<Record<string, string>>>>;
+  /** Makes every request in place of the global `fetch`, as through a proxy. Nodes are then polled, since a WebSocket would go around it. */
+  fetch?: typeof fetch;
 }
 
 /** Where to read and what to trust. A source and the trust root are required. Times are in milliseconds. */
@@ -34,7 +38,7 @@ export interface ConnectOptions extends Sources, ReadOptions {
   witnesses?: readonly string[];
   /** How long a verified header can vouch for later ones. Keep it well below the unbonding time. The default is 14 days. */
   trustingPeriod?: number;
-  /** Keeps the newest verified header, as in `localStorage`, so that trust lasts while the page is opened once in each trusting period. */
+  /** Keeps the newest verified header, as in `localStorage`, so that trust lasts while the page is opened once in each trusting period. It also keeps any conflict between headers. */
   trustStorage?: KeyValueStorage;
   /** Turns off headers and proofs, so that a source can make up anything. */
   noVerify?: boolean;
@@ -46,7 +50,7 @@ export interface ConnectOptions extends Sources, ReadOptions {
   connectTimeout?: number;
   /** How long `latest` and `history` retry, or wait for the next header. The default is 20 seconds. */
   timeout?: number;
-  /** How long a source has for one request. The default is 10 seconds. */
+  /** How long a source has for a small request. A large one gets up to three times as long, and more while its reply keeps coming. The default is 10 seconds. */
   requestTimeout?: number;
   /** How often followers ask for news, in case an event was lost. One request serves all streams. The default is 1 second. */
   pollInterval?: number;
@@ -54,6 +58,8 @@ export interface ConnectOptions extends Sources, ReadOptions {
   memoryBudget?: number;
   /** Hears once of each source that is caught lying, even if others then answer. By default that goes to `console.error`. */
   onLiar?: (error: VerificationError) => void;
+  /** Hears of what reads work around, such as a method that a provider refuses or a slow clock. By default that goes to `console.warn`. */
+  onWarning?: (message: string) => void;
 }
 
 export interface ReadOptions {

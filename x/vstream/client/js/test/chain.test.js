@@ -72,6 +72,8 @@ async function packs(t, dev) {
     `declare const client: import("@vstream/client").Client;
     declare const signer: import("@cosmjs/proto-signing").OfflineSigner;
     declare const owner: string;
+    declare const key: string;
+    declare const trust: import("@vstream/client").TrustRoot;
     declare function handle(entry: import("@vstream/client").Entry): Promise<void>;`,
   );
   const paths = { "@cosmjs/*": [join(packageRoot, "node_modules/@cosmjs/*/build/index.d.ts")] };

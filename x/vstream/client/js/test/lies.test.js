@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { StreamCell } from "../dist/gen/vstream/v1/cell.js";
 import { text } from "../dist/index.js";
 import { Scope } from "../dist/scope.js";
+import { Address } from "../dist/source/address.js";
 import { NodeSource } from "../dist/source/node.js";
 import { finish, plant, startProxy, update } from "./support/harness.js";
 import { dial, entriesOf, eventually, feed, feedChain, nextValue, numbered, patience, take, values } from "./support/reading.js";
@@ -46,7 +47,7 @@ for (const name of ["change-header", "forge-header", "two-way-header"]) {
 test("lies never reach the caller", { concurrency: 4 }, async (t) => {
   const chain = await feedChain(20, 2);
   const [upstream, honest] = [await chain.node(), await chain.node()];
-  const [stored] = await new NodeSource(honest.url, patience).prove(new Scope(), 20n, [feed]);
+  const [stored] = await new NodeSource(new Address(honest.url), { timeout: patience }).prove(new Scope(), 20n, [feed]);
   await chain.blocks([{ writes: [plant(feed, stored.value)] }, { writes: [finish(feed, "v41")] }, {}]);
   const truth = await entriesOf((await dial(t, chain, [honest])).since(feed));
   assert.deepEqual(truth.map(text), numbered(1, 41));

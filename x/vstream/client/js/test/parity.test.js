@@ -10,6 +10,7 @@ import { ProofOps } from "../dist/gen/tendermint/crypto/proof.js";
 import { LightBlock } from "../dist/gen/tendermint/types/types.js";
 import { StreamCell } from "../dist/gen/vstream/v1/cell.js";
 import { Scope } from "../dist/scope.js";
+import { Address } from "../dist/source/address.js";
 import { NodeSource } from "../dist/source/node.js";
 import { fromMillis } from "../dist/time.js";
 import { checkBlock } from "../dist/verify/block.js";
@@ -32,7 +33,7 @@ await chain.blocks([
   { nextValidators: [20, 3] },
   {},
 ]);
-const source = new NodeSource((await chain.node()).url, patience);
+const source = new NodeSource(new Address((await chain.node()).url), { timeout: patience });
 const lightBlock = (height) => source.lightBlock(scope, BigInt(height));
 
 /** Flips a bit, or drops, adds or replaces a byte. */
@@ -160,7 +161,7 @@ test("headers of large validator sets, at the edges of one third and two thirds"
   const large = await Chain.start({ validators: [0, 150] });
   // Of the first set, 51 and then 50 are left.
   await large.blocks([{ nextValidators: [99, 151] }, {}, { nextValidators: [100, 201] }, {}]);
-  const node = new NodeSource((await large.node()).url, patience);
+  const node = new NodeSource(new Address((await large.node()).url), { timeout: patience });
   const [first, ...later] = await Promise.all([1n, 3n, 4n].map((height) => node.lightBlock(scope, height)));
   const signedBy = (block, count) => {
     const absent = { blockIdFlag: 1, validatorAddress: new Uint8Array(), signature: new Uint8Array() };

@@ -167,15 +167,16 @@ test("subscribe works on a plain node, and notices what the node hides", async (
   assert.deepEqual(log, [1n, "dex/a 2 40 0", "dex/b 2 30 0", "dex/a 3 60 0", 2n, "dex/b 3 3 1", "dex/c 3 70 0", 3n, 4n, "dex/new 1 80 0"]);
 
   const proxy = await startProxy(node);
-  for (const fault of [{ name: "hide-events", from: 2, to: 2 }, { name: "change-value", answers: "unproved", stream: "dex/b", consistent: true }]) {
+  // A listing makes up for the events of block 1, but not of block 2 with its two flushes.
+  for (const [fault, kind] of [[{ name: "hide-events", to: 2 }, "gap"], [{ name: "change-value", answers: "unproved", stream: "dex/b", consistent: true }, "verification"]]) {
     await proxy.set(fault);
     const { entries, error } = await take((await dial(t, chain, [proxy])).subscribe(filters, { fromHeight: 1 }), 1);
-    assert.deepEqual([entries, error.kind, error.stream], [[], "gap", "vstream/journal"]);
+    assert.deepEqual([entries, error.kind, error.stream], [[], kind, kind === "gap" ? "vstream/journal" : undefined]);
   }
   await proxy.set({ name: "hide-events", to: 2 });
   const gaps = [];
   const skipping = (await dial(t, chain, [proxy])).subscribe(filters, { fromHeight: 1, onGap: (gap) => gaps.push([gap.first, gap.last]) });
-  assert.deepEqual([await values(skipping, 2), gaps], [["3", "70"], [[1n, 3n]]]);
+  assert.deepEqual([await values(skipping, 2), gaps], [["3", "70"], [[2n, 3n]]]);
 });
 
 test("streams are listed page by page", async (t) => {

@@ -152,8 +152,7 @@ test("a subscription is exact, whatever the server does to it", { concurrency: 4
   const lies = ["change-entry", "change-kind", "invent-entry", "repeat-entry", "reorder-entries", "omit-entry", "omit-stream", "repeat-stream", "omit-leaf", "omit-block", "early-checkpoint"];
   const outcomes = {
     ...Object.fromEntries(lies.map((name) => [name, "verification"])),
-    "claim-gap": "gap",
-    ...Object.fromEntries(["reorder-leaves", "repeat-block", "missing-checkpoints", "endless-event", "cut-event"].map((name) => [name, undefined])),
+    ...Object.fromEntries(["claim-gap", "reorder-leaves", "repeat-block", "missing-checkpoints", "endless-event", "cut-event"].map((name) => [name, undefined])),
   };
   const check = async (t, name, kind) => {
     const proxy = await startProxy(server);

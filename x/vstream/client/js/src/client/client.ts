@@ -51,7 +51,7 @@ export class Client {
 
   /** The newest header that is verified so far. */
   get verified(): VerifiedHeader | undefined {
-    const block = this.#reader.light?.trusted.at(-1);
+    const block = this.#reader.light?.newest;
     return block && { chainId: this.chainId, height: block.height, hash: toHex(block.hash), time: formatTime(block.time) };
   }
 

@@ -1,6 +1,6 @@
 import { toHex } from "../bytes.js";
 import { Client, report } from "./client.js";
-import { BadRequestError, type VerificationError } from "../errors.js";
+import { BadRequestError } from "../errors.js";
 import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "../options.js";
 import type { Reader } from "./follow.js";
 import { Light } from "../verify/light.js";
@@ -8,9 +8,11 @@ import { Prover } from "./prover.js";
 import { SavedTrust } from "../verify/saved-trust.js";
 import { Watcher } from "../watch/watcher.js";
 import { Scope } from "../scope.js";
+import { Address } from "../source/address.js";
 import { NodeSource } from "../source/node.js";
 import { ping, Pool } from "../source/pool.js";
 import { ServerSource } from "../source/server.js";
+import type { TransportOptions } from "../source/transport.js";
 import { headerHash } from "../verify/block.js";
 
 /** Returns a client once any source has answered for the right chain. The signal covers only that. Close the client when done. */
@@ -37,7 +39,8 @@ export async function connect(options: ConnectOptions): Promise<Client> {
  */
 export async function unverifiedRoot(options: Sources & ReadOptions & { height?: Integer }): Promise<{ chainId: string; height: bigint; hash: string }> {
   const wanted = options.height === undefined ? undefined : toInteger("height", options.height, 1n);
-  const { pool, settings } = assemble({ servers: options.servers, nodes: options.nodes, noVerify: true });
+  const { servers, nodes, headers, fetch } = options;
+  const { pool, settings } = assemble({ servers, nodes, headers, fetch, noVerify: true });
   const scope = pool.scope.child(options.signal);
   const ask = () =>
     pool.any(scope, async (endpoint) => {
@@ -51,27 +54,32 @@ export async function unverifiedRoot(options: Sources & ReadOptions & { height?:
 
 function assemble(options: ConnectOptions): Reader {
   const settings = settingsOf(options);
-  const { trust, trustStorage, onLiar = (error) => console.error(`vstream: ${error.message}; that source will not be used again`) } = options;
-  const open = (addresses: readonly string[] = [], Kind: typeof NodeSource | typeof ServerSource = NodeSource) => {
-    if (!Array.isArray(addresses)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
-    return addresses.map((address: string) => new Kind(address, settings.requestTimeout));
-  };
-  const sources = [...open(options.servers, ServerSource), ...open(options.nodes)];
-  if (sources.length === 0) throw new BadRequestError("there is no source; set servers or nodes");
+  const { trust, trustStorage } = options;
+  const { onLiar = (error) => console.error(`vstream: ${error.message}; that source will not be used again`) } = options;
+  const { onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
+  const warn = (message: string) => report(() => onWarning(message));
+  const { sources, witnesses } = openSources(options, { timeout: settings.requestTimeout, fetch: options.fetch, warn });
 
   const root = options.noVerify === true ? undefined : checkRoot(trust);
-  const saved = root && trustStorage && new SavedTrust(trustStorage, root);
-  const pool = new Pool(new Scope(), trust?.chainId ?? "", sources, open(options.witnesses), (error: VerificationError) => report(() => onLiar(error)));
+  const saved = root && trustStorage && new SavedTrust(trustStorage, root, warn);
+  const pool = new Pool(new Scope(), trust?.chainId ?? "", sources, witnesses, (error) => report(() => onLiar(error)));
   pool.scope.onEnd(() => saved?.save());
-  const light =
-    root &&
-    new Light(pool, {
-      root: saved?.load() ?? root,
-      trustingPeriod: settings.trustingPeriod,
-      witnessTimeout: Math.min(settings.requestTimeout, settings.timeout),
-      onNewest: (block) => saved?.offer(block),
-    });
+  const witnessTimeout = Math.min(settings.requestTimeout, settings.timeout);
+  const light = root && new Light(pool, { root, saved, trustingPeriod: settings.trustingPeriod, witnessTimeout, warn });
   const auditInterval = Math.min(60 * settings.pollInterval, settings.staleAfter / 3);
   const watcher = new Watcher(pool, { pollInterval: settings.pollInterval, auditInterval, lag: light ? 1n : 0n });
   return { settings, pool, light, watcher, prover: new Prover(pool, watcher, light) };
+}
+
+function openSources({ servers = [], nodes = [], witnesses = [], headers = {} }: ConnectOptions, transport: TransportOptions) {
+  if (![servers, nodes, witnesses].every(Array.isArray)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
+  if (servers.length + nodes.length === 0) throw new BadRequestError("there is no source; set servers or nodes");
+  if (transport.fetch !== undefined && typeof transport.fetch !== "function") throw new BadRequestError("fetch is not a function");
+  if (!Object.keys(headers).every((address) => [...servers, ...nodes, ...witnesses].includes(address))) {
+    throw new BadRequestError("headers has a key that is none of the addresses; its form is { [address]: { name: value } }");
+  }
+  const names = new Set<string>();
+  const open = (addresses: readonly string[], Kind: typeof NodeSource | typeof ServerSource) =>
+    addresses.map((address) => new Kind(new Address(address, headers[address], names), transport));
+  return { sources: [...open(servers, ServerSource), ...open(nodes, NodeSource)], witnesses: open(witnesses, NodeSource) };
 }

@@ -47,7 +47,7 @@ export class Reporter {
   }
 
   readonly onFailure = (error: NoAnswer, waited: number): void => {
-    if (error.missing === 0 || waited >= quietWait) this.set({ ...this.state, status: "reconnecting", error });
+    if (error.denials.size === 0 || waited >= quietWait) this.set({ ...this.state, status: "reconnecting", error });
   };
 
   stopped(error: unknown): void {

@@ -1,15 +1,17 @@
 import { toHex } from "../bytes.js";
-import { BadRequestError, UnavailableError } from "../errors.js";
+import { FutureHeightError, UnavailableError } from "../errors.js";
 import { ProofOps } from "../gen/tendermint/crypto/proof.js";
 import { max, min } from "../integers.js";
 import type { Scope } from "../scope.js";
-import { type Endpoint, NoAnswer, type Op, ping, type Pool } from "../source/pool.js";
+import type { Endpoint } from "../source/endpoint.js";
+import { NoAnswer, type OnFailure, type Op, ping, type Pool } from "../source/pool.js";
 import { Shared } from "../source/shared.js";
 import { decodeCell, judge, Missing, type Proof, type Report } from "../source/source.js";
 import type { Block } from "../verify/block.js";
 import type { Cell } from "../cell.js";
 import { checkProof } from "../verify/proof.js";
 import type { Light } from "../verify/light.js";
+import { FromTheFuture } from "../verify/step.js";
 import type { Watcher } from "../watch/watcher.js";
 
 /** The lowest at which the SDK gives proofs. */
@@ -34,7 +36,7 @@ export interface HeadRead {
   through?: bigint;
   /** The sources' heights were just reported, so need not be asked. */
   announced?: boolean;
-  onFailure?: (error: NoAnswer, waited: number) => void;
+  onFailure?: OnFailure;
 }
 
 /** Reads cells with their proofs, and checks them against verified headers. */
@@ -67,18 +69,36 @@ export class Prover {
     const reports = new Map<Endpoint, Report>();
     const progress = { announced: read.announced, wanted: 0n, waiting: false };
     // Each source may raise the wanted height once, so that a busy stream is not chased for ever.
-    const consulted = new Set<Endpoint>();
+    // This holds the height of the stream's last change, as each then reported it.
+    const consulted = new Map<Endpoint, bigint>();
+    let early: FromTheFuture | undefined;
     const survey: Op<unknown> = async (endpoint, scope) => reports.set(endpoint, await this.watcher.ask(scope, endpoint, [read.id]));
     const prove: Op<Snapshot> = async (endpoint) => {
       if (!reports.has(endpoint) && !progress.announced) await survey(endpoint, scope);
       const tip = await this.currentTip(scope, endpoint);
-      if (!consulted.has(endpoint)) progress.wanted = max(progress.wanted, await this.wantedHeight(scope, endpoint, tip, read, reports.values()));
-      consulted.add(endpoint);
+      if (!consulted.has(endpoint)) {
+        const wanted = wantedHeight(tip, read, reports.values());
+        // The source's claim is checked before the read waits on it. A header that is only ahead of the clock bears it out.
+        if (tip <= wanted) await this.light?.header(scope, endpoint, tip).catch((error: unknown) => (early = onlyEarly(error)));
+        this.checkReached(read, tip);
+        progress.wanted = max(progress.wanted, wanted);
+        const changed = (read.committed && reports.get(endpoint)?.changes.get(read.id)?.height) || 0n;
+        consulted.set(endpoint, changed <= tip ? changed : 0n);
+      }
       progress.waiting = tip - this.lag < progress.wanted;
-      if (progress.waiting) throw new Missing(`it is at height ${tip}`);
-      return this.at(scope, endpoint, tip - this.lag, read.id);
+      if (progress.waiting) throw early ?? new Missing(`it is at height ${tip}`);
+      try {
+        return await this.at(scope, endpoint, tip - this.lag, read.id);
+      } catch (error) {
+        // This machine's clock is slow, so the newest header that it accepts must do.
+        if (!this.light) throw error;
+        const height = (await scope.race(this.light.newestAcceptable(endpoint, onlyEarly(error)))) - this.lag;
+        if (height < max(progress.wanted, consulted.get(endpoint) ?? 0n)) throw error;
+        return this.at(scope, endpoint, height, read.id);
+      }
     };
     const attempt = async () => {
+      this.light?.checkNoConflict();
       progress.waiting = false;
       if (!progress.announced) await pool.each(scope, pool.sources, survey);
       return pool.any(scope, prove).finally(() => (progress.announced = false));
@@ -86,7 +106,7 @@ export class Prover {
     try {
       return await pool.retry(scope, read.patience, attempt, read.onFailure);
     } catch (error) {
-      if (!progress.waiting || !(error instanceof NoAnswer)) throw error;
+      if (!progress.waiting || early || !(error instanceof NoAnswer)) throw error;
       throw new UnavailableError(
         `the chain has stopped, or the sources have: block ${progress.wanted} can only be verified by the next header, ` +
           `which has not come in ${read.patience} ms (${error.reasons})`,
@@ -105,23 +125,8 @@ export class Prover {
     throw new Missing(`it is at height ${tip}, behind the trusted height ${seen}`);
   }
 
-  /**
-   * Returns the lowest height whose state satisfies the read, going by all the reports, since
-   * this source's may hide a change. It checks the source's claim before making the read wait
-   * on it, and a false report costs at most two blocks.
-   */
-  private async wantedHeight(scope: Scope, endpoint: Endpoint, tip: bigint, read: HeadRead, reports: Iterable<Report>): Promise<bigint> {
-    const { through = 0n } = read;
-    let wanted = max(through, firstProvableHeight);
-    for (const report of read.committed ? reports : []) {
-      const changed = report.changes.get(read.id)?.height ?? 0n;
-      if (changed >= tip && changed <= min(report.height, tip + 1n)) wanted = max(wanted, changed);
-    }
-    if (tip <= wanted) await this.light?.header(scope, endpoint, tip);
-    if (through > tip && !this.pool.sources.some((other) => other.healthy && other.height >= through)) {
-      throw new BadRequestError(`height ${through} is in the future: the chain is at height ${tip}`);
-    }
-    return wanted;
+  private checkReached({ through = 0n }: HeadRead, tip: bigint): void {
+    if (through > tip && !this.pool.sources.some((other) => other.healthy && other.height >= through)) throw new FutureHeightError(through, tip);
   }
 
   private async at(scope: Scope, endpoint: Endpoint, height: bigint, id: string): Promise<Snapshot> {
@@ -140,12 +145,31 @@ export class Prover {
 
   /** Tries once to prove a stream at an old height, which takes a source that has that version and a trusted header below it. */
   async past(scope: Scope, id: string, height: bigint): Promise<Snapshot | undefined> {
-    if (height < firstProvableHeight || (this.light && height + 1n < this.light.options.root.height)) return undefined;
+    if (height < firstProvableHeight || (this.light && height + 1n < this.light.root.height)) return undefined;
     try {
       return await this.pool.any(scope, (endpoint) => this.at(scope, endpoint, height, id));
     } catch {
       scope.check();
+      this.light?.checkNoConflict();
       return undefined; // the caller has another way
     }
   }
+}
+
+/**
+ * Returns the lowest height whose state satisfies a read from a source at `tip`, going by all the
+ * reports, since that source's may hide a change. A false report costs at most two blocks.
+ */
+function wantedHeight(tip: bigint, read: HeadRead, reports: Iterable<Report>): bigint {
+  let wanted = max(read.through ?? 0n, firstProvableHeight);
+  for (const report of read.committed ? reports : []) {
+    const changed = report.changes.get(read.id)?.height ?? 0n;
+    if (changed >= tip && changed <= min(report.height, tip + 1n)) wanted = max(wanted, changed);
+  }
+  return wanted;
+}
+
+function onlyEarly(error: unknown): FromTheFuture {
+  if (error instanceof FromTheFuture) return error;
+  throw error;
 }

@@ -9,13 +9,12 @@ import { journalId } from "../id.js";
 import { verifyFlush } from "../journal/flush.js";
 import type { Match, SubscribeOptions } from "../options.js";
 import type { Scope } from "../scope.js";
-import type { Endpoint, NoAnswer } from "../source/pool.js";
+import type { Endpoint } from "../source/endpoint.js";
 import { type Feed, judge, type Names } from "../source/source.js";
 import { follow, type Reader, type Reporter } from "./follow.js";
 import { stepsFrom } from "./history.js";
 import { Since } from "./since.js";
 import { SubscriptionPlace } from "./subscription-place.js";
-import { gapAfterDenials } from "../walk/walk.js";
 
 export async function* subscribe(
   reader: Reader,
@@ -99,7 +98,8 @@ async function cursorBefore(reader: Reader, scope: Scope, head: Cell | undefined
 
 /** Fetches and verifies what stands behind journal entries, over one feed at a time. */
 class Flushes {
-  private open: { endpoint: Endpoint; scope: Scope; feed: Feed } | undefined;
+  /** Between reads, only that of the source which answered last. */
+  private readonly feeds = new Map<Endpoint, { scope: Scope; feed: Feed }>();
   /** The run of missing entries that is yet to be reported. */
   private gap: { first: bigint; last: bigint; reasons: string } | undefined;
 
@@ -115,28 +115,25 @@ class Flushes {
   async read(entry: Entry): Promise<Entry[] | undefined> {
     const { pool } = this.reader;
     const { sequence } = entry;
-    // Once a gap has begun, one denial is enough.
-    const denied = gapAfterDenials(this.gap ? 0 : Infinity, (reasons) => {
-      this.gap = { first: this.gap?.first ?? sequence, last: sequence, reasons };
-      return new GapError(journalId, sequence, sequence, reasons);
-    });
-    const onFailure = (error: NoAnswer, waited: number) => {
-      denied(error, waited);
-      this.reporter.onFailure(error, waited);
-    };
     const fetch = async (endpoint: Endpoint) => {
       const flush = await this.feedOf(endpoint)(entry);
-      return judge("its block is false", () => verifyFlush(entry, flush, (id) => this.names.include(id)));
+      return { from: endpoint, entries: judge("its block is false", () => verifyFlush(entry, flush, (id) => this.names.include(id))) };
     };
-    let entries;
+    const gap = (reasons: string) => {
+      this.gap = { first: this.gap?.first ?? sequence, last: sequence, reasons };
+      return new GapError(journalId, sequence, sequence, reasons);
+    };
+    const [last] = this.feeds.keys();
+    let found;
     try {
-      entries = await pool.retry(this.scope, Infinity, () => pool.any(this.scope, fetch, this.open?.endpoint), onFailure);
+      found = await pool.seek(this.scope, fetch, { patience: Infinity, gap, onFailure: this.reporter.onFailure, preferred: () => last });
     } catch (error) {
       if (error instanceof GapError && this.onGap) return undefined;
       throw error;
     }
+    for (const [endpoint, { scope }] of this.feeds) if (endpoint !== found.from && this.feeds.delete(endpoint)) scope.end();
     this.reportGap();
-    return entries;
+    return found.entries;
   }
 
   reportGap(): void {
@@ -146,11 +143,11 @@ class Flushes {
   }
 
   private feedOf(endpoint: Endpoint): Feed {
-    if (this.open?.endpoint !== endpoint) {
-      this.open?.scope.end();
+    let open = this.feeds.get(endpoint);
+    if (!open) {
       const scope = this.scope.child();
-      this.open = { endpoint, scope, feed: endpoint.source.feed(scope, this.names) };
+      this.feeds.set(endpoint, (open = { scope, feed: endpoint.source.feed(scope, this.names) }));
     }
-    return this.open.feed;
+    return open.feed;
   }
 }

@@ -5,12 +5,37 @@ import type { Timestamp } from "../gen/google/protobuf/timestamp.js";
 import type { BlockID, SignedHeader } from "../gen/tendermint/types/types.js";
 import type { BlockIDFlag, Validator, ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { parseTime, toTimestamp } from "../time.js";
+import type { Answer } from "./meaning.js";
 import { UnsupportedKey } from "./source.js";
 
 export type Json = Record<string, unknown>;
 
 function malformed(value: unknown, wanted: string): never {
   throw new Error(`the reply has ${quote(value)} in place of ${wanted}`);
+}
+
+/** Returns the object or the list that a reply holds, if it holds one. */
+export function parse(text: string): object | undefined {
+  try {
+    return object(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The gRPC codes that a stream server's subscriptions give by name. */
+const grpcCodes: Json = { NOT_FOUND: 5, OUT_OF_RANGE: 11 };
+
+/** Reads a reply that has no result: a JSON-RPC error, a stream server's, or anything else. */
+export function errorAnswer(reply: unknown, status: number, text: string): Answer {
+  const { error, code, message } = object(reply);
+  if (error) {
+    const fields = typeof error === "object" ? object(error) : { message: error };
+    const words = [fields.message, fields.data].filter(Boolean).map((part) => (typeof part === "string" ? part : JSON.stringify(part)));
+    return { status, from: "rpc", code: Number(fields.code), text: words.join(": ") };
+  }
+  if (code !== undefined && typeof message === "string") return { status, from: "server", code: Number(typeof code === "string" ? grpcCodes[code] : code), text: message };
+  return { status, text };
 }
 
 export function object(value: unknown): Json {
@@ -83,7 +108,7 @@ export function signedHeader(value: unknown): SignedHeader {
 export function validatorSet(values: unknown[]): ValidatorSet {
   const validators = values.map(object).map((validator): Validator => {
     const key = object(validator.pub_key);
-    if (key.type !== "tendermint/PubKeyEd25519") throw new UnsupportedKey(`a validator has a key of type ${quote(key.type)}, and only ed25519 is supported`);
+    if (key.type !== "tendermint/PubKeyEd25519") throw new UnsupportedKey(quote(key.type));
     return { address: hex(validator.address), pubKey: { ed25519: base64(key.value) }, votingPower: integer(validator.voting_power), proposerPriority: 0n };
   });
   validators.sort((a, b) => Number(b.votingPower - a.votingPower) || compare(a.address, b.address));

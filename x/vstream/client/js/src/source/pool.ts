@@ -1,66 +1,43 @@
-import { describe, quote, UnavailableError, VerificationError, VstreamError } from "../errors.js";
+import { type GapError, quote, UnavailableError, VerificationError, VstreamError } from "../errors.js";
 import { Backoff, ignore, Scope } from "../scope.js";
+import { Endpoint, grace } from "./endpoint.js";
 import { Lie, Missing, NotYet, type Source } from "./source.js";
 
-/** How long `each` waits for the other sources once one has answered. */
-const grace = 1000;
-// A source that takes longer than the grace counts as slow for so many times as long, up to a limit.
-const slowFactor = 30;
-const longestSlow = 300_000;
-// A source that has never answered may be a dead address. One that has may be restarting, and the only one with old history.
-const hopeForStranger = 5000;
-const hopeForRestart = 120_000;
-
-/** A source, with what the pool has learned of it. */
-export class Endpoint {
-  /** What the source last claimed. It may fall, as behind a load balancer. */
-  height = 0n;
-  /** Whether it named the right chain. */
-  admitted = false;
-  lie: VerificationError | undefined;
-  /** Why the last call failed, if it did. */
-  failure: string | undefined;
-  restEnds = 0;
-  private slowEnds = 0;
-  readonly rests = new Backoff(500, 30_000);
-
-  constructor(readonly source: Source) {}
-
-  get healthy(): boolean {
-    return this.admitted && this.failure === undefined && !this.lie;
-  }
-
-  get resting(): boolean {
-    return this.failure !== undefined && Date.now() < this.restEnds;
-  }
-
-  /** The higher, the sooner it is asked. A slow one must be two blocks ahead to come first, since any may be one ahead for a moment. */
-  get rank(): number {
-    return this.healthy ? Math.max(Number(this.height), 0) - (Date.now() < this.slowEnds ? 1.5 : 0) : -2;
-  }
-
-  /** Records how long the source kept a read waiting. The next answer does not forgive that: a node may report its height at once and hang on state. */
-  took(wait: number): void {
-    if (wait >= grace) this.slowEnds = Date.now() + Math.min(slowFactor * wait, longestSlow);
-  }
-}
+/** How often all sources must deny something if a denial has no way to be confirmed. */
+const denialRounds = 3;
+/** A silent source is asked once more before a gap, unless it was this recently, in milliseconds. */
+const lastCallInterval = 5000;
 
 /** Work on one source. A VstreamError from it is no fault of the source, and ends the attempt. */
 export type Op<T> = (endpoint: Endpoint, scope: Scope) => Promise<T>;
 
 /** Says why each source did not answer. */
 export class NoAnswer extends UnavailableError {
+  readonly #denials: Map<Endpoint, Missing>;
+
   constructor(
     readonly reasons: string,
-    /** Sources that work, and lack what was asked for. */
-    readonly missing: number,
-    /** How long to wait for the sources that do not work before taking the others' word for a gap. */
-    readonly hope: number,
-    /** Whether one that lacks it is still catching up. */
-    readonly pending: boolean,
+    denials: Map<Endpoint, Missing>,
   ) {
     super(`no source is available: ${reasons}`);
+    this.#denials = denials;
   }
+
+  /** Of the sources that work, and lack what was asked for. It is no field, so that printing the error prints no source. */
+  get denials(): Map<Endpoint, Missing> {
+    return this.#denials;
+  }
+}
+
+/** Hears why an attempt failed, and how long all have taken. */
+export type OnFailure = (error: NoAnswer, waited: number) => void | Promise<void>;
+
+export interface Search {
+  /** How long to retry while it is neither found nor surely missing. */
+  patience: number;
+  preferred: () => Endpoint | undefined;
+  gap: (reasons: string) => GapError;
+  onFailure?: OnFailure;
 }
 
 /** Chooses among sources. It rests those that fail, and never again uses one that lied. */
@@ -91,37 +68,91 @@ export class Pool {
   }
 
   /**
-   * Tries op on each usable source in turn, starting with `preferred` while that works. If none
-   * succeeds it throws NoAnswer, or a lie if only liars are left.
+   * Tries op on each usable source in turn, starting with `preferred` while that works. One that
+   * takes longer than the grace is joined by the next, unless that is behind, so op must be safe to
+   * run side by side. If none succeeds it throws NoAnswer, or a lie if only liars are left.
    */
-  async any<T>(scope: Scope, op: Op<T>, preferred?: Endpoint): Promise<T> {
+  async any<T>(parent: Scope, op: Op<T>, preferred?: Endpoint): Promise<T> {
+    const line = [...new Set([...(preferred?.healthy ? [preferred] : []), ...usable(this.sources)])];
+    const running = new Set<Endpoint>();
     const outcomes = new Map<Endpoint, unknown>();
-    for (const endpoint of new Set([...(preferred?.healthy ? [preferred] : []), ...usable(this.sources)])) {
-      // A source that works but is behind is worth waiting for. One that may hang is not.
-      if (outcomes.size > 0 && !endpoint.healthy && this.sources.some((other) => other.healthy)) {
-        this.try(this.scope, endpoint, ping).catch(ignore);
-        continue;
+    const scope = parent.child();
+    const settled = new Promise<T>((resolve, reject) => {
+      const start = (endpoint: Endpoint) => {
+        const asked = Date.now();
+        running.add(endpoint);
+        scope.sleep(grace).then(() => {
+          if (!running.has(endpoint)) return;
+          endpoint.took(grace);
+          startNext();
+        }, ignore);
+        this.try(scope, endpoint, op).then(resolve, (error: unknown) => {
+          if (scope.ended || error instanceof VstreamError) return reject(error);
+          if (!(error instanceof Missing)) endpoint.took(Date.now() - asked);
+          running.delete(endpoint);
+          outcomes.set(endpoint, error);
+          startNext();
+        });
+      };
+      const startNext = (): void => {
+        const [next] = line;
+        if (running.size > 0 && (!next?.healthy || [...running].some((other) => next.height < other.height - 1n))) return;
+        if (!next) return reject(exhausted(this.sources, outcomes));
+        line.shift();
+        // A source that works but is behind is worth waiting for. One that may hang is not.
+        if (outcomes.size === 0 || next.healthy || !this.sources.some((other) => other.healthy)) return start(next);
+        this.try(this.scope, next, ping).catch(ignore);
+        startNext();
+      };
+      startNext();
+    });
+    return scope.race(settled).finally(() => scope.end());
+  }
+
+  /** Repeats `any` until a source has what op wants. This is the only place that decides on a gap. */
+  seek<T>(scope: Scope, op: Op<T>, { patience, preferred, gap, onFailure }: Search): Promise<T> {
+    let rounds = 0;
+    return this.retry(scope, patience, () => this.any(scope, op, preferred()), async (error, waited) => {
+      rounds = this.allDeny(error) ? rounds + 1 : 0;
+      const confirmable = [...error.denials.values()].every((denial) => denial.confirm);
+      if (rounds >= (confirmable ? 1 : denialRounds)) {
+        if (await this.confirm(scope, error)) throw gap(error.reasons);
+        rounds = 0;
       }
-      const asked = Date.now();
-      try {
-        return await this.try(scope, endpoint, op);
-      } catch (error) {
-        if (scope.ended || error instanceof VstreamError) throw error;
-        if (!(error instanceof Missing)) endpoint.took(Date.now() - asked);
-        outcomes.set(endpoint, error);
-      }
-    }
-    throw exhausted(this.sources, outcomes);
+      await onFailure?.(error, waited);
+    });
+  }
+
+  /** A source that is busy or behind, or that fails while it answers other requests, may have what the others lack. */
+  private allDeny({ denials }: NoAnswer): boolean {
+    const agrees = (endpoint: Endpoint) => endpoint.lie ?? (denials.has(endpoint) ? !(denials.get(endpoint) instanceof NotYet) : endpoint.givenUp);
+    return denials.size > 0 && this.sources.every(agrees);
+  }
+
+  /** Has each denial repeated, and gives each silent source a last chance. */
+  private async confirm(scope: Scope, error: NoAnswer): Promise<boolean> {
+    const checks = this.sources.map(async (endpoint) => {
+      const denial = error.denials.get(endpoint);
+      if (denial) return this.try(scope, endpoint, async () => denial.confirm?.());
+      if (endpoint.lie || Date.now() - endpoint.lastCall < lastCallInterval) return;
+      endpoint.lastCall = Date.now();
+      const wait = scope.child();
+      await Promise.race([this.try(this.scope, endpoint, ping).catch(ignore), wait.sleep(grace)]).finally(() => wait.end());
+    });
+    const results = await Promise.allSettled(checks);
+    scope.check();
+    return results.every(({ status }) => status === "fulfilled") && this.allDeny(error);
   }
 
   /**
    * Runs op on all the usable endpoints side by side. It returns once one has succeeded and the
-   * working ones have finished or had their grace; the rest go on. Otherwise it throws as `any` does.
+   * working ones have finished or had their grace, now or on earlier work; the rest go on.
+   * Otherwise it throws as `any` does.
    */
   async each(parent: Scope, endpoints: Endpoint[], op: Op<unknown>): Promise<void> {
     const asked = usable(endpoints);
     const firstContact = !this.sources.some((endpoint) => endpoint.healthy);
-    const awaited = new Set(asked.filter((endpoint) => firstContact || endpoint.healthy));
+    const awaited = new Set(asked.filter((endpoint) => firstContact || (endpoint.healthy && !endpoint.overdue)));
     const outcomes = new Map<Endpoint, unknown>();
     const scope = parent.child();
     let succeeded = false;
@@ -150,28 +181,24 @@ export class Pool {
 
   /** Runs op on one endpoint, first checking its chain, and records how that went. */
   async try<T>(scope: Scope, endpoint: Endpoint, op: Op<T>): Promise<T> {
-    const answered = () => {
-      endpoint.failure = undefined;
-      endpoint.rests.reset();
-    };
+    const work = { began: Date.now() };
+    endpoint.work.add(work);
     try {
       if (!endpoint.admitted) await this.admit(scope, endpoint);
       const result = await op(endpoint, scope);
-      answered();
+      endpoint.answered();
       return result;
     } catch (error) {
       if (error instanceof Lie && !endpoint.lie) {
-        endpoint.lie = new VerificationError(endpoint.source.name, error.message, error.evidence);
+        endpoint.lie = new VerificationError(endpoint.name, endpoint.explain(error), error.evidence);
         this.onLiar(endpoint.lie);
       }
       scope.check();
-      if (error instanceof Missing) {
-        answered();
-      } else if (!(error instanceof VstreamError)) {
-        if (!endpoint.resting) endpoint.restEnds = Date.now() + endpoint.rests.next(); // calls that fail together count once
-        endpoint.failure = describe(error);
-      }
+      if (error instanceof Missing) endpoint.answered();
+      else if (!(error instanceof VstreamError)) endpoint.failed(error);
       throw error;
+    } finally {
+      endpoint.work.delete(work);
     }
   }
 
@@ -184,7 +211,7 @@ export class Pool {
   }
 
   /** Repeats op while it throws NoAnswer, until patience runs out. It asks again soon while a source works, since the wait is then for a block. */
-  async retry<T>(scope: Scope, patience: number, op: () => Promise<T>, onFailure?: (error: NoAnswer, waited: number) => void): Promise<T> {
+  async retry<T>(scope: Scope, patience: number, op: () => Promise<T>, onFailure?: OnFailure): Promise<T> {
     const start = Date.now();
     const waiting = new Backoff(20, 250);
     const failing = new Backoff(100, 3000);
@@ -194,9 +221,9 @@ export class Pool {
       } catch (error) {
         const waited = Date.now() - start;
         if (!(error instanceof NoAnswer)) throw error;
-        onFailure?.(error, waited);
+        await onFailure?.(error, waited);
         if (waited >= patience) throw error;
-        const delays = error.missing > 0 && waited < 60_000 ? waiting : failing;
+        const delays = error.denials.size > 0 && waited < 60_000 ? waiting : failing;
         await scope.sleep(Math.min(delays.next(), patience - waited), this.revival);
       }
     }
@@ -216,13 +243,12 @@ export function usable(endpoints: Endpoint[]): Endpoint[] {
 function exhausted(endpoints: Endpoint[], outcomes: Map<Endpoint, unknown>): VstreamError {
   const firstLie = endpoints[0]?.lie;
   if (firstLie && endpoints.every((endpoint) => endpoint.lie)) return firstLie;
-  let [missing, hope] = [0, 0];
+  const denials = new Map<Endpoint, Missing>();
   const reasons = endpoints.map((endpoint) => {
     const outcome = outcomes.get(endpoint);
-    if (endpoint.lie) return `${endpoint.source.name}: not used, since ${endpoint.lie.reason}`;
-    if (outcome instanceof Missing) missing++;
-    else hope = Math.max(hope, endpoint.admitted ? hopeForRestart : hopeForStranger);
-    return `${endpoint.source.name}: ${describe(outcome ?? endpoint.failure ?? "it has not answered yet")}`;
+    if (endpoint.lie) return `${endpoint.name}: not used, since ${endpoint.lie.reason}`;
+    if (outcome instanceof Missing) denials.set(endpoint, outcome);
+    return `${endpoint.name}: ${outcome ? endpoint.explain(outcome) : (endpoint.failure ?? "it has not answered yet")}`;
   });
-  return new NoAnswer(reasons.join("; "), missing, hope, [...outcomes.values()].some((outcome) => outcome instanceof NotYet));
+  return new NoAnswer(reasons.join("; "), denials);
 }

@@ -1,13 +1,13 @@
 // A stream server's proved subscription, which comes as Server-Sent Events.
 import { utf8 } from "../bytes.js";
-import { describe, quote } from "../errors.js";
+import { describe } from "../errors.js";
 import { max } from "../integers.js";
 import type { Scope } from "../scope.js";
 import type { Added, Flush } from "../journal/flush.js";
 import type { Leaf } from "../journal/leaves.js";
-import { chunksOf, type Http, readAll } from "./http.js";
-import { array, base64, hex, integer, type Json, object, string } from "./json.js";
+import { array, base64, errorAnswer, hex, integer, type Json, object, parse, string } from "./json.js";
 import { type Feed, Lie, Missing, type Names } from "./source.js";
+import { chunksOf, readAll, type Transport } from "./transport.js";
 
 /** Twice the most that a server sends. */
 const maxEventLength = 2 << 20;
@@ -23,22 +23,19 @@ interface ServerEvent {
 /** The server pushes only recent blocks. */
 export class TooFarBack extends Error {}
 
-/** Returns the error for a server's JSON account of one. */
-export function refusal(body: Uint8Array, status: number): Error {
+const grpcOutOfRange = 11;
+
+/** Returns the error for a reply that is not the one asked for. */
+export function refusal(transport: Transport, path: string, body: Uint8Array, status: number): Error {
   const text = new TextDecoder().decode(body.subarray(0, 4096));
-  try {
-    const { code, message } = object(JSON.parse(text));
-    const reason = describe(`the server says: ${string(message)}`);
-    if (code === "OUT_OF_RANGE") return new TooFarBack(reason);
-    if (code !== undefined) return status === 404 ? new Missing(reason) : new Error(reason);
-  } catch {
-    // Something other than a stream server has answered.
-  }
-  return new Error(`the reply is not a stream server's (HTTP ${status}): ${quote(text)}`);
+  const answer = errorAnswer(parse(text), status, text);
+  const error = transport.errorFor(path, answer, "a stream server's");
+  if (answer.from === "server") return answer.code === grpcOutOfRange ? new TooFarBack(error.message) : error;
+  return error instanceof Missing ? new Error(error.message) : error;
 }
 
 /** Keeps one subscription open, and opens another whenever it fails or is asked for an entry out of turn. */
-export function pushedFeed(parent: Scope, http: Http, names: Names): Feed {
+export function pushedFeed(parent: Scope, transport: Transport, names: Names): Feed {
   let open: Subscription | undefined;
   return async ({ sequence, height }) => {
     if (open?.canReach(sequence)) {
@@ -50,7 +47,7 @@ export function pushedFeed(parent: Scope, http: Http, names: Names): Feed {
       }
     }
     open?.scope.end();
-    open = new Subscription(parent.child(), http, names, sequence);
+    open = new Subscription(parent.child(), transport, names, sequence);
     return open.read(sequence, height);
   };
 }
@@ -62,7 +59,7 @@ class Subscription {
 
   constructor(
     readonly scope: Scope,
-    private readonly http: Http,
+    private readonly transport: Transport,
     private readonly names: Names,
     private next: bigint,
   ) {
@@ -96,7 +93,7 @@ class Subscription {
   }
 
   private async collect(wait: Scope, sequence: bigint, height: bigint): Promise<Flush> {
-    const progress = wait.watchdog(this.http.timeout);
+    const progress = wait.watchdog(this.transport.options.timeout);
     const leaves: Leaf[] = [];
     const added = new Map<string, Added>();
     let [leafCount, cellsDue, size] = [Infinity, 0, 0];
@@ -128,10 +125,16 @@ class Subscription {
   }
 
   private async *listen(): AsyncGenerator<ServerEvent, void> {
-    const { scope, http } = this;
+    const { scope, transport } = this;
     const request = `{"filters":${JSON.stringify(this.names.filters)},"from_journal_sequence":${this.next},"prove":true}`;
-    const response = await http.open(scope, { path: "/v1/subscribe", type: "application/json", accept: "text/event-stream", body: utf8(request) });
-    if (response.status !== 200) throw refusal(await readAll(scope, response, 64 << 10), response.status);
+    const path = "/v1/subscribe";
+    await transport.pace.ready(scope);
+    const response = await transport.open(scope, { path, type: "application/json", accept: "text/event-stream", body: () => utf8(request) });
+    const isEvents = response.ok && response.headers.get("Content-Type")?.startsWith("text/event-stream");
+    const other = isEvents ? undefined : await readAll(scope, response, 64 << 10);
+    transport.paced(response, () => {
+      if (other) throw refusal(transport, path, other, response.status);
+    });
 
     const decoder = new TextDecoder();
     let [partial, name, data] = ["", "", ""];

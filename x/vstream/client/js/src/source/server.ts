@@ -3,25 +3,29 @@ import { type LightBlock, SignedHeader } from "../gen/tendermint/types/types.js"
 import { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import * as api from "../gen/vstream/server/v1/archive.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
-import { max } from "../integers.js";
 import type { Scope } from "../scope.js";
 import type { Cell } from "../cell.js";
 import { type Added, addedBy } from "../journal/flush.js";
-import { Http, quietLimit } from "./http.js";
+import type { Address } from "./address.js";
+import { Balancer } from "./balancer.js";
+import { means } from "./meaning.js";
+import { Portion } from "./portion.js";
 import { pushedFeed, refusal, TooFarBack } from "./server-feed.js";
-import { checkCell, type Feed, type KnownValidators, type Link, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
+import { checkCell, type Feed, type KnownValidators, type Link, linkBefore, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
+import { quietLimit, Transport, type TransportOptions } from "./transport.js";
 
 // A browser opens six HTTP/1.1 connections to a host. These and the watch must fit.
 const requestSlots = 3;
 const maxPushedFeeds = 2;
 
-/** How many journal entries are fetched before a server that would not push them is asked again. */
+/** How many journal entries are fetched before a server that would not push them is asked to again. */
 const fetchedRun = 1000n;
 
 const replyLimit = 8 << 20;
 const blocksLimit = 64 << 20;
 const headsPerCall = 1000;
 const proofsPerCall = 100;
+const blocksPerCall = 1000;
 // Pages of history start small, for readers that stop early.
 const firstPageBytes = 32 << 10;
 const largestPageBytes = 1 << 20;
@@ -45,13 +49,22 @@ const methods = {
 
 /** A stream server, over its HTTP port. */
 export class ServerSource implements Source {
-  readonly name: string;
-  private readonly http: Http;
+  private readonly transport: Transport;
+  private readonly balancer = new Balancer();
+  private readonly portions = {
+    heads: new Portion(headsPerCall),
+    streams: new Portion(headsPerCall),
+    proofs: new Portion(proofsPerCall),
+    history: new Portion(largestPageBytes),
+    blocks: new Portion(blocksPerCall),
+  };
   private pushedFeeds = 0;
 
-  constructor(address: string, timeout: number) {
-    this.http = new Http(address, timeout, requestSlots);
-    this.name = this.http.name;
+  constructor(
+    readonly address: Address,
+    options: TransportOptions,
+  ) {
+    this.transport = new Transport(address, options, requestSlots);
   }
 
   async chainId(scope: Scope): Promise<string> {
@@ -60,11 +73,15 @@ export class ServerSource implements Source {
 
   async heads(scope: Scope, ids: string[], fresh: boolean): Promise<Report> {
     const report: Report = { height: 0n, changes: new Map() };
-    for (let start = 0; start === 0 || start < ids.length; start += headsPerCall) {
-      const { height, heads } = await this.call(scope, methods.heads, { ids: ids.slice(start, start + headsPerCall), fresh });
-      report.height = max(report.height, height);
-      for (const head of heads) report.changes.set(head.stream, head);
-    }
+    let start = 0;
+    do {
+      await this.portions.heads.page(ids.length - start, async (size) => {
+        const { height, heads } = await this.call(scope, methods.heads, { ids: ids.slice(start, start + size), fresh });
+        for (const head of heads) report.changes.set(head.stream, head);
+        if (height > report.height) this.balancer.height = report.height = height;
+        start += size;
+      });
+    } while (start < ids.length);
     return report;
   }
 
@@ -82,28 +99,27 @@ export class ServerSource implements Source {
     return { signedHeader: SignedHeader.decode(signedHeader), validatorSet: validatorSet.length > 0 ? ValidatorSet.decode(validatorSet) : known?.message };
   }
 
-  async prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]> {
-    const all: Proof[] = [];
-    while (all.length < ids.length) {
-      const asked = ids.slice(all.length, all.length + proofsPerCall);
-      const { proofs } = await this.call(scope, methods.proofs, { height, ids: asked });
-      if (proofs.length === 0 || proofs.length > asked.length) throw new Error(`it sent ${proofs.length} proofs for ${asked.length} streams`);
-      all.push(...proofs);
-    }
-    return all;
+  prove(scope: Scope, height: bigint, all: string[]): Promise<Proof[]> {
+    return this.portions.proofs.all(all, async (ids) => {
+      const { proofs } = await this.call(scope, methods.proofs, { height, ids });
+      if (proofs.length === 0 || proofs.length > ids.length) throw new Error(`it sent ${proofs.length} proofs for ${ids.length} streams`);
+      return proofs;
+    });
   }
 
-  async *older(scope: Scope, { stream, sequence, height }: Link, after: bigint, readAhead: number): AsyncGenerator<Cell[], void> {
-    for (let pageBytes = firstPageBytes; sequence > after; pageBytes *= 8) {
-      const maxBytes = Math.max(1, Math.floor(Math.min(pageBytes, largestPageBytes, readAhead)));
-      const page = await this.call(scope, methods.history, { stream, sequence, forward: false, until: after + 1n, limit: 0, maxBytes }).catch(
-        this.unlessBehind(scope, (status) => status.archiveHeight < height && height <= status.height),
+  async *older(scope: Scope, link: Link, after: bigint, readAhead: number): AsyncGenerator<Cell[], void> {
+    const { stream } = link;
+    for (let pageBytes = firstPageBytes; link.sequence > after; pageBytes *= 8) {
+      const { sequence, height, dueBy } = link;
+      const behind = (status: api.StatusResponse) => status.height < dueBy || (status.archiveHeight < height && height <= status.height);
+      const page = await this.portions.history.page(Math.max(1, Math.floor(Math.min(pageBytes, readAhead))), (maxBytes) =>
+        this.require(scope, methods.history, { stream, sequence, forward: false, until: after + 1n, limit: 0, maxBytes }, behind),
       );
       const cells = page.cells.map((cell) => checkCell(stream, cell));
       yield cells;
-      const prior = cells.at(-1)?.prior;
-      if (prior?.stream !== stream) return;
-      ({ sequence, height } = prior);
+      const oldest = cells.at(-1);
+      if (oldest?.prior?.stream !== stream) return;
+      link = linkBefore(oldest);
     }
   }
 
@@ -113,27 +129,28 @@ export class ServerSource implements Source {
   }
 
   async list(scope: Scope, prefix: string, page: string, limit: number): Promise<{ heads: StreamHead[]; next: string }> {
-    const { streams, next } = await this.call(scope, methods.streams, { prefix, page: utf8(page), limit });
+    const { streams, next } = await this.portions.streams.page(limit, (size) => this.call(scope, methods.streams, { prefix, page: utf8(page), limit: size }));
     return { heads: streams, next: fromUtf8(next) ?? "" };
   }
 
   /**
    * The first feeds are pushed, and carry only the named streams. Further ones fetch whole
-   * blocks, which holds no connection, and so does one that is too far behind to be pushed.
+   * blocks, which holds no connection, and so does one that the server will not or cannot push.
    */
   feed(scope: Scope, names: Names): Feed {
     const fetched = this.fetchedFeed(scope, names);
     if (this.pushedFeeds === maxPushedFeeds) return fetched;
     this.pushedFeeds++;
     scope.onEnd(() => this.pushedFeeds--);
-    const pushed = pushedFeed(scope, this.http, names);
+    const pushed = pushedFeed(scope, this.transport, names);
     let fetchThrough = 0n;
     return async (entry) => {
       try {
         if (entry.sequence > fetchThrough) return await pushed(entry);
       } catch (error) {
-        if (!(error instanceof TooFarBack)) throw error;
-        fetchThrough = entry.sequence + fetchedRun;
+        // One connection's gap may be only that server's, of several behind a balancer.
+        if (error instanceof TooFarBack || means(error, "refused", "too-large")) fetchThrough = entry.sequence + fetchedRun;
+        else if (!(error instanceof Missing)) throw error;
       }
       return fetched(entry);
     };
@@ -145,12 +162,11 @@ export class ServerSource implements Source {
       const index = (block: api.Block) => Number(sequence - 1n - (block.journal?.prior?.sequence ?? 0n));
       const find = () => blocks.find((block) => block.flushes[index(block)]);
       if (!find()) {
-        ({ blocks } = await this.call(scope, methods.blocks, { after: sequence - 1n, limit: 0 }).catch(
-          this.unlessBehind(scope, (status) => status.journalSequence < sequence),
-        ));
+        const behind = (status: api.StatusResponse) => status.journalSequence < sequence;
+        ({ blocks } = await this.portions.blocks.page(blocksPerCall, (limit) => this.require(scope, methods.blocks, { after: sequence - 1n, limit }, behind)));
       }
       const block = find();
-      if (!block) throw new Missing(`it does not have journal entry ${sequence}`);
+      if (!block) throw new Error(`its blocks leave out journal entry ${sequence}`);
       const leaves = (block.flushes[index(block)]?.leaves ?? []).map((leaf) => ({ ...leaf, id: leaf.stream }));
       const cells = new Map(block.cells.map(({ id, cell }) => [id, cell]));
       const added = new Map<string, Added>();
@@ -163,25 +179,50 @@ export class ServerSource implements Source {
     };
   }
 
-  /** Returns an error handler that tells an archive which is behind from one with a gap. */
-  private unlessBehind(scope: Scope, behind: (status: api.StatusResponse) => boolean): (error: unknown) => Promise<never> {
-    return async (error) => {
-      const status = error instanceof Missing && (await this.call(scope, methods.status, {}));
-      throw status && behind(status) ? new NotYet(`its archive is at height ${status.archiveHeight}`) : error;
-    };
+  /** Makes a call to the archive, and tells one that is `behind` from one with a gap. */
+  private async require<Request extends object, Response>(
+    scope: Scope,
+    method: Method<Request, Response>,
+    message: NoInfer<Request>,
+    behind: (status: api.StatusResponse) => boolean,
+  ): Promise<Response> {
+    try {
+      return await this.call(scope, method, message);
+    } catch (error) {
+      if (!(error instanceof Missing)) throw error;
+      const checkCaughtUp = async () => {
+        const status = await this.call(scope, methods.status, {});
+        if (behind(status)) throw new NotYet(`its archive is at height ${status.archiveHeight}`);
+      };
+      await checkCaughtUp();
+      let asked = 0;
+      throw this.balancer.denial(error.message, async () => {
+        if (++asked % 5 === 0) await checkCaughtUp(); // another server behind the address may be the one that lags
+        return (await this.callOnce(scope, method, message)) instanceof Missing;
+      });
+    }
   }
 
-  private async call<Request, Response>(scope: Scope, method: Method<Request, Response>, message: NoInfer<Request>): Promise<Response> {
-    const { path } = method;
-    const post = { path, type: "application/x-protobuf", body: method.request.encode(message).finish() };
-    const { status, body } = await (path === methods.watch.path
-      ? this.http.exchange(scope, post, replyLimit, quietLimit)
-      : this.http.post(scope, post, path === methods.blocks.path ? blocksLimit : replyLimit));
-    if (status !== 200) throw refusal(body, status);
-    try {
-      return method.response.decode(body);
-    } catch (cause) {
-      throw new Error(`the reply to ${path} is malformed; is this a stream server's HTTP address?`, { cause });
-    }
+  private async call<Request extends object, Response>(scope: Scope, method: Method<Request, Response>, message: NoInfer<Request>): Promise<Response> {
+    const [answer] = await this.balancer.insist([message], async () => [await this.callOnce(scope, method, message)]);
+    if (answer instanceof Missing) throw answer;
+    return answer as Response;
+  }
+
+  private callOnce<Request, Response>(scope: Scope, { path, request, response }: Method<Request, Response>, message: Request): Promise<Response | Missing> {
+    const read = (body: Uint8Array, status: number) => {
+      try {
+        // A provider may send its own error under status 200. None of our messages starts with a brace.
+        if (status === 200 && body[0] !== 0x7b) return response.decode(body);
+      } catch {
+        // The refusal below shows what came instead.
+      }
+      const error = refusal(this.transport, path, body, status);
+      if (error instanceof Missing) return error;
+      throw error;
+    };
+    const limit = path === methods.blocks.path ? blocksLimit : replyLimit;
+    const exchange = { path, type: "application/x-protobuf", body: () => request.encode(message).finish(), limit, read };
+    return path === methods.watch.path ? this.transport.exchange(scope, exchange, quietLimit) : this.transport.post(scope, exchange);
   }
 }

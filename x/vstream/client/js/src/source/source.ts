@@ -1,6 +1,7 @@
 // Sources fetch cells, proofs and headers. They trust nothing and verify nothing: every
 // effect of the reader passes through Source, and its callers check what comes back.
 import { Cell } from "../cell.js";
+import type { Entry } from "../entry.js";
 import { describe, VstreamError } from "../errors.js";
 import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
 import type { LightBlock } from "../gen/tendermint/types/types.js";
@@ -8,15 +9,17 @@ import type { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { StreamCell, type StreamHead } from "../gen/vstream/v1/cell.js";
 import type { Flush } from "../journal/flush.js";
 import type { Scope } from "../scope.js";
+import type { Address } from "./address.js";
 
 export const maxValidators = 10_000;
 
 /**
  * A node or a stream server. Its methods throw Missing for what it does not have, a Lie for
- * what no honest source sends, and any other error for a failure.
+ * what no honest source sends, and any other error for a failure. Their messages may quote the
+ * source, so they pass through `address.hide` before anyone sees them.
  */
 export interface Source {
-  readonly name: string;
+  readonly address: Address;
   chainId(scope: Scope): Promise<string>;
   /** Reports where the streams stand at the source's newest height. Unless `fresh`, a cache may answer. */
   heads(scope: Scope, ids: string[], fresh: boolean): Promise<Report>;
@@ -58,7 +61,7 @@ export interface Names {
 }
 
 /** Fetches what stands behind a journal entry. It is quickest when asked for one entry after another. */
-export type Feed = (entry: { sequence: bigint; height: bigint }) => Promise<Flush>;
+export type Feed = (entry: Pick<Entry, "sequence" | "height" | "value">) => Promise<Flush>;
 
 /** A source's word on a height. It only says where to look. */
 export interface Report {
@@ -82,16 +85,27 @@ export interface Link {
   height: bigint;
   /** Of the entry after it; 0 if unknown. */
   nextHeight: bigint;
+  /** A source below this height may yet get the entry. It is 0 where the heights are an earlier chain's. */
+  dueBy: bigint;
 }
 
 /** Returns the link to the entry before a cell. Its sequence is 0 if there is none. */
 export function linkBefore(cell: Cell): Link {
   const sequence = cell.first - 1n;
-  return { stream: cell.prior?.stream ?? "", sequence, digest: cell.digestAt(sequence), height: cell.prior?.height ?? 0n, nextHeight: cell.height };
+  const { stream = "", height = 0n } = cell.prior ?? {};
+  return { stream, sequence, digest: cell.digestAt(sequence), height, nextHeight: cell.height, dueBy: cell.imported ? 0n : cell.height };
 }
 
 /** An honest "I don't have it". */
-export class Missing extends Error {}
+export class Missing extends Error {
+  constructor(
+    reason: string,
+    /** Throws unless all the nodes behind the source deny it. That takes many requests, and comes before any gap. */
+    readonly confirm?: () => Promise<void>,
+  ) {
+    super(reason);
+  }
+}
 
 /** The source is still catching up, so what it lacks is no gap. */
 export class NotYet extends Missing {}
@@ -107,7 +121,11 @@ export class Lie extends Error {
 }
 
 /** A validator has a key that this package cannot check, which is no fault of the source. */
-export class UnsupportedKey extends Error {}
+export class UnsupportedKey extends Error {
+  constructor(type: string) {
+    super(`a validator has a key of type ${type}, and this key type is not supported: only ed25519 is`);
+  }
+}
 
 /** Runs a check of what a source sent, and turns its failure into a lie unless the source is not to blame. */
 export function judge<T>(accusation: string, check: () => T, evidence?: () => Uint8Array | undefined): T {

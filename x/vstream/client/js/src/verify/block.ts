@@ -45,7 +45,8 @@ export function checkValidators(message: ValidatorSet): Validators {
   const { validators, proposer } = message;
   if (validators.length === 0 || validators.length > maxValidators) throw new Error(`it has ${validators.length} validators`);
   const signers = validators.map(({ address, pubKey, votingPower }) => {
-    if (pubKey?.secp256k1) throw new UnsupportedKey("a validator has a secp256k1 key, and only ed25519 is supported");
+    // Decoding drops a key of a type that it does not know, and leaves the message empty.
+    if (pubKey && !pubKey.ed25519) throw new UnsupportedKey(pubKey.secp256k1 ? "secp256k1" : "ML-DSA, BLS12-381, secp256k1eth or a newer one");
     const key = pubKey?.ed25519;
     if (key?.length !== 32 || votingPower < 0n) throw new Error("a validator has no ed25519 key, or negative power");
     // The set's hash does not cover addresses.

@@ -1,13 +1,16 @@
 import { equal, toHex } from "../bytes.js";
-import { BadRequestError, VerificationError } from "../errors.js";
+import { BadRequestError, TrustExpiredError, VerificationError } from "../errors.js";
 import { LightBlock } from "../gen/tendermint/types/types.js";
+import { min } from "../integers.js";
 import type { Root } from "../options.js";
 import type { Scope } from "../scope.js";
-import { type Endpoint, NoAnswer, type Op, type Pool } from "../source/pool.js";
+import type { Endpoint } from "../source/endpoint.js";
+import { NoAnswer, type Op, type Pool } from "../source/pool.js";
 import { judge, Lie, Missing } from "../source/source.js";
 import { fromMillis } from "../time.js";
 import { type Block, checkBlock, type Validators } from "./block.js";
-import { checkCommit, checkUnexpired, type Clock, step } from "./step.js";
+import type { SavedTrust } from "./saved-trust.js";
+import { checkCommit, checkUnexpired, type Clock, FromTheFuture, step } from "./step.js";
 
 const clockDrift = 10_000;
 const keptHeaders = 16;
@@ -17,29 +20,48 @@ const maxSkipFetches = 2000;
 const otherSourcesWait = 1000;
 
 export interface LightOptions {
+  /** The user's. */
   root: Root;
+  saved: SavedTrust | undefined;
   trustingPeriod: number;
   /** How long to wait for a witness to reach a height. */
   witnessTimeout: number;
-  /** Hears of each header that is the newest so far. */
-  onNewest(block: Block): void;
+  warn: (message: string) => void;
 }
 
 /** Verifies headers forward from a trust root, and remembers them. Its errors are those of an Op. */
 export class Light {
+  /** Where verification starts: the saved header if there is one, or else the user's root. */
+  readonly root: Root;
   /** By height; the root first, once it is known. */
   readonly trusted: Block[] = [];
   /** Two valid headers for one height. Nothing is verified after that. */
   private conflict: VerificationError | undefined;
   private readonly flights = new Map<string, Promise<Block>>();
+  /** A saved header may be from a run that compared it with nobody, so it proves nothing until this run has. */
+  private rootChecked: boolean;
+  private clockWarned = false;
 
   constructor(
     private readonly pool: Pool,
-    readonly options: LightOptions,
-  ) {}
+    private readonly options: LightOptions,
+  ) {
+    this.root = options.saved?.load() ?? options.root;
+    this.rootChecked = this.root === options.root;
+    this.conflict = options.saved?.loadConflict();
+  }
+
+  get newest(): Block | undefined {
+    return this.rootChecked || this.trusted.length > 1 ? this.trusted.at(-1) : undefined;
+  }
+
+  /** Throws if two valid headers have conflicted, in this run or an earlier one. */
+  checkNoConflict(): void {
+    if (this.conflict) throw this.conflict;
+  }
 
   get height(): bigint {
-    return this.trusted.at(-1)?.height ?? this.options.root.height;
+    return this.trusted.at(-1)?.height ?? this.root.height;
   }
 
   private get clock(): Clock {
@@ -55,11 +77,17 @@ export class Light {
   }
 
   private async verify(endpoint: Endpoint, height: bigint): Promise<Block> {
-    if (this.conflict) throw this.conflict;
-    if (height < this.options.root.height) throw new BadRequestError(`height ${height} is below the trust root at height ${this.options.root.height}`);
+    this.checkNoConflict();
+    if (height < this.root.height) throw new BadRequestError(`height ${height} is below the trust root at height ${this.root.height}`);
     const trusted = this.trusted.findLast((block) => block.height <= height) ?? (await this.checkRoot(endpoint));
     checkUnexpired(trusted, this.clock);
-    if (trusted.height === height) return trusted;
+    if (trusted.height === height) {
+      if (height !== this.root.height || this.rootChecked) return trusted;
+      await this.crossCheck(endpoint, trusted, trusted);
+      this.checkNoConflict();
+      this.rootChecked = true;
+      return trusted;
+    }
     const block = await this.fetch(endpoint, height, trusted.validators);
     await this.skip(endpoint, trusted, block);
     await this.crossCheck(endpoint, trusted, block);
@@ -67,12 +95,29 @@ export class Light {
   }
 
   /**
+   * Returns the newest height below a header from the future whose own time is acceptable, going
+   * by the endpoint's word. The search starts at the trusted header, which is usually close.
+   */
+  async newestAcceptable(endpoint: Endpoint, future: FromTheFuture): Promise<bigint> {
+    if (!this.clockWarned) this.options.warn(`${future.message}. Until it is right, values come late.`);
+    this.clockWarned = true;
+    let low = this.height;
+    for (let high = future.height, stride = 1n; low + 1n < high; stride *= 2n) {
+      const block = await this.fetch(endpoint, min(low + stride, (low + high) / 2n), this.trusted.at(-1)?.validators);
+      const { now, drift } = this.clock;
+      if (block.time < now + drift) low = block.height;
+      else high = block.height;
+    }
+    return low;
+  }
+
+  /**
    * Tells a source whose tip is below the trusted height because it lags from one on a reset
    * chain. The root alone cannot: a chain that starts again from its genesis has the same first header.
    */
   async checkBehind(endpoint: Endpoint, tip: bigint): Promise<void> {
-    if (tip >= this.options.root.height) await this.checkRoot(endpoint).catch(unlessMissing);
-    const { height, time } = this.trusted.at(-1) ?? this.options.root;
+    if (tip >= this.root.height) await this.checkRoot(endpoint).catch(unlessMissing);
+    const { height, time } = this.trusted.at(-1) ?? this.root;
     if (time === undefined || tip < 1n) return;
     const block = await this.fetch(endpoint, tip, this.trusted.at(-1)?.validators).catch(unlessMissing);
     if (!block || block.time <= time) return;
@@ -82,26 +127,31 @@ export class Light {
     );
   }
 
-  /** Fetches the root's header from an endpoint, and compares it with the trusted hash. */
   private async checkRoot(endpoint: Endpoint): Promise<Block> {
-    const { height, hash } = this.options.root;
+    return this.trust(endpoint, await this.fetchRoot(endpoint, this.root));
+  }
+
+  /** Fetches a root's header from an endpoint, and compares it with the trusted hash. */
+  private async fetchRoot(endpoint: Endpoint, { height, hash }: Root): Promise<Block> {
     const root = await this.fetch(endpoint, height);
-    judge(`its header at height ${height} is not the trust root`, () => {
+    const check = () => {
       if (!equal(root.hash, hash)) {
         throw new Error(`it has the hash ${toHex(root.hash)}, not ${toHex(hash)}: it is on another chain, or the chain was reset, or the root is wrong`);
       }
       checkCommit(root);
-    }, () => evidence(root.message));
-    return this.trust(endpoint, root);
+    };
+    judge(`its header at height ${height} is not the trust root`, check, () => evidence(root.message));
+    return root;
   }
 
   private async fetch(endpoint: Endpoint, height: bigint, known?: Validators): Promise<Block> {
     const message = await endpoint.source.lightBlock(this.pool.scope, height, known);
-    return judge(`its header for height ${height} is malformed`, () => {
+    const check = () => {
       const block = checkBlock(message, this.pool.chainId, known);
       if (block.height !== height) throw new Error(`it is for height ${block.height}`);
       return block;
-    }, () => evidence(message));
+    };
+    return judge(`its header for height ${height} is malformed`, check, () => evidence(message));
   }
 
   /**
@@ -125,7 +175,12 @@ export class Light {
 
   private follows(trusted: Block, next: Block): boolean {
     const accusation = `its header at height ${next.height} does not follow from the trusted one at height ${trusted.height}`;
-    return judge(accusation, () => step(trusted, next, this.clock), () => evidence(next.message)) === "verified";
+    try {
+      return judge(accusation, () => step(trusted, next, this.clock), () => evidence(next.message)) === "verified";
+    } catch (error) {
+      if (error instanceof FromTheFuture && !error.vouchedFor) return false;
+      throw error;
+    }
   }
 
   /**
@@ -137,8 +192,8 @@ export class Light {
     const compare: Op<void> = async (endpoint) => {
       const other = await this.fetch(endpoint, block.height, block.validators);
       if (equal(other.hash, block.hash)) return;
-      await this.skip(endpoint, trusted, other);
-      throw (this.conflict ??= conflict(endpoint, other, from.source.name, block));
+      await this.checkRival(endpoint, trusted, block, other);
+      throw this.recordConflict(endpoint, other, from.name, block);
     };
 
     const others = pool.sources.filter((endpoint) => endpoint !== from && endpoint.healthy);
@@ -157,14 +212,39 @@ export class Light {
     }
   }
 
+  /** Throws unless another header for a verified one's height is validly signed too. */
+  private async checkRival(endpoint: Endpoint, trusted: Block, block: Block, rival: Block): Promise<void> {
+    if (equal(rival.validators.hash, block.validators.hash)) {
+      return judge(`its header at height ${rival.height} is not signed`, () => checkCommit(rival), () => evidence(rival.message));
+    }
+    if (this.root === this.options.root) return this.skip(endpoint, trusted, rival);
+    // The saved header may itself be on the false branch, so only the user's root can judge.
+    try {
+      await this.skip(endpoint, await this.fetchRoot(endpoint, this.options.root), rival);
+    } catch (error) {
+      if (!(error instanceof TrustExpiredError || error instanceof Missing)) throw error;
+      throw new Error(`it has another header at height ${rival.height}, which the trust root is too old to judge; set a newer one`, { cause: error });
+    }
+  }
+
+  private recordConflict(endpoint: Endpoint, block: Block, otherName: string, other: Block): VerificationError {
+    if (this.conflict) return this.conflict;
+    const reason =
+      `its header ${toHex(block.hash)} at height ${block.height} conflicts with ${toHex(other.hash)} from ${otherName}, and both are validly signed: ` +
+      "the chain has forked or its validators attack, so trust neither until you know which, and then set a new trust root";
+    this.conflict = new VerificationError(endpoint.name, reason, evidence(block.message), evidence(other.message));
+    this.options.saved?.saveConflict(this.conflict);
+    return this.conflict;
+  }
+
   private trust(endpoint: Endpoint, block: Block): Block {
     const known = this.trusted.find((other) => other.height === block.height);
-    if (known && !equal(known.hash, block.hash)) this.conflict ??= conflict(endpoint, block, "another source", known);
-    if (this.conflict) throw this.conflict;
+    if (known && !equal(known.hash, block.hash)) this.recordConflict(endpoint, block, "another source", known);
+    this.checkNoConflict();
     if (known) return known;
     this.trusted.splice(this.trusted.findLastIndex((other) => other.height < block.height) + 1, 0, block);
     if (this.trusted.length > keptHeaders) this.trusted.splice(1, 1);
-    if (block.height === this.height) this.options.onNewest(block);
+    if (block.height === this.height) this.options.saved?.offer(block);
     return block;
   }
 }
@@ -179,11 +259,4 @@ function evidence(message: LightBlock): Uint8Array | undefined {
   } catch {
     return undefined; // a malformed block may have no encoding
   }
-}
-
-function conflict(endpoint: Endpoint, block: Block, otherName: string, other: Block): VerificationError {
-  const reason =
-    `its header ${toHex(block.hash)} at height ${block.height} conflicts with ${toHex(other.hash)} from ${otherName}, and both are validly signed: ` +
-    "the chain has forked or its validators attack, so trust neither until you know which";
-  return new VerificationError(endpoint.source.name, reason, evidence(block.message));
 }

@@ -20,7 +20,18 @@ export interface Clock {
 export type Trusted = Pick<Block, "header" | "height" | "time" | "validators">;
 
 /** A header is ahead of this machine's clock, which need not be the source's fault. */
-export class FromTheFuture extends NotYet {}
+export class FromTheFuture extends NotYet {
+  readonly height: bigint;
+
+  constructor(
+    { height, time }: Block,
+    /** Whether trusted validators signed it. Otherwise it may be a forgery, and says nothing of the clock. */
+    readonly vouchedFor: boolean,
+  ) {
+    super(`the header at height ${height} is from ${formatTime(time)}, in the future; check this machine's clock`);
+    this.height = height;
+  }
+}
 
 export function checkUnexpired(trusted: Trusted, clock: Clock): void {
   if (trusted.time + clock.trustingPeriod > clock.now) return;
@@ -41,9 +52,7 @@ export function step(trusted: Trusted, untrusted: Block, clock: Clock): "verifie
   const vouchedFor = adjacent || signedByAThird(trusted.validators, untrusted);
   checkCommit(untrusted); // even if it is too far: bisecting toward an unsigned header is wasted work
   // The clock is checked last, as a wrong one here must not hide a forgery.
-  if (untrusted.time >= clock.now + clock.drift) {
-    throw new FromTheFuture(`the header at height ${untrusted.height} is from ${formatTime(untrusted.time)}, in the future; check this machine's clock`);
-  }
+  if (untrusted.time >= clock.now + clock.drift) throw new FromTheFuture(untrusted, vouchedFor);
   return vouchedFor ? "verified" : "too-far";
 }
 

@@ -3,23 +3,13 @@
 import { equal, toHex } from "../bytes.js";
 import { GapError } from "../errors.js";
 import type { Scope } from "../scope.js";
-import type { Endpoint, NoAnswer, Pool } from "../source/pool.js";
+import type { Endpoint } from "../source/endpoint.js";
+import type { OnFailure, Pool } from "../source/pool.js";
 import { Lie, type Link, linkBefore, Missing } from "../source/source.js";
 import type { Cell } from "../cell.js";
 
-/** How often all sources must deny something before it is a gap. One denial may be a load balancer's pruned node. */
-const gapRounds = 6;
 /** How many of the forks behind it a walk remembers. */
 const trailLength = 8;
-
-/** Returns an onFailure for Pool.retry that throws a gap once the sources have denied enough. */
-export function gapAfterDenials(patience: number, gap: (reasons: string) => GapError): (error: NoAnswer, waited: number) => void {
-  let denials = 0;
-  return (error, waited) => {
-    if (error.missing === 0 || error.pending) return;
-    if ((++denials >= gapRounds && waited >= error.hope) || waited >= patience) throw gap(error.reasons);
-  };
-}
 
 export interface WalkOptions {
   pool: Pool;
@@ -30,7 +20,7 @@ export interface WalkOptions {
   budget: number;
   /** How long to retry while no source works. */
   patience: number;
-  onFailure?: (error: NoAnswer, waited: number) => void;
+  onFailure?: OnFailure;
 }
 
 /**
@@ -61,47 +51,39 @@ export function firstStep(id: string, proved: Cell): Step {
 
 /** Yields steps in batches, newest first, down to the cell that holds after+1. Missing history is a GapError. */
 export async function* back(options: WalkOptions, place: Place, after: bigint): AsyncGenerator<Step[], void> {
-  const { pool, scope, id, patience } = options;
-  const walk = new Walk(options, place, after);
-  while (walk.place.link.sequence > after) {
-    const denied = gapAfterDenials(patience, (reasons) => new GapError(id, after + 1n, walk.place.link.sequence, reasons));
-    yield await pool.retry(
-      scope,
-      patience,
-      () => pool.any(scope, (endpoint) => walk.read(endpoint), walk.place.hint?.from),
-      (error, waited) => {
-        denied(error, waited);
-        options.onFailure?.(error, waited);
-      },
-    );
+  const { pool, scope, id, patience, onFailure } = options;
+  const walk = new Walk(options, after);
+  while (place.link.sequence > after) {
+    const from = place;
+    const gap = (reasons: string) => new GapError(id, after + 1n, from.link.sequence, reasons);
+    const steps = await pool.seek(scope, (endpoint) => walk.read(endpoint, from), { patience, gap, onFailure, preferred: () => from.hint?.from });
+    place = (steps.at(-1) as Step).rest;
+    yield steps;
   }
 }
 
 class Walk {
-  /** Each source's reading ahead, for as long as the walk is where that left off. */
+  /** A source's reading ahead, for as long as the walk is where that left off. */
   private open: { endpoint: Endpoint; link: Link; batches: AsyncGenerator<Cell[], void> } | undefined;
 
   constructor(
     private readonly options: WalkOptions,
-    public place: Place,
     private readonly after: bigint,
   ) {}
 
-  /** Takes at least one cell from a source. */
-  async read(endpoint: Endpoint): Promise<Step[]> {
-    const { link, hint, trail } = this.place;
-    const ownHints = !hint || hint.from === endpoint;
+  /** Takes at least one cell from a source. A hint that leads nowhere is fetched again, even from the source that gave it. */
+  async read(endpoint: Endpoint, { link, hint, trail }: Place): Promise<Step[]> {
     try {
-      return await this.readAt(endpoint, link, ownHints || trail.length === 1);
+      return await this.readAt(endpoint, link, trail, !hint || hint.from === endpoint || trail.length === 1);
     } catch (error) {
-      const better = error instanceof Missing && !ownHints && (await this.askForHint(endpoint, hint.last));
+      const better = error instanceof Missing && hint && (await this.askForHint(endpoint, link, trail, hint.last));
       if (!better || (better.stream === link.stream && better.height === link.height)) throw error;
-      return this.readAt(endpoint, better, true);
+      return this.readAt(endpoint, better, trail, true);
     }
   }
 
   /** Unless the link surely names the right key, a cell with another digest is merely the wrong stream's. */
-  private async readAt(endpoint: Endpoint, link: Link, sure: boolean): Promise<Step[]> {
+  private async readAt(endpoint: Endpoint, link: Link, trail: Place["trail"], sure: boolean): Promise<Step[]> {
     const id = link.stream;
     const { open, options } = this;
     this.open = undefined;
@@ -113,7 +95,6 @@ class Walk {
     }
 
     const steps: Step[] = [];
-    let { trail } = this.place;
     for (const whole of cells ?? []) {
       if (!whole.holds(link.sequence)) break;
       const cell = whole.cut(link.sequence);
@@ -127,7 +108,7 @@ class Walk {
       const hint = { last: { ...link, height: cell.height }, from: endpoint };
       link = linkBefore(cell);
       if (link.sequence > 0n && link.stream !== trail.at(-1)) trail = [...trail, link.stream].slice(-trailLength);
-      steps.push({ id, cell, rest: (this.place = { link, hint, trail }) });
+      steps.push({ id, cell, rest: { link, hint, trail } });
       if (link.sequence <= this.after || link.stream !== id) break;
     }
     if (steps.length === 0) throw new Missing(`it does not have sequence ${link.sequence} of ${id}`);
@@ -136,8 +117,7 @@ class Walk {
   }
 
   /** Fetches the previous cell again from this source, to learn where the source itself says the wanted entry is. */
-  private async askForHint(endpoint: Endpoint, last: Link): Promise<Link | undefined> {
-    const { link, trail } = this.place;
+  private async askForHint(endpoint: Endpoint, link: Link, trail: Place["trail"], last: Link): Promise<Link | undefined> {
     for (const stream of [...trail].reverse()) {
       try {
         const cell = (await endpoint.source.older(this.options.scope, { ...last, stream }, last.sequence - 1n, 0).next()).value?.[0];

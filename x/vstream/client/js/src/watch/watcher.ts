@@ -2,7 +2,8 @@
 // a wasted read, and a withheld one is made up for by an audit.
 import { max, min } from "../integers.js";
 import { Backoff, ignore, type Scope } from "../scope.js";
-import { type Endpoint, type Pool, usable } from "../source/pool.js";
+import type { Endpoint } from "../source/endpoint.js";
+import { type Pool, usable } from "../source/pool.js";
 import { Shared } from "../source/shared.js";
 import type { Report } from "../source/source.js";
 
@@ -56,6 +57,7 @@ export class Waiter {
     else this.first = max(this.first, height + 1n);
     if (!this.due) await scope.race(new Promise<void>((resolve) => (this.wake = resolve)));
     const announced = !this.audit;
+    if (this.audit) this.first = this.last = 0n; // a change at a false height would never count as read; a true one is reported again
     this.audit = false;
     this.readable = 0n; // each report causes at most one read
     return announced;

@@ -13,8 +13,10 @@ export function needs(present, what) {
 
 export const vectors = process.env.VSTREAM_TEST_VECTORS || join(repository, "../shared/vectors");
 
+export function findProgram(...names) {
+  return process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name))).find(existsSync);
+}
+
 export function findChromium() {
-  const names = ["chromium", "chromium-browser", "google-chrome"];
-  const candidates = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
-  return process.env.VSTREAM_TEST_CHROMIUM || candidates.find(existsSync);
+  return process.env.VSTREAM_TEST_CHROMIUM || findProgram("chromium", "chromium-browser", "google-chrome");
 }
