@@ -52,14 +52,11 @@ func Behindf(format string, args ...any) error {
 	return missingError{text: fmt.Sprintf(format, args...), behind: true}
 }
 
-// Lie reports a source that sent what the trusted chain did not produce. The source is
-// not used again. A read fails with it only when no other source is left, or when two
-// validly signed headers conflict.
+// Lie is an answer that no honest source of the trusted chain gives.
 type Lie struct {
-	Source string
-	Reason string
-	// Evidence is what was sent, in protobuf: a StreamCell, ProofOps or a LightBlock.
-	Evidence []byte
+	Source   string // set by the pool
+	Reason   string
+	Evidence []byte // the offending cell, proof or light block, in protobuf
 }
 
 func (l *Lie) Error() string { return fmt.Sprintf("%v: %s: %s", ErrLie, l.Source, l.Reason) }

@@ -153,6 +153,16 @@ func Ping[S Source](ctx context.Context, e *Endpoint[S]) error {
 // succeeded and the prompt ones have finished or had their grace; the rest go on in the
 // background. If none succeeds it fails as Do does.
 func (p *Pool[S]) Each(ctx context.Context, endpoints []*Endpoint[S], op Op[S]) error {
+	return p.each(ctx, endpoints, op, nil)
+}
+
+// InPassing is Each for a question that needs no answer: the grace starts at once, and
+// only a fatal error is returned.
+func (p *Pool[S]) InPassing(ctx context.Context, endpoints []*Endpoint[S], op Op[S]) error {
+	return p.each(ctx, endpoints, op, time.After(grace))
+}
+
+func (p *Pool[S]) each(ctx context.Context, endpoints []*Endpoint[S], op Op[S], graceEnds <-chan time.Time) error {
 	type outcome struct {
 		endpoint *Endpoint[S]
 		err      error
@@ -171,8 +181,10 @@ func (p *Pool[S]) Each(ctx context.Context, endpoints []*Endpoint[S], op Op[S]) 
 	}
 
 	outcomes := map[*Endpoint[S]]error{}
-	var graceEnds <-chan time.Time
-	for range usable {
+	for i := 0; graceEnds == nil || len(awaited) > 0; i++ {
+		if i == len(usable) {
+			return exhausted(endpoints, outcomes)
+		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -188,12 +200,10 @@ func (p *Pool[S]) Each(ctx context.Context, endpoints []*Endpoint[S], op Op[S]) 
 			if outcomes[o.endpoint] = o.err; o.err == nil && graceEnds == nil {
 				graceEnds = time.After(grace)
 			}
-			if delete(awaited, o.endpoint); graceEnds != nil && len(awaited) == 0 {
-				return nil
-			}
+			delete(awaited, o.endpoint)
 		}
 	}
-	return exhausted(endpoints, outcomes)
+	return nil
 }
 
 // Try runs op on one endpoint, first checking its chain, and records how that went.

@@ -48,18 +48,19 @@ func (d *Denial) Error() string { return "no source has it: " + strings.Join(d.R
 // [*Denial] once some sources have kept denying it for at least the given time, none is
 // busy, and those that are down or behind have had their chance or all the patience.
 func Seek(ctx context.Context, patience, atLeast time.Duration, op func() error) error {
-	began, denials := time.Now(), 0
+	began, rounds, denials := time.Now(), 0, 0
 	var firstDenial time.Time
 	return Retry(ctx, patience, func() error {
 		err := op()
 		u, ok := errors.AsType[*Unavailable](err)
-		if !ok || u.Missing == 0 || u.Busy > 0 {
+		if rounds++; !ok || u.Missing == 0 || u.Busy > 0 {
 			return err
 		}
 		if denials++; denials == 1 {
 			firstDenial = time.Now()
 		}
-		if denials >= denialRounds && time.Since(firstDenial) >= max(u.hope, atLeast) || time.Since(began) >= patience {
+		outOfTime := time.Since(began) >= patience
+		if denials >= denialRounds && (outOfTime || time.Since(firstDenial) >= max(u.hope, atLeast)) || outOfTime && denials == rounds {
 			return &Denial{u.Reasons}
 		}
 		return err

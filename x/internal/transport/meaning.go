@@ -48,11 +48,11 @@ type Answer struct {
 // The words are those of CometBFT 0.38 to 0.40 and the SDK 0.50 to 0.55, and then of providers.
 var (
 	absentBlock = regexp.MustCompile(`height \d+ is not available|could not find (results|validator set) for height|` +
-		`must be less than or equal to the current blockchain height`)
+		`couldn't find validators at height|must be less than or equal to the current blockchain height`)
 	absentState = regexp.MustCompile(`proof is unexpectedly empty|cannot query with height in the future`)
 	noVersion   = regexp.MustCompile(`version does not exist`)
 	notLoaded   = regexp.MustCompile(`failed to load state`)
-	overBudget  = regexp.MustCompile(`out of gas|exceed the limit`)
+	overBudget  = regexp.MustCompile(`^\{\w+\}: panic|exceed the limit`) // the first is a query that ran out of gas
 	noService   = regexp.MustCompile(`unknown query path|no such store`)
 
 	busy     = regexp.MustCompile(`(?i)too many requests|rate.?limit|\brate\b.*exceed|quota|throttl|requests? (limit|per)|\bcredits\b|compute units`)

@@ -1,14 +1,18 @@
 package client
 
 import (
-	"cmp"
-	"crypto/sha256"
+	"crypto/x509"
 	"log/slog"
+	"net/http"
 	"time"
+
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/internal/transport"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 )
 
 // DefaultTrustingPeriod is two thirds of the SDK's default unbonding time.
-const DefaultTrustingPeriod = 14 * 24 * time.Hour
+const DefaultTrustingPeriod = reader.DefaultTrustingPeriod
 
 // TrustRoot is a header that is known to be the chain's. Take it from somewhere other
 // than the sources that it will check: a node of your own, or several that agree.
@@ -19,17 +23,7 @@ type TrustRoot struct {
 }
 
 // Validate checks the root's form.
-func (r TrustRoot) Validate() error {
-	switch {
-	case r.ChainID == "":
-		return badRequestf("the trust root has no chain ID")
-	case r.Height < 1:
-		return badRequestf("the trust root's height is %d, and must be positive", r.Height)
-	case len(r.Hash) != sha256.Size:
-		return badRequestf("the trust root's hash has %d bytes, and a block's hash has %d", len(r.Hash), sha256.Size)
-	}
-	return nil
-}
+func (r TrustRoot) Validate() error { return reader.TrustRoot(r).Validate() }
 
 // Config says where to read and what to trust. A source and the trust root are required.
 type Config struct {
@@ -44,6 +38,14 @@ type Config struct {
 	// Witnesses are nodes that are asked only for headers. If there are any, no header
 	// is believed until one of them confirms it.
 	Witnesses []string
+
+	// Headers has the HTTP header fields, such as a provider's key, for each of the addresses
+	// above, spelled as it is there. A key may also stand in an address's path, query or
+	// user name. Messages show only the scheme, host and port.
+	Headers map[string]http.Header
+	// RootCAs, if set, replaces the system's certificate authorities. Proxies come from
+	// HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
+	RootCAs *x509.CertPool
 
 	// Trust is where verification starts.
 	Trust TrustRoot
@@ -64,7 +66,8 @@ type Config struct {
 	// Timeout is how long a read that is not a follower retries, or waits for the next
 	// header. The default is 20 seconds.
 	Timeout time.Duration
-	// RequestTimeout is how long a source has for one request. The default is 10 seconds.
+	// RequestTimeout is how long a source has for a small request. It has as long again
+	// for each MiB that arrives, and for each 64 MiB that might. The default is 10 seconds.
 	RequestTimeout time.Duration
 	// PollInterval is how often followers ask for news, in case an event was lost. One
 	// request serves all streams. The default is 1 second.
@@ -80,28 +83,15 @@ type Config struct {
 	OnLiar func(*VerificationError)
 }
 
-func (c Config) withDefaults() Config {
-	c.TrustingPeriod = cmp.Or(c.TrustingPeriod, DefaultTrustingPeriod)
-	c.Timeout = cmp.Or(c.Timeout, 20*time.Second)
-	c.RequestTimeout = cmp.Or(c.RequestTimeout, 10*time.Second)
-	c.PollInterval = cmp.Or(c.PollInterval, time.Second)
-	c.MemoryBudget = cmp.Or(c.MemoryBudget, 64<<20)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return c
-}
-
-func (c Config) validate() error {
-	switch {
-	case len(c.Nodes)+len(c.Servers) == 0:
-		return badRequestf("no node or server is configured")
-	case min(c.TrustingPeriod, c.MaxAge, c.Timeout, c.RequestTimeout, c.PollInterval) < 0 || c.MemoryBudget < 0:
-		return badRequestf("a duration or the memory budget is negative")
-	case c.NoVerify && c.MaxAge > 0:
-		return badRequestf("a maximum age needs a verified header, and verification is off")
-	case c.NoVerify:
-		return nil
-	case c.Trust.Height == 0 && c.Trust.Hash == nil:
-		return badRequestf("there is no trust root; set Config.Trust to a chain ID, a height and that block's hash")
+func (c Config) internal() reader.Config {
+	config := reader.Config{
+		Nodes: c.Nodes, Servers: c.Servers, Witnesses: c.Witnesses,
+		Transport: transport.Options{Headers: c.Headers, RootCAs: c.RootCAs, Timeout: c.RequestTimeout},
+		Trust:     reader.TrustRoot(c.Trust), TrustingPeriod: c.TrustingPeriod, StateDir: c.StateDir, NoVerify: c.NoVerify, MaxAge: c.MaxAge,
+		Timeout: c.Timeout, PollInterval: c.PollInterval, MemoryBudget: c.MemoryBudget, Logger: c.Logger,
 	}
-	return c.Trust.Validate()
+	if c.OnLiar != nil {
+		config.OnLiar = func(lie *pool.Lie) { c.OnLiar((*VerificationError)(lie)) }
+	}
+	return config
 }

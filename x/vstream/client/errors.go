@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/verify"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/walk"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 )
 
 // The kinds of error, for [errors.Is].
@@ -17,19 +18,21 @@ var (
 	// ErrGap is matched by every [*GapError].
 	ErrGap = errors.New("gap in history")
 	// ErrVerification is matched by every [*VerificationError].
-	ErrVerification = errors.New("verification failed")
+	ErrVerification = pool.ErrLie
 	// ErrTrustExpired means that a newer trust root is needed.
 	ErrTrustExpired = verify.ErrTrustExpired
 	// ErrUnavailable means that no source could answer in time. Trying again may help.
-	ErrUnavailable = source.ErrUnavailable
+	ErrUnavailable = pool.ErrUnavailable
 	// ErrStale is an ErrUnavailable for state that is older than [Config.MaxAge].
 	ErrStale = fmt.Errorf("%w with recent state", ErrUnavailable)
 	// ErrBadRequest means that an argument or the configuration is wrong.
-	ErrBadRequest = errors.New("bad request")
+	ErrBadRequest = reader.ErrBadRequest
+	// ErrFutureHeight is an ErrBadRequest for a height that the chain has not reached yet.
+	ErrFutureHeight = reader.ErrFutureHeight
 	// ErrBadCursor is an ErrBadRequest for a cursor that is damaged, or is not from this history.
 	ErrBadCursor = fmt.Errorf("%w: unusable cursor", ErrBadRequest)
 	// ErrClosed ends every read of a client that is closed.
-	ErrClosed = source.ErrClosed
+	ErrClosed = pool.ErrClosed
 )
 
 // GapError says that part of a stream's history cannot be read: no source has the
@@ -59,20 +62,14 @@ type VerificationError struct {
 	Evidence []byte
 }
 
-func (e *VerificationError) Error() string {
-	return fmt.Sprintf("%v: %s: %s", ErrVerification, e.Source, e.Reason)
-}
+func (e *VerificationError) Error() string { return (*pool.Lie)(e).Error() }
 
 // Unwrap returns [ErrVerification].
 func (*VerificationError) Unwrap() error { return ErrVerification }
 
-func badRequestf(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrBadRequest, fmt.Errorf(format, args...))
-}
-
 // publicError gives an error from reading a stream its documented type.
 func publicError(id string, err error) error {
-	if lie, ok := errors.AsType[*source.Lie](err); ok {
+	if lie, ok := errors.AsType[*pool.Lie](err); ok {
 		return (*VerificationError)(lie)
 	}
 	if gap, ok := errors.AsType[*walk.Gap](err); ok {

@@ -203,3 +203,15 @@ func TestCellsWalksBackFromATrustedPosition(t *testing.T) {
 	}
 	require.Equal(t, []uint64{7, 6, 4}, sequences)
 }
+
+func TestANodeThatLagsMakesNoGap(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 10, 1)
+	pruned, archive := chain.Node(), chain.Node()
+	pruned.PruneState(8)
+	archive.StandAt(4)
+	r := dial(t, configFor(chain, pruned.URL(), archive.URL()))
+	catchUp := time.AfterFunc(3*time.Second, func() { archive.StandAt(chain.Height()) }) // longer than a gap takes to be believed
+	defer catchUp.Stop()
+	require.Equal(t, numbered(1, 10), mustRead(t, r.Since(deadline(t), start), 10))
+}

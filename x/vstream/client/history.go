@@ -7,8 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/walk"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -44,10 +46,10 @@ func (c *Client) History(ctx context.Context, id string, options ...HistoryOptio
 func (c *Client) Cells(ctx context.Context, from types.Position, after uint64) iter.Seq2[types.Stream, error] {
 	return iterate(ctx, c, from.Stream, func(ctx context.Context, send func(types.Stream) error) error {
 		if len(from.Digest) != len(types.Digest{}) {
-			return badRequestf("a digest has %d bytes, not %d", len(types.Digest{}), len(from.Digest))
+			return reader.BadRequestf("a digest has %d bytes, not %d", len(types.Digest{}), len(from.Digest))
 		}
 		link := source.Link{Stream: from.Stream, Sequence: from.Sequence, Digest: types.Digest(from.Digest), Height: from.Height}
-		cells := walk.FromLink(c.walkOptions(c.config.Timeout), link)
+		cells := walk.FromLink(c.reader.WalkOptions(c.reader.Config.Timeout), link)
 		for stream, err := range cells.Back(ctx, after) {
 			if err == nil {
 				err = send(stream)
@@ -78,7 +80,7 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 	// Where the start is newer than asked, the walk skips verified entries up to the
 	// boundary, so a source cannot pass off an older cell as the one that was current.
 	skipping := !start.Imported
-	cells := walk.FromCell(h.client.walkOptions(h.client.config.Timeout), types.Stream{ID: h.id, Cell: start})
+	cells := walk.FromCell(h.client.reader.WalkOptions(h.client.reader.Config.Timeout), types.Stream{ID: h.id, Cell: start})
 	newer := start
 	for stream, err := range cells.Back(ctx, 0) {
 		if err != nil {
@@ -111,39 +113,39 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 func (h *history) provedStart(ctx context.Context) (*types.StreamCell, error) {
 	c := h.client
 	if h.height < 1 || h.sequence < 1 {
-		return nil, badRequestf("heights and sequences start at 1")
+		return nil, reader.BadRequestf("heights and sequences start at 1")
 	}
-	read := headRead{ids: []string{h.id}, committed: true, patience: c.config.Timeout}
+	read := reader.HeadRead{IDs: []string{h.id}, Committed: true, Patience: c.reader.Config.Timeout}
 	if h.height != unbounded {
-		read.committed, read.through = false, h.height
+		read.Committed, read.Through = false, h.height
 	}
-	snapshot, err := c.readHead(ctx, read)
+	snapshot, err := c.reader.Head(ctx, read)
 	if err != nil {
 		return nil, err
 	}
 	if head := snapshot.Cell(h.id); head != nil && !head.Imported && head.Height > h.height {
-		if past := c.provePast(ctx, h.id, h.height); past != nil {
+		if past := c.reader.ProvePast(ctx, h.id, h.height); past != nil {
 			snapshot = past
 		}
 	}
-	newest, err := snapshot.Latest(h.id)
+	newest, err := c.snapshot(snapshot).Latest(h.id)
 	if err != nil {
 		return nil, err
 	}
 	start := snapshot.Cell(h.id)
 	switch {
-	case h.sequence == unbounded || source.Holds(start, h.sequence):
+	case h.sequence == unbounded || journal.Holds(start, h.sequence):
 		return start, nil
 	case h.sequence > newest.Sequence:
 		return nil, fmt.Errorf("%w with sequence %d: %s is at sequence %d", ErrNotFound, h.sequence, h.id, newest.Sequence)
 	}
 
 	var height int64
-	_ = c.pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) (err error) { // failing that, the walk finds it
-		height, err = e.Locate(ctx, h.id, h.sequence)
+	_ = c.reader.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) (err error) { // failing that, the walk finds it
+		height, err = e.Source.Locate(ctx, h.id, h.sequence)
 		return err
 	})
-	if past := c.provePast(ctx, h.id, min(height, snapshot.Height)); past != nil && source.Holds(past.Cell(h.id), h.sequence) {
+	if past := c.reader.ProvePast(ctx, h.id, min(height, snapshot.Height)); past != nil && journal.Holds(past.Cell(h.id), h.sequence) {
 		return past.Cell(h.id), nil
 	}
 	return start, nil
@@ -156,10 +158,10 @@ func (h *history) afterBoundary(ctx context.Context, cell, newer *types.StreamCe
 	if cell.Height <= h.height || cell.Height > newer.Height {
 		return false, nil
 	}
-	if h.client.light == nil {
+	if h.client.reader.Light == nil {
 		return !cell.Imported, nil
 	}
-	root := h.client.light.Root()
+	root := h.client.reader.Light.Root()
 	switch {
 	case cell.Height >= root.Height && cell.Time.Before(root.Time):
 		return false, nil

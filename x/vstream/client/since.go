@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/walk"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -38,7 +39,7 @@ func (c *Client) Since(ctx context.Context, cursor Cursor, options ...SinceOptio
 		if cursor.Sequence == 0 && cursor.Digest != (types.Digest{}) {
 			return s.refuse("it has a digest but no sequence")
 		}
-		return c.follow(ctx, cursor.Stream, false, func(snapshot *Snapshot) error { return s.catchUp(ctx, snapshot) })
+		return c.follow(ctx, cursor.Stream, false, func(snapshot *reader.State) error { return s.catchUp(ctx, snapshot) })
 	})
 }
 
@@ -52,7 +53,7 @@ type since struct {
 }
 
 // catchUp delivers everything between the cursor and the snapshot.
-func (s *since) catchUp(ctx context.Context, snapshot *Snapshot) error {
+func (s *since) catchUp(ctx context.Context, snapshot *reader.State) error {
 	id, head := s.cursor.Stream, snapshot.Cell(s.cursor.Stream)
 	switch {
 	case head.GetSequence() < s.cursor.Sequence:
@@ -64,13 +65,13 @@ func (s *since) catchUp(ctx context.Context, snapshot *Snapshot) error {
 	}
 
 	total, verified := head.Sequence-s.cursor.Sequence, uint64(0)
-	linked := func(oldest uint64) {
-		if count := min(head.Sequence-oldest+1, total); count > verified && s.reportProgress != nil {
+	linked := func(oldest *types.StreamCell) {
+		if count := min(head.Sequence-oldest.FirstSequence()+1, total); count > verified && s.reportProgress != nil {
 			verified = count
 			s.reportProgress(verified, total)
 		}
 	}
-	history := walk.FromCell(s.client.walkOptions(source.Forever), types.Stream{ID: id, Cell: head})
+	history := walk.FromCell(s.client.reader.WalkOptions(pool.Forever), types.Stream{ID: id, Cell: head})
 	for cell, err := range history.Forward(ctx, s.cursor.Sequence, linked) {
 		if err == nil {
 			err = s.deliver(cell)
@@ -134,7 +135,7 @@ func (s *since) checkDigest(proved types.Digest) error {
 }
 
 // checkAhead decides whether a cursor beyond the stream's head is worth waiting for.
-func (s *since) checkAhead(snapshot *Snapshot) error {
+func (s *since) checkAhead(snapshot *reader.State) error {
 	head := snapshot.Cell(s.cursor.Stream)
 	switch {
 	case head != nil && head.EndState != types.EndStateOpen:

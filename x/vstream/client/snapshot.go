@@ -8,7 +8,9 @@ import (
 	cmtcrypto "github.com/cometbft/cometbft/proto/tendermint/crypto"
 	cmttypes "github.com/cometbft/cometbft/types"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -22,20 +24,19 @@ type Snapshot struct {
 	Header *cmttypes.LightBlock
 
 	chainID string
-	streams map[string]provedCell
+	streams map[string]reader.Proved
 }
 
-type provedCell struct {
-	cell  *types.StreamCell
-	proof source.Proof
+func (c *Client) snapshot(state *reader.State) *Snapshot {
+	return &Snapshot{Height: state.Height, Header: state.Header, chainID: c.ChainID(), streams: state.Streams}
 }
 
 // Latest returns a stream's newest entry at the snapshot's height, or [ErrNotFound].
 func (s *Snapshot) Latest(id string) (Entry, error) {
 	proved, read := s.streams[id]
-	switch cell := proved.cell; {
+	switch cell := proved.Cell; {
 	case !read:
-		return Entry{}, badRequestf("%s is not one of the snapshot's streams", id)
+		return Entry{}, reader.BadRequestf("%s is not one of the snapshot's streams", id)
 	case cell == nil:
 		return Entry{}, fmt.Errorf("%w: %s does not exist at height %d", ErrNotFound, id, s.Height)
 	default:
@@ -44,12 +45,12 @@ func (s *Snapshot) Latest(id string) (Entry, error) {
 }
 
 // Cell returns a stream's cell, or nil if the stream does not exist or was not read.
-func (s *Snapshot) Cell(id string) *types.StreamCell { return s.streams[id].cell }
+func (s *Snapshot) Cell(id string) *types.StreamCell { return s.streams[id].Cell }
 
 // Proof returns a stream's stored bytes, which are empty if it does not exist, and
 // the ICS-23 proof of that against the header's app hash.
 func (s *Snapshot) Proof(id string) (stored []byte, ops *cmtcrypto.ProofOps) {
-	proof := s.streams[id].proof
+	proof := s.streams[id].Proof
 	return proof.Value, proof.Ops
 }
 
@@ -67,26 +68,27 @@ func (c *Client) Latest(ctx context.Context, id string) (Entry, error) {
 // published to one of the streams. If none comes, the error is an [ErrUnavailable]
 // that says the chain has stopped.
 func (c *Client) Snapshot(ctx context.Context, ids ...string) (*Snapshot, error) {
-	return c.publicSnapshot(ctx, headRead{ids: ids, committed: true, patience: c.config.Timeout})
+	return c.publicSnapshot(ctx, reader.HeadRead{IDs: ids, Committed: true, Patience: c.reader.Config.Timeout})
 }
 
 // Provable is Snapshot without the wait: it reads the state that the newest header
 // proves, which leaves out the newest block.
 func (c *Client) Provable(ctx context.Context, ids ...string) (*Snapshot, error) {
-	return c.publicSnapshot(ctx, headRead{ids: ids, patience: c.config.Timeout})
+	return c.publicSnapshot(ctx, reader.HeadRead{IDs: ids, Patience: c.reader.Config.Timeout})
 }
 
-func (c *Client) publicSnapshot(ctx context.Context, read headRead) (*Snapshot, error) {
-	if err := validateIDs(read.ids...); err != nil {
+func (c *Client) publicSnapshot(ctx context.Context, read reader.HeadRead) (*Snapshot, error) {
+	if err := validateIDs(read.IDs...); err != nil {
 		return nil, err
 	}
-	ctx, cancel := c.pool.Bind(ctx)
+	ctx, cancel := c.reader.Pool.Bind(ctx)
 	defer cancel()
-	snapshot, err := c.readHead(ctx, read)
+	state, err := c.reader.Head(ctx, read)
 	if err != nil {
 		return nil, publicError("", err)
 	}
-	if limit := c.config.MaxAge; limit > 0 {
+	snapshot := c.snapshot(state)
+	if limit := c.reader.Config.MaxAge; limit > 0 {
 		if age := time.Since(snapshot.Header.Time); age > limit {
 			return nil, fmt.Errorf("%w: the newest header, at height %d, is %s old and the maximum age is %s; the chain has stopped, or the sources are behind",
 				ErrStale, snapshot.Header.Height, age.Round(time.Millisecond), limit)
@@ -98,17 +100,17 @@ func (c *Client) publicSnapshot(ctx context.Context, read headRead) (*Snapshot, 
 // Header returns the verified header at a height, which is at or above the trust
 // root's, waiting for it if need be. Callers must not change it.
 func (c *Client) Header(ctx context.Context, height int64) (header *cmttypes.LightBlock, err error) {
-	if c.light == nil {
-		return nil, badRequestf("there are no verified headers while verification is off")
+	if c.reader.Light == nil {
+		return nil, reader.BadRequestf("there are no verified headers while verification is off")
 	}
-	if root := c.config.Trust.Height; height < root {
-		return nil, badRequestf("height %d is below the trust root at height %d", height, root)
+	if root := c.reader.Config.Trust.Height; height < root {
+		return nil, reader.BadRequestf("height %d is below the trust root at height %d", height, root)
 	}
-	ctx, cancel := c.pool.Bind(ctx)
+	ctx, cancel := c.reader.Pool.Bind(ctx)
 	defer cancel()
-	err = source.Retry(ctx, c.config.Timeout, func() error {
-		return c.pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) (err error) {
-			header, err = c.light.Header(ctx, e, height)
+	err = pool.Retry(ctx, c.reader.Config.Timeout, func() error {
+		return c.reader.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) (err error) {
+			header, err = c.reader.Light.Header(ctx, e, height)
 			return err
 		})
 	})

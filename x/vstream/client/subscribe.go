@@ -9,7 +9,8 @@ import (
 	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/feed"
+	"github.com/vstream-zone/vstream/x/vstream/internal/feed"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -53,15 +54,15 @@ func (c *Client) Subscribe(ctx context.Context, filters []filter.Filter, options
 	return iterate(ctx, c, types.JournalID, func(ctx context.Context, send func(Match) error) error {
 		matcher, err := filter.Compile(filters...)
 		if err != nil {
-			return badRequestf("%w", err)
+			return reader.BadRequestf("%w", err)
 		}
 		s := &subscription{client: c, matcher: matcher, send: send}
 		for _, option := range options {
 			option(s)
 		}
-		s.feed = feed.New(feed.Options{Pool: c.pool, Filters: filters, Matcher: matcher, Patience: c.config.Timeout, Logger: c.config.Logger})
+		s.feed = feed.New(feed.Options{Pool: c.reader.Pool, Filters: filters, Matcher: matcher, Patience: c.reader.Config.Timeout, Logger: c.reader.Config.Logger})
 		if s.feed == nil {
-			return badRequestf("a subscription needs a stream server, and none is configured")
+			return reader.BadRequestf("a subscription needs a stream server, and none is configured")
 		}
 		defer s.feed.Close()
 		if err = s.start(ctx, fingerprint(filters)); err == nil {
@@ -70,7 +71,7 @@ func (c *Client) Subscribe(ctx context.Context, filters []filter.Filter, options
 		if refusal, refused := errors.AsType[*feed.Refusal](err); refused && refusal.OutOfRange {
 			return fmt.Errorf("%w: %w", ErrOutOfRange, err)
 		} else if refused {
-			return badRequestf("%w", err)
+			return reader.BadRequestf("%w", err)
 		}
 		return err
 	})

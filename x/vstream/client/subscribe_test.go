@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cosmos/gogoproto/jsonpb"
 	"github.com/stretchr/testify/require"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
@@ -19,7 +21,6 @@ import (
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
-	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -62,12 +63,12 @@ func serverOf(t *testing.T, chain *simchain.Chain) string {
 	s, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	rpc, err := serverrpc.New(s.URL(), patience)
-	require.NoError(t, err)
-	defer rpc.Close()
 	eventually(t, func() bool {
+		res, err := http.Get(s.URL() + "/v1/status")
+		require.NoError(t, err)
+		defer res.Body.Close()
 		var status serverv1.StatusResponse
-		return rpc.Call(t.Context(), "status", &serverv1.StatusRequest{}, &status) == nil && status.ArchiveHeight >= chain.Height()-1 && status.MissingEntries == 0
+		return jsonpb.Unmarshal(res.Body, &status) == nil && status.ArchiveHeight >= chain.Height()-1 && status.MissingEntries == 0
 	})
 	return s.URL()
 }

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/feed"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/walk"
+	"github.com/vstream-zone/vstream/x/vstream/internal/feed"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -38,7 +39,7 @@ type subscription struct {
 func (s *subscription) start(ctx context.Context, filters string) error {
 	switch saved := s.resume; {
 	case s.startHeight != nil && *s.startHeight < 1:
-		return badRequestf("the start is height %d, and heights start at 1", *s.startHeight)
+		return reader.BadRequestf("the start is height %d, and heights start at 1", *s.startHeight)
 	case saved == nil || *saved == Cursor{Stream: types.JournalID} && s.startHeight != nil:
 	case saved.Stream != types.JournalID:
 		return fmt.Errorf("%w: it is for the stream %.80q, not for a subscription", ErrBadCursor, saved.Stream)
@@ -52,11 +53,11 @@ func (s *subscription) start(ctx context.Context, filters string) error {
 		return s.feed.Check(ctx, 0, s.cursor.Sequence+1)
 	}
 
-	snapshot, err := s.client.readHead(ctx, headRead{ids: []string{types.JournalID}, patience: source.Forever})
+	snapshot, err := s.client.reader.Head(ctx, reader.HeadRead{IDs: []string{types.JournalID}, Patience: pool.Forever})
 	if err != nil {
 		return err
 	}
-	from := snapshot.Height + s.client.proofLag() + 1
+	from := snapshot.Height + s.client.reader.ProofLag() + 1
 	if s.startHeight != nil {
 		from = *s.startHeight
 	}
@@ -64,7 +65,7 @@ func (s *subscription) start(ctx context.Context, filters string) error {
 		if err := s.feed.Check(ctx, from, 0); err != nil {
 			return err
 		}
-		snapshot = cmp.Or(s.client.provePast(ctx, types.JournalID, from-1), snapshot)
+		snapshot = cmp.Or(s.client.reader.ProvePast(ctx, types.JournalID, from-1), snapshot)
 	}
 	if s.cursor, err = s.cursorBefore(ctx, snapshot.Cell(types.JournalID), from); err != nil {
 		return err
@@ -83,8 +84,8 @@ func (s *subscription) cursorBefore(ctx context.Context, head *types.StreamCell,
 	if head == nil {
 		return Cursor{Stream: types.JournalID}, nil
 	}
-	journal := walk.FromCell(s.client.walkOptions(source.Forever), types.Stream{ID: types.JournalID, Cell: head})
-	for stream, err := range journal.Back(ctx, 0) {
+	cells := walk.FromCell(s.client.reader.WalkOptions(pool.Forever), types.Stream{ID: types.JournalID, Cell: head})
+	for stream, err := range cells.Back(ctx, 0) {
 		if gap, ok := errors.AsType[*GapError](publicError(types.JournalID, err)); ok && s.reportGap != nil {
 			s.reportGap(gap)
 			return Cursor{Stream: types.JournalID, Sequence: gap.Last}, nil
@@ -108,13 +109,13 @@ func (s *subscription) cursorBefore(ctx context.Context, head *types.StreamCell,
 func marksImport(entry Entry) bool { return len(entry.Value) == 0 }
 
 func (s *subscription) run(ctx context.Context) error {
-	journal := &since{client: s.client, cursor: s.cursor, send: func(entry Entry) error { return s.flush(ctx, entry) }}
+	flushes := &since{client: s.client, cursor: s.cursor, send: func(entry Entry) error { return s.flush(ctx, entry) }}
 	if s.reportGap != nil {
-		journal.reportGap = s.skip
+		flushes.reportGap = s.skip
 	}
-	return s.client.follow(ctx, types.JournalID, false, func(snapshot *Snapshot) error {
+	return s.client.follow(ctx, types.JournalID, false, func(snapshot *reader.State) error {
 		s.head = snapshot.Cell(types.JournalID).GetSequence()
-		if err := journal.catchUp(ctx, snapshot); err != nil || s.head < s.cursor.Sequence {
+		if err := flushes.catchUp(ctx, snapshot); err != nil || s.head < s.cursor.Sequence {
 			return err
 		}
 		return s.checkpoint(snapshot.Height)

@@ -7,8 +7,10 @@ import (
 
 	cmttypes "github.com/cometbft/cometbft/types"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/verify"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
 )
 
 // UnverifiedRoot returns the header that a source has at a height, or its newest if
@@ -21,16 +23,16 @@ func UnverifiedRoot(ctx context.Context, config Config, height int64) (root Trus
 		return root, err
 	}
 	defer c.Close()
-	err = source.Retry(ctx, dialPatience, func() error {
-		return c.pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
+	err = pool.Retry(ctx, reader.DialPatience, func() error {
+		return c.reader.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
 			at := height
 			if at == 0 {
-				if err := source.Ping(ctx, e); err != nil {
+				if err := pool.Ping(ctx, e); err != nil {
 					return err
 				}
 				at = e.Height()
 			}
-			block, err := e.LightBlock(ctx, at, nil)
+			block, err := e.Source.LightBlock(ctx, at, nil)
 			if err != nil {
 				return err
 			}
@@ -50,9 +52,16 @@ func UnverifiedRoot(ctx context.Context, config Config, height int64) (root Trus
 // SavedHeader returns the newest header that readers have verified from the config's
 // trust root and kept in its StateDir, or nil if there is none.
 func SavedHeader(config Config) (*cmttypes.LightBlock, error) {
-	blocks, err := verify.LoadState(config.lightOptions())
+	blocks, err := verify.LoadState(reader.LightOptions(config.internal()))
 	if err != nil || len(blocks) == 0 {
 		return nil, err
 	}
 	return blocks[len(blocks)-1], nil
+}
+
+// SavedConflict returns the [*VerificationError] of two validly signed headers for one
+// height, if a reader of the config's trust root has kept such a pair in its StateDir.
+// [Dial] then fails with it too, until the trust root is another.
+func SavedConflict(config Config) error {
+	return publicError("", verify.LoadConflict(reader.LightOptions(config.internal())))
 }

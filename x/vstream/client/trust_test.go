@@ -2,14 +2,18 @@ package client_test
 
 import (
 	"bytes"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
 
 	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/testutil/simchain"
@@ -186,4 +190,91 @@ func TestOnlyNoVerifyTurnsVerificationOff(t *testing.T) {
 	require.Equal(t, numbered(3, 1), mustRead(t, r.History(deadline(t), feed), 0))
 	r.Close()
 	require.Contains(t, log.String(), "verification is off")
+}
+
+func TestAConflictOutlivesTheRunThatSawIt(t *testing.T) {
+	t.Parallel()
+	for name, blocksSince := range map[string]int{"at the saved header": 0, "after it": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			chain := feedChain(t, 3, 1)
+			branch := chain.Branch(chain.Height())
+			chain.Publish(feed, "true")
+			chain.Advance(1)
+			branch.Publish(feed, "false")
+			branch.Advance(1)
+			honest, down := chain.Node(), chain.Node()
+			down.Stop()
+			config := configFor(chain, branch.Node().URL())
+			config.StateDir = t.TempDir()
+			value, err := latestValue(t, config)
+			require.NoError(t, err)
+			require.Equal(t, "false", value, "nothing contradicts it")
+			if blocksSince > 0 {
+				chain.Advance(blocksSince)
+				branch.Advance(blocksSince)
+			}
+
+			unconfirmed := config
+			unconfirmed.Witnesses, unconfirmed.Timeout = []string{down.URL()}, time.Second
+			_, err = latestValue(t, unconfirmed)
+			require.ErrorContains(t, err, "no witness confirms")
+			require.NoError(t, client.SavedConflict(config))
+
+			config.Witnesses = []string{honest.URL()}
+			_, err = latestValue(t, config)
+			require.ErrorContains(t, err, "both are validly signed")
+			files, _ := filepath.Glob(filepath.Join(config.StateDir, "*.conflict.json"))
+			require.Len(t, files, 1)
+			require.ErrorContains(t, err, files[0])
+			evidence, err := os.ReadFile(files[0])
+			require.NoError(t, err)
+			for _, side := range []*simchain.Chain{chain, branch} {
+				_, hash := side.TrustRoot(side.Height())
+				require.Contains(t, string(evidence), fmt.Sprintf("%X", hash))
+			}
+
+			config.Nodes, config.Witnesses = []string{honest.URL()}, nil
+			_, err = client.Dial(deadline(t), config)
+			require.ErrorIs(t, err, client.ErrVerification)
+			require.Equal(t, client.SavedConflict(config), err)
+			config.Trust.Height, config.Trust.Hash = chain.TrustRoot(chain.Height())
+			value, err = latestValue(t, config)
+			require.NoError(t, err)
+			require.Equal(t, "true", value)
+		})
+	}
+}
+
+func TestASlowClockOnlyDelaysValues(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 3, 1)
+	at := func(ahead time.Duration, value string) {
+		chain.Commit(simchain.Block{Time: time.Now().Add(ahead), Begin: func(ctx sdk.Context) {
+			_, err := chain.Publisher("test").UpdateState(ctx, strings.TrimPrefix(feed, "test/"), []byte(value))
+			require.NoError(t, err)
+		}})
+	}
+	at(12*time.Second, "v4") // its header proves v3, and is within the drift after two seconds
+	at(13*time.Second, "v5")
+	at(time.Hour, "v6")
+	var log bytes.Buffer
+	config := configFor(chain, chain.Node().URL())
+	config.Logger, config.PollInterval = slog.New(slog.NewTextHandler(&log, nil)), 50*time.Millisecond
+	r := dial(t, config)
+	require.Equal(t, numbered(1, 4), mustRead(t, r.Since(deadline(t), start), 4))
+	snapshot, err := r.Provable(deadline(t), feed)
+	require.NoError(t, err)
+	require.EqualValues(t, 4, snapshot.Cell(feed).Sequence)
+	r.Close()
+	require.Contains(t, log.String(), "this machine's clock")
+	require.Empty(t, r.caught())
+}
+
+func TestAHeightAboveTheChainsHasItsOwnError(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 3, 1)
+	_, err := take(dial(t, configFor(chain, chain.Node().URL())).History(deadline(t), feed, client.FromHeight(1000)), 0)
+	require.ErrorIs(t, err, client.ErrFutureHeight)
+	require.ErrorIs(t, err, client.ErrBadRequest)
 }

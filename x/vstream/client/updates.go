@@ -7,7 +7,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -21,11 +23,11 @@ const followPatience = 20 * time.Second
 func (c *Client) Updates(ctx context.Context, id string) iter.Seq2[Entry, error] {
 	return iterate(ctx, c, id, func(ctx context.Context, send func(Entry) error) error {
 		var delivered uint64
-		return c.follow(ctx, id, true, func(snapshot *Snapshot) error {
+		return c.follow(ctx, id, true, func(snapshot *reader.State) error {
 			if snapshot.Cell(id).GetSequence() <= delivered {
 				return nil
 			}
-			entry, err := snapshot.Latest(id)
+			entry, err := c.snapshot(snapshot).Latest(id)
 			if err != nil {
 				return err
 			}
@@ -51,19 +53,19 @@ func (c *Client) WaitFor(ctx context.Context, id string, sequence uint64) (Entry
 // follow passes a stream's state to handle, now and whenever it may have changed,
 // until the stream has ended. With committed, the first state is not one that the
 // sources already know to be outdated, unless the chain has stopped.
-func (c *Client) follow(ctx context.Context, id string, committed bool, handle func(*Snapshot) error) error {
-	waiter := c.watcher.Watch(id)
+func (c *Client) follow(ctx context.Context, id string, committed bool, handle func(*reader.State) error) error {
+	waiter := c.reader.Watcher.Watch(id)
 	defer waiter.Close()
 	if !committed {
 		ctx = source.Unhurried(ctx)
 	}
-	read := headRead{ids: []string{id}, committed: committed, patience: c.config.Timeout}
+	read := reader.HeadRead{IDs: []string{id}, Committed: committed, Patience: c.reader.Config.Timeout}
 	for {
-		snapshot, err := c.readHead(ctx, read)
+		snapshot, err := c.reader.Head(ctx, read)
 		// A follower never gives up, so a short timeout would only defeat the backoff.
-		read.committed, read.announced, read.patience = false, err == nil, max(read.patience, followPatience)
-		if errors.Is(err, source.ErrUnavailable) {
-			c.config.Logger.Warn("still waiting for a source", "stream", id, "error", err)
+		read.Committed, read.Announced, read.Patience = false, err == nil, max(read.Patience, followPatience)
+		if errors.Is(err, pool.ErrUnavailable) {
+			c.reader.Config.Logger.Warn("still waiting for a source", "stream", id, "error", err)
 			continue
 		}
 		if err == nil {

@@ -6,7 +6,9 @@ import (
 
 	cmttypes "github.com/cometbft/cometbft/types"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 )
 
 // Validators returns the set that signed at a height, if it has the given hash. The hash
@@ -14,17 +16,17 @@ import (
 // asks each source once, and the error is an [ErrUnavailable] if none has such a set.
 func (c *Client) Validators(ctx context.Context, height int64, hash []byte) (set *cmttypes.ValidatorSet, _ error) {
 	if height < 1 {
-		return nil, badRequestf("height %d is not positive", height)
+		return nil, reader.BadRequestf("height %d is not positive", height)
 	}
-	ctx, cancel := c.pool.Bind(ctx)
+	ctx, cancel := c.reader.Pool.Bind(ctx)
 	defer cancel()
-	err := c.pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
-		block, err := e.LightBlock(ctx, height, nil)
+	err := c.reader.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
+		block, err := e.Source.LightBlock(ctx, height, nil)
 		if err != nil {
 			return err
 		}
 		if block.ValidatorSet.ValidateBasic() != nil || !bytes.Equal(block.ValidatorSet.Hash(), hash) {
-			return source.Missingf("it has other validators at height %d", height)
+			return pool.Missingf("it has other validators at height %d", height)
 		}
 		set = block.ValidatorSet
 		return nil

@@ -9,7 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 )
 
 // Config holds a server's settings. Start from [DefaultConfig].
@@ -76,7 +79,6 @@ func (c *Config) AddFlags(set *pflag.FlagSet) {
 func (c *Config) prepare() error {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Reader.Logger = cmp.Or(c.Reader.Logger, c.Logger)
-	c.Reader.RequestTimeout = cmp.Or(c.Reader.RequestTimeout, 10*time.Second)
 	switch {
 	case len(c.Reader.Nodes) == 0:
 		return errors.New("a server needs a node")
@@ -94,4 +96,19 @@ func (c *Config) prepare() error {
 		return err
 	}
 	return c.Reader.Trust.Validate()
+}
+
+// reader returns the settings of the server's own reader. A maximum age is for single reads, so it has none.
+func (c *Config) reader() reader.Config {
+	r := c.Reader
+	config := reader.Config{
+		Nodes: r.Nodes, Servers: r.Servers, Witnesses: r.Witnesses,
+		Transport: transport.Options{Headers: r.Headers, RootCAs: r.RootCAs, Timeout: r.RequestTimeout},
+		Trust:     reader.TrustRoot(r.Trust), TrustingPeriod: r.TrustingPeriod, StateDir: r.StateDir, NoVerify: r.NoVerify,
+		Timeout: r.Timeout, PollInterval: r.PollInterval, MemoryBudget: r.MemoryBudget, Logger: r.Logger,
+	}
+	if r.OnLiar != nil {
+		config.OnLiar = func(lie *pool.Lie) { r.OnLiar((*client.VerificationError)(lie)) }
+	}
+	return config
 }

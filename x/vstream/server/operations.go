@@ -39,8 +39,8 @@ func (s *Server) mountOperations(service *api.Service) {
 	gauge := func(name, help string, value func() float64) {
 		metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "vstream_" + name, Help: help}, value)
 	}
-	gauge("chain_height", "The newest height of the server's nodes.", func() float64 {
-		tip, _ := s.relay.Tip()
+	gauge("chain_height", "The height of the newest header that the server has verified.", func() float64 {
+		tip, _ := service.Tip.Height()
 		return float64(tip)
 	})
 	gauge("archive_height", "The height through which the archive is complete.", func() float64 { return float64(s.archive.State().Height) })

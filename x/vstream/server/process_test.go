@@ -93,18 +93,3 @@ func TestServersShareOnePostgreSQL(t *testing.T) {
 	second.WaitHeight(height)
 	requireHistory(t, second.Dial(), "oracle/price", append(append(values, more...), last...)...)
 }
-
-func TestANodeThatDiscardsResultsIsExplained(t *testing.T) {
-	t.Parallel()
-	dev := clitest.StartDev(t, "--no-server")
-	dev.Process.Stop(t)
-	path := filepath.Join(dev.Home, "config", "config.toml")
-	settings, err := os.ReadFile(path)
-	require.NoError(t, err)
-	settings = []byte(strings.Replace(string(settings), "discard_abci_responses = false", "discard_abci_responses = true", 1))
-	require.NoError(t, os.WriteFile(path, settings, 0o600))
-	dev.Resume(t, "--no-server")
-	result := dev.Run(t, "serve", "--http-address", "127.0.0.1:0", "--grpc-address", "127.0.0.1:0")
-	require.Equal(t, 1, result.Status)
-	require.Contains(t, result.Stderr, "set discard_abci_responses = false")
-}

@@ -143,24 +143,35 @@ func TestIngestTakesNothingThatItCannotCheck(t *testing.T) {
 		reader.Nodes = append([]string{node.URL()}, others...)
 		return servertest.Start(t, reader), node
 	}
-	for _, fault := range []faultproxy.Fault{
-		{Name: faultproxy.HideEvents, From: 5, To: 5},
-		{Name: faultproxy.ChangeValue, Stream: "oracle/price", From: 5, To: 5, Consistent: true},
-	} {
-		t.Run(string(fault.Name), func(t *testing.T) {
-			t.Parallel()
-			s, _ := start(t, fault)
-			requireStops(t, s, "cannot read block 5")
-			require.EqualValues(t, 4, openArchive(t, s.Config.DB).State().Height)
+	t.Run("a changed value", func(t *testing.T) {
+		t.Parallel()
+		fault := faultproxy.Fault{Name: faultproxy.ChangeValue, Stream: "oracle/price", From: 5, To: 5, Consistent: true}
+		s, _ := start(t, fault)
+		requireStops(t, s, "its block 5 is not the one that the proved journal has")
+		require.ErrorIs(t, s.Close(), client.ErrVerification)
+		require.EqualValues(t, 4, openArchive(t, s.Config.DB).State().Height)
 
-			s, _ = start(t, fault, honest.URL())
-			s.WaitHeight(height)
-			require.True(t, isWhole(s.Status()))
-		})
-	}
+		s, _ = start(t, fault, honest.URL())
+		s.WaitHeight(height)
+		require.True(t, isWhole(s.Status()))
+	})
+	t.Run("a stream that is hidden from events and listings", func(t *testing.T) {
+		t.Parallel()
+		node := faultproxy.Start(t, honest.URL())
+		node.Set(faultproxy.Fault{Name: faultproxy.HideEvents, From: 5, To: 5}, faultproxy.Fault{Name: faultproxy.HideChange, From: 5, To: 5})
+		reader := servertest.OnSim(chain)
+		reader.Nodes = []string{node.URL()}
+		s := servertest.Start(t, reader)
+		require.Eventually(t, func() bool { return node.Fired(faultproxy.HideChange) > 3 }, servertest.Patience, 10*time.Millisecond)
+		require.EqualValues(t, 4, s.Status().ArchiveHeight)
+
+		node.Clear(faultproxy.HideChange)
+		s.WaitHeight(height)
+		require.Zero(t, openArchive(t, s.Config.DB).State().Holes)
+	})
 	t.Run("a node that is away is waited for", func(t *testing.T) {
 		t.Parallel()
-		s, node := start(t, faultproxy.Fault{Name: faultproxy.DropConnection, Method: "block_results", From: 5, To: 5, Times: 4})
+		s, node := start(t, faultproxy.Fault{Name: faultproxy.DropConnection, Method: "/vstream.v1.Query/Cells", From: 5, To: 5, Times: 4})
 		s.WaitHeight(height)
 		require.Equal(t, 4, node.Fired(faultproxy.DropConnection))
 		require.Zero(t, openArchive(t, s.Config.DB).State().Holes)

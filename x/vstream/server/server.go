@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 type Server struct {
 	config  Config
 	archive *archive.Archive
-	relay   *relay.Relay
+	reader  *reader.Reader
 
 	mux     *http.ServeMux
 	grpc    *grpc.Server
@@ -137,6 +137,9 @@ func (s *Server) release() error {
 		if listener != nil {
 			_ = listener.Close() // serving has closed it, if it got that far
 		}
+	}
+	if s.reader != nil {
+		s.reader.Close()
 	}
 	if s.archive == nil {
 		return nil

@@ -2,7 +2,12 @@ package server
 
 import (
 	"context"
+	"errors"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/watch"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/explorer"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/ingest"
@@ -28,23 +33,27 @@ func (s *Server) mountServices() error {
 
 func (s *Server) mountArchive() (err error) {
 	c := s.config
-	s.relay, err = relay.New(relay.Options{
-		Nodes: c.Reader.Nodes, ChainID: c.Reader.Trust.ChainID, Timeout: c.Reader.RequestTimeout, CacheBytes: c.CacheMiB << 20, Logger: c.Logger,
-	})
-	if err != nil {
-		return err
+	if s.reader, err = reader.New(c.reader()); err != nil {
+		return publicError(err)
 	}
-	ingester, err := ingest.New(ingest.Options{
-		Archive: s.archive, Relay: s.relay, Reader: c.Reader, Retention: c.Retention, KeepHeaders: c.KeepHeaders, Logger: c.Logger,
-	})
-	if err != nil {
-		return err
+	tip := watch.NewTip(s.reader.Pool, s.reader.Light)
+	cache := relay.New(s.reader, tip, c.CacheMiB<<20)
+	ingester := &ingest.Ingester{
+		Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Retention: c.Retention, KeepHeaders: c.KeepHeaders, Logger: c.Logger,
 	}
-	service := &api.Service{Archive: s.archive, Relay: s.relay, Ingester: ingester, Trust: c.Reader.Trust, Logger: c.Logger}
+	service := &api.Service{Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Ingester: ingester, Logger: c.Logger}
 	service.Mount(s.mux)
 	serverv1.RegisterArchiveServer(s.grpc, service)
 	s.mountOperations(service)
-	s.run(func(ctx context.Context) error { s.relay.Run(ctx); return nil })
-	s.run(ingester.Run)
+	s.run(func(ctx context.Context) error { tip.Run(ctx); return nil })
+	s.run(func(ctx context.Context) error { return publicError(ingester.Run(ctx)) })
 	return nil
+}
+
+// publicError gives a source's lie the type that the client documents.
+func publicError(err error) error {
+	if lie, ok := errors.AsType[*pool.Lie](err); ok {
+		return (*client.VerificationError)(lie)
+	}
+	return err
 }

@@ -96,7 +96,7 @@ func (s *Server) mountSubscriptions() error {
 	if err != nil {
 		return err
 	}
-	hub := subscribe.New(s.archive, s.relay.ChainID, limits, s.metrics, s.config.Logger)
+	hub := subscribe.New(s.archive, s.reader.Pool.ChainID, limits, s.metrics, s.config.Logger)
 	s.mux.Handle("GET "+sse.Path, hub)
 	s.mux.Handle("POST "+sse.Path, hub)
 	serverv1.RegisterSubscriptionsServer(s.grpc, hub)

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -29,8 +29,8 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 		return nil, invalidf("stream: %v", err)
 	case req.Limit > maxPageCells:
 		return nil, invalidf("limit: %d is above %d", req.Limit, maxPageCells)
-	case req.MaxBytes > serverrpc.MaxHistoryBytes:
-		return nil, invalidf("max_bytes: %d is above %d", req.MaxBytes, serverrpc.MaxHistoryBytes)
+	case req.MaxBytes > source.MaxHistoryBytes:
+		return nil, invalidf("max_bytes: %d is above %d", req.MaxBytes, source.MaxHistoryBytes)
 	case max(req.Sequence, req.Until) > math.MaxInt64:
 		return nil, invalidf("sequence and until: no stream is that long")
 	case req.Sequence > 0 && req.Until > 0 && req.Sequence != req.Until && req.Forward != (req.Until > req.Sequence):
@@ -68,7 +68,7 @@ func (s *Service) Blocks(ctx context.Context, req *serverv1.BlocksRequest) (*ser
 // answer only once the archive has all that could be proved when they asked, and
 // backfill has looked for the rest.
 func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) (found bool, err error)) error {
-	tip, _ := s.Relay.Tip()
+	tip, _ := s.Tip.Height()
 	for until := time.Now().Add(archivePatience); ; {
 		state, changed := s.Archive.Watch()
 		var found bool
@@ -79,7 +79,7 @@ func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) 
 		if err != nil || found {
 			return err
 		}
-		if tip > 0 && state.ChainID == s.Relay.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
+		if tip > 0 && state.ChainID == s.Reader.Pool.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
 			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
 		}
 		if !await(ctx, changed, until) {

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 )
 
 const (
@@ -74,8 +74,8 @@ func unary[Req any, ReqPtr interface {
 			return
 		}
 		mediaType, size := "application/json", jsonGrowth*res.Size()
-		if strings.Contains(r.Header.Get("Accept"), serverrpc.Protobuf) {
-			mediaType, size = serverrpc.Protobuf, size/jsonGrowth
+		if strings.Contains(r.Header.Get("Accept"), source.Protobuf) {
+			mediaType, size = source.Protobuf, size/jsonGrowth
 		}
 		release, err := unread.reserve(size)
 		if err != nil {
@@ -84,7 +84,7 @@ func unary[Req any, ReqPtr interface {
 		}
 		defer release()
 		var body []byte
-		if mediaType == serverrpc.Protobuf {
+		if mediaType == source.Protobuf {
 			body, err = res.Marshal()
 		} else {
 			var text bytes.Buffer
@@ -113,7 +113,7 @@ func writeError(w http.ResponseWriter, err error) {
 	if !ok { // the context ended, so if the client is still there the server is stopping
 		refusal = status.New(codes.Unavailable, "the server is stopping")
 	}
-	body, _ := json.Marshal(serverrpc.Error{Code: refusal.Code(), Message: refusal.Message()}) // a number and a string
+	body, _ := json.Marshal(map[string]any{"code": uint32(refusal.Code()), "message": refusal.Message()}) // a number and a string
 	write(w, runtime.HTTPStatusFromCode(refusal.Code()), "application/json", append(body, '\n'))
 }
 
@@ -130,7 +130,7 @@ func readRequest(w http.ResponseWriter, r *http.Request, req message) error {
 		return invalidf("cannot read the request: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if r.Header.Get("Content-Type") == serverrpc.Protobuf {
+	if r.Header.Get("Content-Type") == source.Protobuf {
 		err = req.Unmarshal(body)
 	} else if body = bytes.TrimPrefix(body, []byte("\uFEFF")); len(body) > 0 {
 		err = jsonpb.Unmarshal(bytes.NewReader(body), req)

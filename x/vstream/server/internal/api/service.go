@@ -12,8 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/watch"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/ingest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
@@ -34,7 +35,8 @@ type Service struct {
 	Archive  *archive.Archive
 	Relay    *relay.Relay
 	Ingester *ingest.Ingester
-	Trust    client.TrustRoot
+	Reader   *reader.Reader
+	Tip      *watch.Tip
 	Logger   *slog.Logger
 }
 
@@ -66,7 +68,7 @@ func (s *Service) view(ctx context.Context, read func(*archive.Tx) error) error 
 
 // Lag returns how many blocks can be proved and are not in the archive yet.
 func (s *Service) Lag() int64 {
-	tip, _ := s.Relay.Tip()
+	tip, _ := s.Tip.Height()
 	return max(tip-1-s.Archive.State().Height, 0)
 }
 
@@ -74,10 +76,10 @@ func (s *Service) Lag() int64 {
 func (s *Service) Status(ctx context.Context, _ *serverv1.StatusRequest) (*serverv1.StatusResponse, error) {
 	state := s.Archive.State()
 	res := &serverv1.StatusResponse{
-		ChainId: s.Relay.ChainID(), ArchiveHeight: state.Height, JournalSequence: state.Position, PrunedSequence: state.Pruned,
-		Ingesting: s.Ingester.Leading(), TrustHeight: s.Trust.Height, TrustHash: s.Trust.Hash,
+		ChainId: s.Reader.Pool.ChainID(), ArchiveHeight: state.Height, JournalSequence: state.Position, PrunedSequence: state.Pruned,
+		Ingesting: s.Ingester.Leading(), TrustHeight: s.Reader.Config.Trust.Height, TrustHash: s.Reader.Config.Trust.Hash,
 	}
-	res.Height, _ = s.Relay.Tip()
+	res.Height, _ = s.Tip.Height()
 	err := s.view(ctx, func(tx *archive.Tx) (err error) {
 		res.MissingEntries, res.Gaps, err = tx.Lacking()
 		return err
@@ -85,7 +87,7 @@ func (s *Service) Status(ctx context.Context, _ *serverv1.StatusRequest) (*serve
 	switch err = cmp.Or(err, s.Relay.Problem()); {
 	case err != nil:
 		res.Problem = status.Convert(err).Message()
-	case s.Ingester.Problem() != nil: // its text may name private nodes
+	case !s.Ingester.Working():
 		res.Problem = "ingest is starting or held up; the server's log says why"
 	case state.ChainID != res.ChainId || s.Lag() > readyLag:
 		res.Problem = "the archive is catching up"
@@ -111,10 +113,10 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 	if req.After < 0 {
 		return nil, invalidf("after: %d is negative", req.After)
 	}
-	waiting, cancel := context.WithTimeout(ctx, serverrpc.WatchTime)
+	waiting, cancel := context.WithTimeout(ctx, source.WatchTime)
 	defer cancel()
-	tip, moved := s.Relay.Tip()
-	for ; req.After > 0 && tip <= req.After && waiting.Err() == nil; tip, moved = s.Relay.Tip() {
+	tip, moved := s.Tip.Height()
+	for ; req.After > 0 && tip <= req.After && waiting.Err() == nil; tip, moved = s.Tip.Height() {
 		select {
 		case <-moved:
 		case <-waiting.Done():
@@ -143,7 +145,7 @@ func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*ser
 	if req.Height < 1 || len(req.Ids) == 0 {
 		return nil, invalidf("give a positive height and at least one of ids")
 	}
-	if err := checkIDs(req.Ids, serverrpc.MaxProofIDs); err != nil {
+	if err := checkIDs(req.Ids, source.MaxProofIDs); err != nil {
 		return nil, err
 	}
 	res, size := new(serverv1.ProofsResponse), 0
@@ -176,7 +178,7 @@ func (s *Service) LightBlock(ctx context.Context, req *serverv1.LightBlockReques
 		return nil, invalidf("height: %d is not positive", req.Height)
 	}
 	header, err := s.Relay.Header(ctx, req.Height)
-	if err != nil && s.Archive.State().ChainID == s.Relay.ChainID() {
+	if err != nil && s.Archive.State().ChainID == s.Reader.Pool.ChainID() {
 		err = cmp.Or(s.view(ctx, func(tx *archive.Tx) (err error) {
 			header, err = tx.Header(req.Height)
 			return err

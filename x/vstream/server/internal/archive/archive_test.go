@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -191,7 +192,7 @@ var conformance = map[string]func(t *testing.T, location string){
 	"a fork wants its parent, and a cut cell grows": func(t *testing.T, location string) {
 		a, h := open(t, location), newHistory(2)
 		cut := *h.blocks[1].Cells[0].Cell
-		digest, _ := archive.DigestAt(&cut, 3)
+		digest, _ := journal.DigestAt(&cut, 3)
 		cut.Sequence, cut.Values, cut.Digest = 3, cut.Values[:1], digest[:]
 		h.heads["f/ork"] = &types.Position{Stream: "a/x", Height: 4, Sequence: 3, Digest: digest[:]}
 		add(t, a, h.block("f/ork"))

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -165,7 +166,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		}
 		reached = message.Journal.Sequence
 		if message.Cells = cells[message.Journal.Sequence]; !q.Sparse || len(message.Cells) > 0 {
-			page.Blocks = append(page.Blocks, BlockFromProto(message))
+			page.Blocks = append(page.Blocks, journal.BlockFromProto(message))
 		}
 		return nil
 	}, "SELECT journal, "+leaves+" FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence", q.After, page.Position)

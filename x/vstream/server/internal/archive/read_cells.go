@@ -30,7 +30,7 @@ type CellQuery struct {
 func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 	start := q.Sequence
 	if start > 0 {
-		held, err := tx.cellAtOrBefore(q.Stream, start)
+		held, err := tx.CellAtOrBefore(q.Stream, start)
 		if err != nil || held.GetSequence() < start {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 
 // Cell returns the cell that holds a stream's sequence, or nil if the archive lacks it.
 func (tx *Tx) Cell(stream string, sequence uint64) (*types.StreamCell, error) {
-	cell, err := tx.cellAtOrBefore(stream, sequence)
+	cell, err := tx.CellAtOrBefore(stream, sequence)
 	if err != nil || cell.GetSequence() < sequence {
 		return nil, err
 	}
@@ -78,11 +78,11 @@ func (tx *Tx) Cell(stream string, sequence uint64) (*types.StreamCell, error) {
 
 // NewestCell returns the newest cell that is held of a stream, or nil.
 func (tx *Tx) NewestCell(stream string) (*types.StreamCell, error) {
-	return tx.cellAtOrBefore(stream, math.MaxInt64)
+	return tx.CellAtOrBefore(stream, math.MaxInt64)
 }
 
-// cellAtOrBefore returns the stream's last cell that starts at or before a sequence, or nil.
-func (tx *Tx) cellAtOrBefore(stream string, sequence uint64) (*types.StreamCell, error) {
+// CellAtOrBefore returns the stream's last cell that starts at or before a sequence, or nil.
+func (tx *Tx) CellAtOrBefore(stream string, sequence uint64) (*types.StreamCell, error) {
 	stmt, err := tx.statement("SELECT cell FROM cells WHERE stream = ? AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1")
 	if err != nil {
 		return nil, err

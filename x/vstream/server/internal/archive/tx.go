@@ -16,8 +16,9 @@ type Tx struct {
 	archive  *Archive
 	prepared map[string]*sql.Stmt
 
-	state *State // set, and locked, once history is written
-	dirty bool
+	state     *State // set, and locked, once history is written
+	dirty     bool
+	openedGap bool
 }
 
 // View runs read in a read-only transaction that sees one state throughout.

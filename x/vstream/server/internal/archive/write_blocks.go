@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -180,13 +181,13 @@ func (tx *Tx) MarkSearched(holes uint64) error {
 }
 
 // AssembleBlocks adds those of the journal cells' blocks whose cells are all held on their own.
-func (tx *Tx) AssembleBlocks(journal ...*types.StreamCell) error {
-	for _, cell := range journal {
+func (tx *Tx) AssembleBlocks(journalCells ...*types.StreamCell) error {
+	for _, cell := range journalCells {
 		cells, err := tx.looseCellsAt(cell.Time)
 		if err != nil {
 			return err
 		}
-		if block := Assemble(cell, cells); block != nil {
+		if block := journal.Assemble(cell, cells); block != nil {
 			if err := tx.AddBlocks(block); err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -86,7 +87,7 @@ type cellWriter struct {
 // addRun adds cells of one stream that follow each other. For new ones that takes one look-up.
 func (w *cellWriter) addRun(run []placedCell) error {
 	first, last := run[0], run[len(run)-1]
-	held, err := w.tx.cellAtOrBefore(first.id, last.Sequence)
+	held, err := w.tx.CellAtOrBefore(first.id, last.Sequence)
 	if err != nil {
 		return err
 	}
@@ -202,7 +203,7 @@ func (w *cellWriter) flush() error {
 
 // want compares an entry that a held cell follows with the archive's, or records a gap.
 func (tx *Tx) want(entry *types.Position) error {
-	held, err := tx.cellAtOrBefore(entry.Stream, entry.Sequence)
+	held, err := tx.CellAtOrBefore(entry.Stream, entry.Sequence)
 	if err != nil {
 		return err
 	}
@@ -213,27 +214,15 @@ func (tx *Tx) want(entry *types.Position) error {
 	if err != nil || pruned >= entry.Sequence {
 		return err
 	}
+	tx.openedGap = true
 	_, err = tx.exec(`INSERT INTO gaps VALUES (?, ?, ?, ?, ?) ON CONFLICT (stream, first_sequence)
 		DO UPDATE SET sequence = excluded.sequence, height = excluded.height, digest = excluded.digest WHERE excluded.sequence > gaps.sequence`,
 		entry.Stream, max(held.GetSequence(), pruned)+1, entry.Sequence, entry.Height, entry.Digest)
 	return err
 }
 
-// DigestAt returns the digest of a sequence, and whether the cell holds it.
-func DigestAt(cell *types.StreamCell, sequence uint64) (types.Digest, bool) {
-	if cell.Sequence == sequence {
-		return types.Digest(cell.Digest), true
-	}
-	for offset, digest := range cell.Digests() {
-		if cell.FirstSequence()+uint64(offset) == sequence {
-			return digest, true
-		}
-	}
-	return types.Digest{}, false
-}
-
 func checkDigest(id string, cell *types.StreamCell, sequence uint64, want types.Digest) error {
-	if digest, _ := DigestAt(cell, sequence); digest != want {
+	if digest, _ := journal.DigestAt(cell, sequence); digest != want {
 		return fmt.Errorf("%w: sequence %d of %s has both the digests %s and %s", ErrConflict, sequence, id, digest, want)
 	}
 	return nil

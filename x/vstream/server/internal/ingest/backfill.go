@@ -8,8 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/retry"
-	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -47,7 +50,7 @@ func (in *Ingester) search(ctx context.Context, state archive.State) error {
 	if err := in.fillGaps(ctx, &archive.Selection{Streams: []string{types.JournalID}}); err != nil {
 		return err
 	}
-	err := in.eachMissing(ctx, func(journal []*types.StreamCell) (bool, error) { return in.fillBlocks(ctx, journal, state.Boundary) })
+	err := in.eachMissing(ctx, func(cells []*types.StreamCell) (bool, error) { return in.fillBlocks(ctx, cells, state.Boundary) })
 	if err == nil && fresh {
 		err = in.addHeads(ctx)
 	}
@@ -55,8 +58,8 @@ func (in *Ingester) search(ctx context.Context, state archive.State) error {
 		err = in.fillGaps(ctx, nil)
 	}
 	if err == nil && (fresh || in.Archive.State().Backfills > state.Backfills) {
-		err = in.eachMissing(ctx, func(journal []*types.StreamCell) (bool, error) {
-			return true, in.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.AssembleBlocks(journal...) })
+		err = in.eachMissing(ctx, func(cells []*types.StreamCell) (bool, error) {
+			return true, in.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.AssembleBlocks(cells...) })
 		})
 	}
 	if err != nil || !fresh {
@@ -83,20 +86,20 @@ func (in *Ingester) eachMissing(ctx context.Context, visit func([]*types.StreamC
 	}
 	for _, r := range slices.Backward(ranges) {
 		for more := true; more; {
-			journal, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) ([]*types.StreamCell, error) {
+			cells, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) ([]*types.StreamCell, error) {
 				return tx.JournalCells(r.First, r.Last, batchBlocks/4)
 			})
 			if err != nil {
 				return err
 			}
-			if len(journal) == 0 {
+			if len(cells) == 0 {
 				break
 			}
-			slices.Reverse(journal)
-			if more, err = visit(journal); err != nil {
+			slices.Reverse(cells)
+			if more, err = visit(cells); err != nil {
 				return err
 			}
-			r.Last = journal[0].FirstSequence() - 1
+			r.Last = cells[0].FirstSequence() - 1
 		}
 	}
 	return nil
@@ -104,15 +107,24 @@ func (in *Ingester) eachMissing(ctx context.Context, visit func([]*types.StreamC
 
 // fillBlocks adds the blocks that the sources have, and reports whether older ones are
 // worth asking for. Nodes prune the oldest first, but another server may have any.
-func (in *Ingester) fillBlocks(ctx context.Context, journal []*types.StreamCell, boundary uint64) (bool, error) {
-	var blocks []*archive.Block
-	for _, r := range in.fetch(ctx, journal, boundary) {
-		if r.block != nil {
-			blocks = append(blocks, r.block)
+func (in *Ingester) fillBlocks(ctx context.Context, cells []*types.StreamCell, boundary uint64) (bool, error) {
+	var blocks []*journal.Block
+	for len(cells) > 0 {
+		var got []*journal.Block
+		err := pool.Seek(ctx, 0, 0, func() (err error) { // the search is repeated anyway
+			got, err = in.fetch(ctx, cells, boundary)
+			return err
+		})
+		if _, denied := errors.AsType[*pool.Denial](err); err != nil && !denied {
+			return false, err
 		}
+		blocks, cells = append(blocks, got...), cells[max(len(got), 1):]
 	}
 	if len(blocks) == 0 {
-		return len(in.peers) > 0, ctx.Err()
+		return len(in.Reader.Config.Servers) > 0, nil
+	}
+	if err := in.settleForks(ctx, cellsOf(blocks)); err != nil {
+		return false, err
 	}
 	return true, in.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.AddBlocks(blocks...) })
 }
@@ -146,7 +158,7 @@ func (in *Ingester) addHeads(ctx context.Context) error {
 }
 
 func (in *Ingester) addProved(ctx context.Context, ids []string) error {
-	snapshot, err := in.client.Provable(ctx, append(ids, types.JournalID)...)
+	snapshot, err := in.prove(ctx, append(ids, types.JournalID)...)
 	if err != nil {
 		return err
 	}
@@ -195,23 +207,34 @@ func (in *Ingester) fillGaps(ctx context.Context, only *archive.Selection) error
 // fillGap walks back from a gap's end for as long as the sources have its cells.
 func (in *Ingester) fillGap(ctx context.Context, gap archive.Gap) error {
 	var cells []types.Stream
-	size := 0
-	from := types.Position{Stream: gap.Stream, Height: gap.LastHeight, Sequence: gap.Last, Digest: gap.Digest[:]}
-	for stream, err := range in.cellsBack(ctx, from, gap.First-1) {
-		if errors.Is(err, client.ErrGap) {
+	size, found := 0, false
+	store := func() error {
+		defer func() { cells, size = nil, 0 }()
+		if err := in.settleForks(ctx, cells); err != nil {
+			return err
+		}
+		return in.addCells(ctx, cells)
+	}
+	link := source.Link{Stream: gap.Stream, Height: gap.LastHeight, Sequence: gap.Last, Digest: gap.Digest}
+	history := walk.FromLink(in.Reader.WalkOptions(in.Reader.Config.Timeout), link)
+	for stream, err := range wholeCells(gap.Stream, history.Back(ctx, gap.First-1)) {
+		if _, lacking := errors.AsType[*walk.Gap](err); lacking {
 			break
 		} else if err != nil {
-			return errors.Join(err, in.addCells(ctx, cells))
+			return errors.Join(err, store())
 		}
-		if cells, size = append(cells, stream), size+stream.Cell.Size(); size > batchBytes/parallelGaps {
-			if err := in.addCells(ctx, cells); err != nil {
-				return err
-			}
-			cells, size = nil, 0
-		}
-		if stream.Cell.Prior.GetStream() != gap.Stream { // what a fork inherited is its parent's gap, if any
+		if stream.ID != gap.Stream { // what a fork inherited is its parent's gap, if any
 			break
 		}
+		if size > batchBytes/parallelGaps {
+			if err := store(); err != nil {
+				return err
+			}
+		}
+		cells, size, found = append(cells, stream), size+stream.Cell.Size(), true
 	}
-	return in.addCells(ctx, cells)
+	if !found && gap.First == 1 && gap.Stream != types.JournalID {
+		return in.relink(ctx, gap)
+	}
+	return store()
 }

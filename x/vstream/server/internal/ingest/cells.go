@@ -1,48 +1,50 @@
 package ingest
 
 import (
-	"context"
 	"iter"
 	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// cellsBack is the client's Cells, with each block's values in one cell.
-func (in *Ingester) cellsBack(ctx context.Context, from types.Position, after uint64) iter.Seq2[types.Stream, error] {
-	return wholeCells(from.Stream, in.client.Cells(ctx, from, after))
-}
-
-// wholeCells undoes what a source can do to a stream's cells without changing a digest. It
-// joins the parts of a cell that was split, which in the journal would pass for two blocks
-// of one height, and so for a restart. And it knows that the journal is no fork.
-func wholeCells(id string, newestFirst iter.Seq2[types.Stream, error]) iter.Seq2[types.Stream, error] {
+// wholeCells undoes what a source can do to a run of a stream's cells, in either order,
+// without changing a digest. It joins the parts of a cell that was split, which in the
+// journal would pass for two blocks of one height, and so for a restart. And it knows that
+// the journal is no fork.
+func wholeCells(id string, cells iter.Seq2[types.Stream, error]) iter.Seq2[types.Stream, error] {
 	return func(yield func(types.Stream, error) bool) {
-		var newer types.Stream
-		for stream, err := range newestFirst {
-			if err != nil {
-				if newer.Cell == nil || yield(newer, nil) {
-					yield(types.Stream{}, err)
-				}
-				return
-			}
+		var held types.Stream
+		for stream, err := range cells {
 			cell := stream.Cell
-			if id == types.JournalID {
+			if err == nil && id == types.JournalID {
 				if stream.ID = id; cell.Prior != nil {
 					cell.Prior.Stream = id
 				}
 			}
-			if newer.ID == stream.ID && newer.Cell.Height == cell.Height && newer.Cell.Time.Equal(cell.Time) {
-				newer.Cell.Prior, newer.Cell.Values = cell.Prior, slices.Concat(cell.Values, newer.Cell.Values)
+			if err == nil && held.ID == stream.ID && held.Cell.Height == cell.Height && held.Cell.Time.Equal(cell.Time) {
+				held.Cell = join(held.Cell, cell)
 				continue
 			}
-			if newer.Cell != nil && !yield(newer, nil) {
+			if held.Cell != nil && !yield(held, nil) {
 				return
 			}
-			newer = stream
+			if held = stream; err != nil {
+				if held = (types.Stream{}); !yield(held, err) {
+					return
+				}
+			}
 		}
-		if newer.Cell != nil {
-			yield(newer, nil)
+		if held.Cell != nil {
+			yield(held, nil)
 		}
 	}
+}
+
+func join(older, newer *types.StreamCell) *types.StreamCell {
+	if older.Sequence > newer.Sequence {
+		older, newer = newer, older
+	}
+	whole := *newer
+	whole.Prior, whole.Values = older.Prior, slices.Concat(older.Values, newer.Values)
+	return &whole
 }

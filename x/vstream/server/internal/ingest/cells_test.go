@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/blocktest"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -14,7 +14,7 @@ import (
 // split cuts a cell after its first value. Both parts are valid, and link as the whole did.
 func split(t *testing.T, whole *types.StreamCell, alias string) (older, newer *types.StreamCell) {
 	first := whole.FirstSequence()
-	digest, _ := archive.DigestAt(whole, first)
+	digest, _ := journal.DigestAt(whole, first)
 	older, newer = new(*whole), new(*whole)
 	older.Values, older.Sequence, older.Digest = whole.Values[:1], first, digest[:]
 	newer.Values, newer.Prior = whole.Values[1:], &types.Position{Stream: alias, Height: whole.Height, Sequence: first, Digest: digest[:]}

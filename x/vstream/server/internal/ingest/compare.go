@@ -9,7 +9,8 @@ import (
 
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 
-	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -19,7 +20,7 @@ const sampleStreams = 100
 
 func (in *Ingester) unrelated(format string, args ...any) error {
 	return fmt.Errorf("%w: %s was filled from the chain %q, and this %q is unrelated to it or was reset: %s; give the server another database",
-		archive.ErrConflict, in.Archive, in.Archive.State().ChainID, in.client.ChainID(), fmt.Sprintf(format, args...))
+		archive.ErrConflict, in.Archive, in.Archive.State().ChainID, in.chainID(), fmt.Sprintf(format, args...))
 }
 
 // compareWithChain is the check that every server makes at its start, whether it will ingest or not.
@@ -47,20 +48,15 @@ func (in *Ingester) compareStreams(ctx context.Context) (shared bool, err error)
 		return false, err
 	}
 	ids := slices.Sorted(maps.Keys(sample))
-	snapshot, err := in.client.Provable(ctx, ids...)
+	snapshot, err := in.prove(ctx, ids...)
 	if err != nil {
 		return false, err
 	}
 	return in.compare(ctx, snapshot, ids...)
 }
 
-func (in *Ingester) compareJournal(ctx context.Context, snapshot *client.Snapshot) error {
-	_, err := in.compare(ctx, snapshot, types.JournalID)
-	return err
-}
-
 // compare fails if the proved heads of some streams contradict the archive.
-func (in *Ingester) compare(ctx context.Context, snapshot *client.Snapshot, ids ...string) (shared bool, err error) {
+func (in *Ingester) compare(ctx context.Context, snapshot *reader.State, ids ...string) (shared bool, err error) {
 	err = in.Archive.View(ctx, func(tx *archive.Tx) error {
 		for _, id := range ids {
 			newest, err := tx.NewestCell(id)
@@ -82,11 +78,11 @@ func (in *Ingester) compare(ctx context.Context, snapshot *client.Snapshot, ids 
 			} else if held == nil {
 				continue
 			}
-			proved, ok := archive.DigestAt(head, sequence)
+			proved, ok := journal.DigestAt(head, sequence)
 			if !ok {
 				proved = head.PriorDigest()
 			}
-			if digest, _ := archive.DigestAt(held, sequence); digest != proved {
+			if digest, _ := journal.DigestAt(held, sequence); digest != proved {
 				return in.unrelated("sequence %d of %s differs", sequence, id)
 			}
 			shared = true
@@ -102,7 +98,7 @@ func (in *Ingester) compareAcrossGap(ctx context.Context, state archive.State, r
 	if shared, err := in.compareStreams(ctx); err != nil || shared || restarted {
 		return err
 	}
-	if state.ChainID != in.client.ChainID() {
+	if state.ChainID != in.chainID() {
 		return in.unrelated(`nothing links them (if it was started from the other's export, give its genesis file to "archive import" first)`)
 	}
 	kept, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) (*archive.Header, error) {

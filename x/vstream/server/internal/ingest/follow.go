@@ -1,211 +1,216 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
-	"github.com/vstream-zone/vstream/x/internal/retry"
-	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/cometrpc"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 const (
-	// journalCellBytes is about what one of the journal's cells takes in memory. A backlog
-	// of more than the reader's memory budget is fetched twice.
-	journalCellBytes = 1 << 10
-	defaultBudget    = 64 << 20
 	// One transaction takes up to so many blocks, and about so many bytes.
 	batchBlocks = 64
 	batchBytes  = 8 << 20
-	// denialRounds is how often the sources must deny a block, or get it wrong, before
-	// that is believed. One denial may be a load balancer's pruned node.
-	denialRounds = 6
-	// downPatience is how long a block that some sources deny waits for one that is down.
-	downPatience = 5 * time.Second
+	// lateness is how long the sources must deny a block before it counts as missing. A
+	// provider may announce a height before all of its machines can serve it.
+	lateness = 5 * time.Second
+	// blockPatience is how long a block is tried before the journal is walked afresh.
+	blockPatience = 3 * time.Minute
 	// idleRound is how often a chain that makes no blocks is looked at.
 	idleRound = 30 * time.Second
 )
 
 // follow brings the archive up to each new height that can be proved.
 func (in *Ingester) follow(ctx context.Context) error {
-	for {
-		_, moved := in.Relay.Tip()
-		if err := in.retry(ctx, func() error { return in.catchUp(ctx) }); err != nil {
+	for last := int64(-1); ; {
+		tip, moved := in.Tip.Height()
+		announced := last >= 0 && tip > last
+		if err := in.retry(ctx, func() error { return in.catchUp(ctx, announced) }); err != nil {
 			return fmt.Errorf("ingest stopped after height %d: %w", in.Archive.State().Height, err)
 		}
-		if !wait(ctx, idleRound, moved) {
+		if last = tip; !wait(ctx, idleRound, moved) {
 			return nil
 		}
 	}
 }
 
-func (in *Ingester) catchUp(ctx context.Context) error {
+// prove reads streams at the newest height that can be proved.
+func (in *Ingester) prove(ctx context.Context, ids ...string) (*reader.State, error) {
+	return in.Reader.Head(ctx, reader.HeadRead{IDs: ids, Patience: in.Reader.Config.Timeout})
+}
+
+func (in *Ingester) catchUp(ctx context.Context, announced bool) error {
 	state, err := archive.Read(ctx, in.Archive, (*archive.Tx).State)
 	if err != nil {
 		return err
 	}
-	snapshot, err := in.client.Provable(ctx, types.JournalID)
+	proved, err := in.Reader.Head(ctx, reader.HeadRead{IDs: []string{types.JournalID}, Announced: announced, Patience: in.Reader.Config.Timeout})
 	if err != nil {
 		return err
 	}
-	head := snapshot.Cell(types.JournalID)
+	head := proved.Cell(types.JournalID)
 	if head.GetSequence() <= state.Position {
-		if err := in.compareJournal(ctx, snapshot); err != nil || head.GetSequence() < state.Position {
+		if _, err := in.compare(ctx, proved, types.JournalID); err != nil || head.GetSequence() < state.Position {
 			return err
 		}
-		return in.Archive.Update(ctx, func(tx *archive.Tx) error {
-			return tx.Complete(in.client.ChainID(), state.Position, snapshot.Height)
-		})
+		return in.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.Complete(in.chainID(), state.Position, proved.Height) })
 	}
-
-	// Trust flows backward, so the walk goes all the way back before a block is taken.
-	run := catchUp{Ingester: in, snapshot: snapshot, batch: 4}
-	after, longest := state.Position, max(cmp.Or(in.Reader.MemoryBudget, defaultBudget)/journalCellBytes, 2)
-	for tops := []*types.StreamCell{head}; len(tops) > 0; {
-		stretch := []*types.StreamCell{tops[len(tops)-1]}
-		tops = tops[:len(tops)-1]
-		if prior := stretch[0].Prior; prior.GetSequence() > after {
-			for stream, err := range in.cellsBack(ctx, *prior, after) {
-				if errors.Is(err, client.ErrGap) {
-					break
-				} else if err != nil {
-					return err
-				}
-				if len(stretch) == longest {
-					run.note(stretch)
-					tops, stretch = append(tops, stretch[0]), nil
-				}
-				stretch = append(stretch, stream.Cell)
-			}
-		}
-		run.note(stretch)
-		slices.Reverse(stretch)
-		if after == state.Position && after > 0 && stretch[0].Prior.GetSequence() > after {
-			if err := in.compareAcrossGap(ctx, state, run.boundary > 0); err != nil {
-				return err
-			}
-		}
-		if err := run.take(ctx, stretch); err != nil {
-			return err
-		}
-		after = stretch[len(stretch)-1].Sequence
-	}
-	return nil
+	run := catchUp{Ingester: in, proved: proved, batch: 4}
+	return run.from(ctx, state)
 }
 
 // catchUp is one advance to a proved height.
 type catchUp struct {
 	*Ingester
-	snapshot *client.Snapshot
+	proved   *reader.State
 	boundary uint64 // the journal's first sequence on the present chain, if the walk has passed it
 	batch    int
 	skipping bool // the last block was missing
 }
 
-func (c *catchUp) note(journal []*types.StreamCell) {
-	for _, cell := range journal {
+// from takes the blocks of all the journal's cells after the archive's end.
+func (c *catchUp) from(ctx context.Context, state archive.State) error {
+	noteBoundary := func(cell *types.StreamCell) {
 		if len(cell.Values[0]) == 0 {
 			c.boundary = max(c.boundary, cell.FirstSequence())
 		}
 	}
-}
-
-// take commits the blocks of the journal's cells in order, or records them as missing.
-func (c *catchUp) take(ctx context.Context, journal []*types.StreamCell) error {
-	for len(journal) > 0 {
-		results := c.fetch(ctx, journal[:min(c.batch, len(journal))], c.boundary)
-		for i := range results {
-			if err := c.settle(ctx, &results[i]); err != nil {
-				if i == 0 {
-					return err
-				}
-				results = results[:i] // keep what came before it
-				break
+	history := walk.FromCell(c.Reader.WalkOptions(c.Reader.Config.Timeout), types.Stream{ID: types.JournalID, Cell: c.proved.Cell(types.JournalID)})
+	cells := func(yield func(types.Stream, error) bool) {
+		for cell, err := range history.Forward(ctx, state.Position, noteBoundary) {
+			if !yield(types.Stream{ID: types.JournalID, Cell: cell}, err) {
+				return
 			}
 		}
-		if err := c.Archive.Update(ctx, func(tx *archive.Tx) error { return c.commit(tx, results) }); err != nil {
+	}
+	var pending []*types.StreamCell
+	for stream, err := range wholeCells(types.JournalID, cells) {
+		if gap, ok := errors.AsType[*walk.Gap](err); ok {
+			if err = nil; gap.First == state.Position+1 && state.Position > 0 {
+				err = c.compareAcrossGap(ctx, state, c.boundary > 0)
+			}
+		} else if err == nil {
+			pending = append(pending, stream.Cell)
+		}
+		for err == nil && len(pending) >= batchBlocks {
+			pending, err = c.take(ctx, pending)
+		}
+		if err != nil {
 			return err
 		}
-		c.setProblem(nil)
-		journal, c.batch = journal[len(results):], nextBatch(results)
 	}
-	return nil
+	var err error
+	for err == nil && len(pending) > 0 {
+		pending, err = c.take(ctx, pending)
+	}
+	return err
 }
 
-func (c *catchUp) commit(tx *archive.Tx, results []result) error {
+// take commits the blocks of the first few cells, or records them as missing, and returns the rest.
+func (c *catchUp) take(ctx context.Context, cells []*types.StreamCell) ([]*types.StreamCell, error) {
+	var blocks []*journal.Block
+	missing := 0
+	for missing < len(cells) && blocks == nil {
+		// The sources have had their time for the first of a run of missing blocks.
+		patience := blockPatience
+		if c.skipping {
+			patience = 0
+		}
+		err := pool.Seek(ctx, patience, lateness, func() (err error) {
+			if blocks, err = c.fetch(ctx, cells[missing:min(missing+c.batch, len(cells))], c.boundary); err != nil && !c.skipping {
+				c.report(fmt.Errorf("cannot read block %d: %w", cells[missing].Height, err))
+			}
+			return err
+		})
+		switch _, denied := errors.AsType[*pool.Denial](err); {
+		case denied:
+			if !c.skipping {
+				c.Logger.Warn("a block is recorded as missing, as are any right after it", "height", cells[missing].Height, "error", err)
+			}
+			c.skipping, c.batch, missing = true, 1, missing+1
+		case c.skipping && errors.Is(err, pool.ErrUnavailable):
+			c.skipping = false
+		case err != nil:
+			return nil, fmt.Errorf("cannot read block %d: %w", cells[missing].Height, err)
+		default:
+			c.skipping, c.batch = false, nextBatch(blocks)
+		}
+	}
+	if err := c.settleForks(ctx, cellsOf(blocks)); err != nil {
+		return nil, err
+	}
+	if err := c.Archive.Update(ctx, func(tx *archive.Tx) error { return c.commit(tx, cells[:missing], blocks) }); err != nil {
+		return nil, err
+	}
+	c.report(nil)
+	return cells[missing+len(blocks):], nil
+}
+
+func (c *catchUp) commit(tx *archive.Tx, missing []*types.StreamCell, blocks []*journal.Block) error {
 	// First, since a new name drops the old chain's headers.
-	if err := tx.SetChainID(c.client.ChainID()); err != nil {
+	if err := tx.SetChainID(c.chainID()); err != nil {
 		return err
 	}
-	var blocks []*archive.Block
-	for _, r := range results {
-		if r.block != nil {
-			blocks = append(blocks, r.block)
-			continue
-		}
-		if err := tx.AddBlocks(blocks...); err != nil {
+	for _, cell := range missing {
+		if err := tx.Skip(cell); err != nil {
 			return err
 		}
-		if err := tx.Skip(r.journal); err != nil {
-			return err
-		}
-		blocks = nil
 	}
 	if err := tx.AddBlocks(blocks...); err != nil {
 		return err
 	}
-	return tx.Complete(c.client.ChainID(), c.snapshot.Cell(types.JournalID).Sequence, c.snapshot.Height)
+	tx.SearchNewGaps()
+	return tx.Complete(c.chainID(), c.proved.Cell(types.JournalID).Sequence, c.proved.Height)
 }
 
-// settle asks again for a block that did not come. It returns nil once it has the
-// block, or is sure that the sources no longer do.
-func (c *catchUp) settle(ctx context.Context, r *result) error {
-	began, pauses := time.Now(), retry.Delays(20*time.Millisecond, time.Second)
-	for round := 1; r.block == nil; round++ {
-		err := fmt.Errorf("cannot read block %d: %w", r.journal.Height, errors.Join(r.reasons...))
-		switch sure := round >= denialRounds && (!r.failed || time.Since(began) > downPatience); {
-		case r.wrong && sure:
-			return backoff.Permanent(err)
-		case r.wrong:
-		case r.failed && !r.denied:
-			return err
-		case !r.denied && errors.Is(err, cometrpc.ErrResultsDiscarded):
-			return backoff.Permanent(err)
-		case sure || c.skipping:
-			if !c.skipping {
-				c.Logger.Warn("no source has a block, so it is recorded as missing, as are any right after it", "error", err)
-			}
-			c.skipping = true
-			return nil
-		}
-		if !sleep(ctx, pauses.NextBackOff()) {
-			return ctx.Err()
-		}
-		*r = c.fetch(ctx, []*types.StreamCell{r.journal}, c.boundary)[0]
+// fetch asks the sources once for the blocks of the first few cells, a node first. Nodes
+// have none from before the boundary.
+func (in *Ingester) fetch(ctx context.Context, cells []*types.StreamCell, boundary uint64) (blocks []*journal.Block, _ error) {
+	sources := in.Reader.Pool
+	var preferred *source.Endpoint
+	if nodes := pool.Usable(source.Of[*source.Node](sources)); len(nodes) > 0 && nodes[0].Healthy() {
+		preferred = nodes[0]
 	}
-	c.skipping = false
-	return nil
+	answers := map[*source.Endpoint]error{}
+	err := sources.Among(ctx, sources.Sources(), preferred, func(ctx context.Context, e *source.Endpoint) error {
+		if _, node := e.Source.(*source.Node); node && cells[0].Sequence < boundary {
+			return pool.Missingf("it is from before the chain's restart")
+		}
+		if answers[e] == nil {
+			blocks, answers[e] = e.Source.Blocks(ctx, cells)
+		}
+		return answers[e]
+	})
+	if err != nil {
+		return nil, err
+	}
+	return blocks, nil
+}
+
+func cellsOf(blocks []*journal.Block) (cells []types.Stream) {
+	for _, block := range blocks {
+		cells = append(cells, block.Cells...)
+	}
+	return cells
 }
 
 // nextBatch grows the batch while blocks are small.
-func nextBatch(results []result) int {
+func nextBatch(blocks []*journal.Block) int {
 	largest := 1
-	for _, r := range results {
-		if r.block != nil {
-			size := 0
-			for _, stream := range r.block.Cells {
-				size += stream.Cell.Size()
-			}
-			largest = max(largest, size)
+	for _, block := range blocks {
+		size := 0
+		for _, stream := range block.Cells {
+			size += stream.Cell.Size()
 		}
+		largest = max(largest, size)
 	}
-	return max(1, min(4*len(results), batchBlocks, batchBytes/largest))
+	return max(1, min(4*len(blocks), batchBlocks, batchBytes/largest))
 }

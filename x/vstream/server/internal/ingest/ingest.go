@@ -1,21 +1,24 @@
-// Package ingest fills the archive. It follows the journal with the verifying client,
+// Package ingest fills the archive. It follows the journal as any verifying reader does,
 // checks each block's streams against it, and looks for whatever the archive lacks.
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/vstream-zone/vstream/x/internal/retry"
-	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/serverrpc"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
+	"github.com/vstream-zone/vstream/x/vstream/internal/watch"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/relay"
 )
@@ -25,68 +28,63 @@ const (
 	leaseRenewal = time.Second
 )
 
-// Options configure an ingester.
-type Options struct {
+// Ingester writes one archive, unless another server does. It does nothing until [Ingester.Run].
+type Ingester struct {
 	Archive *archive.Archive
+	Reader  *reader.Reader
+	Tip     *watch.Tip
 	Relay   *relay.Relay
-	// Reader has the nodes, the other servers and the trust root.
-	Reader client.Config
 	// Retention and KeepHeaders are how long blocks and light blocks stay. With 0, all
 	// blocks do, and no light block does.
 	Retention, KeepHeaders time.Duration
 	Logger                 *slog.Logger
-}
-
-// Ingester writes one archive, unless another server does.
-type Ingester struct {
-	Options
-	client *client.Client
-	peers  []*serverrpc.Client
 
 	leading atomic.Bool
-	problem atomic.Pointer[error]
-}
 
-// New returns an ingester, which does nothing until [Ingester.Run].
-func New(opts Options) (*Ingester, error) {
-	in := &Ingester{Options: opts}
-	in.setProblem(errors.New("the archive has not been compared with the chain yet"))
-	in.Reader.MaxAge = 0
-	in.Reader.OnLiar = func(lie *client.VerificationError) {
-		opts.Relay.Ban(lie.Source)
-		if opts.Reader.OnLiar != nil {
-			opts.Reader.OnLiar(lie)
-		}
-	}
-	for _, address := range opts.Reader.Servers {
-		peer, err := serverrpc.New(address, opts.Reader.RequestTimeout)
-		if err != nil {
-			return nil, err
-		}
-		in.peers = append(in.peers, peer)
-	}
-	return in, nil
+	mu       sync.Mutex
+	working  bool // it has started, and nothing holds it up
+	heldUpAt time.Time
+	warnedAt time.Time
 }
 
 // Leading reports whether this server is the one that ingests.
 func (in *Ingester) Leading() bool { return in.leading.Load() }
 
-// Problem returns what the ingester is waiting out, if anything. It may name the sources.
-func (in *Ingester) Problem() error { return *in.problem.Load() }
+// Working reports whether the ingester has started and is not held up. The log says by what.
+func (in *Ingester) Working() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.working
+}
 
-func (in *Ingester) setProblem(err error) { in.problem.Store(&err) }
+// report records how a step went. Trouble that passes within a moment is not worth a word.
+func (in *Ingester) report(err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case err == nil:
+		in.working, in.heldUpAt = true, time.Time{}
+	case in.heldUpAt.IsZero():
+		in.heldUpAt = time.Now()
+	case time.Since(in.heldUpAt) > time.Second:
+		if in.working = false; time.Since(in.warnedAt) > time.Minute {
+			in.warnedAt = time.Now()
+			in.Logger.Warn("ingest is held up, and will be tried again", "height", in.Archive.State().Height, "error", err)
+		}
+	}
+}
+
+func (in *Ingester) chainID() string { return in.Reader.Pool.ChainID() }
 
 // Run works until the context ends, and then returns nil. It waits out sources and a
 // database that are away, and returns an error for what waiting cannot cure.
 func (in *Ingester) Run(ctx context.Context) error {
-	err := in.retry(ctx, func() (err error) {
-		in.client, err = client.Dial(ctx, in.Reader)
-		return err
+	err := in.retry(ctx, func() error {
+		if err := cmp.Or(in.offerRoot(ctx), in.Reader.Connect(ctx)); err != nil {
+			return err
+		}
+		return in.compareWithChain(ctx)
 	})
-	if err == nil {
-		defer in.client.Close()
-		err = in.retry(ctx, func() error { return in.compareWithChain(ctx) })
-	}
 	for owner := rand.Text(); err == nil && ctx.Err() == nil; sleep(ctx, leaseRenewal) {
 		if granted, _ := in.Archive.Lease(ctx, owner, leaseTerm); granted { // readiness shows a database that is away
 			err = in.lead(ctx, owner)
@@ -94,9 +92,6 @@ func (in *Ingester) Run(ctx context.Context) error {
 		if err != nil {
 			break
 		}
-	}
-	for _, peer := range in.peers {
-		peer.Close()
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -127,7 +122,7 @@ func (in *Ingester) lead(ctx context.Context, owner string) error {
 	in.leading.Store(false)
 	if errors.Is(err, errLeaseLost) {
 		in.Logger.Warn("another server has taken over ingesting")
-		in.setProblem(nil)
+		in.report(nil)
 		return nil
 	}
 	release, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -138,25 +133,15 @@ func (in *Ingester) lead(ctx context.Context, owner string) error {
 
 // retry repeats op until it succeeds, or fails in a way that time does not cure.
 func (in *Ingester) retry(ctx context.Context, op func() error) error {
-	var logged time.Time
-	err := backoff.RetryNotify(func() error {
+	return pool.Retry(ctx, pool.Forever, func() error {
 		err := op()
-		for _, lasting := range []error{archive.ErrConflict, client.ErrVerification, client.ErrTrustExpired, client.ErrBadRequest} {
-			if errors.Is(err, lasting) {
-				return backoff.Permanent(err)
-			}
+		in.report(err)
+		lasting := []error{archive.ErrConflict, pool.ErrLie, verify.ErrTrustExpired, reader.ErrBadRequest}
+		if err == nil || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }) {
+			return err
 		}
-		return err
-	}, backoff.WithContext(retry.Delays(100*time.Millisecond, 3*time.Second), ctx), func(err error, _ time.Duration) {
-		if in.setProblem(err); time.Since(logged) > time.Minute {
-			logged = time.Now()
-			in.Logger.Warn("ingest is held up, and will be tried again", "height", in.Archive.State().Height, "error", err)
-		}
+		return &pool.Unavailable{Reasons: []string{err.Error()}} // a database that is away, too
 	})
-	if err == nil {
-		in.setProblem(nil)
-	}
-	return err
 }
 
 // sleep reports whether the context outlasted the delay.

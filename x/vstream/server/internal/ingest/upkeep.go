@@ -7,7 +7,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
 const (
@@ -26,11 +28,23 @@ func (in *Ingester) keepHeaders(ctx context.Context) {
 	}
 }
 
+// offerRoot lets the server verify from its trust root after the nodes have dropped that header.
+func (in *Ingester) offerRoot(ctx context.Context) error {
+	kept, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) (*archive.Header, error) { return tx.Header(in.Reader.Config.Trust.Height) })
+	if err != nil || kept == nil || in.Reader.Light == nil {
+		return err
+	}
+	if root, err := source.DecodeLightBlock(&serverv1.LightBlockResponse{SignedHeader: kept.SignedHeader, ValidatorSet: kept.ValidatorSet}, nil); err == nil {
+		in.Reader.Light.OfferRoot(root)
+	}
+	return nil
+}
+
 func (in *Ingester) storeHeaders(ctx context.Context) (int, error) {
 	// Until the archive is past any restart, it cannot say which chain its headers are from.
 	state := in.Archive.State()
-	tip, _ := in.Relay.Tip()
-	if state.ChainID != in.client.ChainID() || state.Height > tip {
+	tip, _ := in.Tip.Height()
+	if state.ChainID != in.chainID() || state.Height > tip {
 		return 0, nil
 	}
 	newest, err := archive.Read(ctx, in.Archive, (*archive.Tx).NewestHeader)
@@ -38,7 +52,7 @@ func (in *Ingester) storeHeaders(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	var headers []*archive.Header
-	height := max(newest+1, in.Reader.Trust.Height)
+	height := max(newest+1, in.Reader.Config.Trust.Height)
 	for ; height <= min(tip, state.Height+1) && len(headers) < headerBatch; height++ {
 		header, err := in.Relay.Header(ctx, height)
 		if status.Code(err) == codes.NotFound {
@@ -83,7 +97,7 @@ func (in *Ingester) prune(ctx context.Context) {
 	}
 	for sleep(ctx, interval) {
 		err := in.Archive.Update(ctx, func(tx *archive.Tx) error {
-			return tx.PruneHeaders(time.Now().Add(-in.KeepHeaders), in.Reader.Trust.Height)
+			return tx.PruneHeaders(time.Now().Add(-in.KeepHeaders), in.Reader.Config.Trust.Height)
 		})
 		if err == nil && in.Retention > 0 {
 			err = in.Archive.Prune(ctx, time.Now().Add(-in.Retention))

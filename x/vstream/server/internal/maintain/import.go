@@ -17,6 +17,7 @@ import (
 	"github.com/cosmos/gogoproto/jsonpb"
 
 	"github.com/vstream-zone/vstream/x/internal/textfile"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -117,7 +118,7 @@ func importRecords(tx *archive.Tx, input *bufio.Reader, counts *Counts) error {
 		case recordBlock:
 			var message serverv1.Block
 			err = message.Unmarshal(body)
-			blocks = append(blocks, archive.BlockFromProto(message))
+			blocks = append(blocks, journal.BlockFromProto(message))
 			if err == nil {
 				err = blocks[len(blocks)-1].Check()
 			}

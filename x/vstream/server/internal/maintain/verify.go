@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -119,7 +120,7 @@ func (v *verifier) stream(ctx context.Context, id string, snapshot *client.Snaps
 		return err
 	}
 	if held != nil {
-		if digest, _ := archive.DigestAt(held, prior.Sequence); digest != newer.PriorDigest() {
+		if digest, _ := journal.DigestAt(held, prior.Sequence); digest != newer.PriorDigest() {
 			return wrongf("in the archive, %s does not branch from sequence %d of %s", id, prior.Sequence, prior.Stream)
 		}
 		return nil
@@ -146,7 +147,7 @@ func (v *verifier) link(ctx context.Context, id string, trusted, cell *types.Str
 	}
 	digest := trusted.PriorDigest()
 	if cell.Sequence >= trusted.FirstSequence() {
-		digest, _ = archive.DigestAt(trusted, cell.Sequence)
+		digest, _ = journal.DigestAt(trusted, cell.Sequence)
 	}
 	if digest != types.Digest(cell.Digest) {
 		return nil, wrongf("the archive gives sequence %d of %s the digest %x, but the proved history has %s", cell.Sequence, id, cell.Digest, digest)

@@ -1,109 +1,108 @@
-// Package relay stands between readers and the server's nodes. It follows the newest
-// height, and fetches each head, proof and header once, however many ask for it. It
-// verifies nothing: readers do. Its errors are gRPC statuses.
+// Package relay is a cache between readers and the server's nodes: it fetches each head,
+// proof and header once, however many ask for it. Its errors are gRPC statuses, which go
+// to the public and so do not name the nodes.
 package relay
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	cmttypes "github.com/cometbft/cometbft/types"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
-	"github.com/cosmos/cosmos-sdk/types/query"
-
-	"github.com/vstream-zone/vstream/x/vstream/internal/cometrpc"
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/internal/transport"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
+	"github.com/vstream-zone/vstream/x/vstream/internal/watch"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
-// Options configure a relay.
-type Options struct {
-	Nodes      []string
-	ChainID    string // if empty, the first node to answer names the chain
-	Timeout    time.Duration
-	CacheBytes int
-	Logger     *slog.Logger
-}
+// maxCalls bounds the calls to nodes at once, since a node's queries hold up its consensus.
+const maxCalls = 8
+
+var errNoNode = status.Error(codes.Unavailable, "the server cannot reach its node")
 
 // Relay is safe for concurrent use. Callers must not change what it returns.
 type Relay struct {
-	opts    Options
-	nodes   []*Node
-	chainID atomic.Value // string
-	calls   chan struct{}
+	reader *reader.Reader
+	tip    *watch.Tip
+	calls  *semaphore.Weighted
 
-	cache      *cache
+	cache      *bytecache.Cache[string, any]
 	flights    singleflight.Group
 	validators atomic.Pointer[cmttypes.ValidatorSet] // the last that were fetched
 
-	advancing sync.Mutex    // held while the tip moves
-	fetching  chan struct{} // held while heads are fetched
-	wake      chan struct{} // asks for a poll at once
-
-	mu       sync.Mutex
-	tip      int64
-	moved    chan struct{}
-	recent   [][]serverv1.Change // what the last blocks through tip changed
-	heads    *simplelru.LRU[string, serverv1.Change]
-	nextPoll *poll
-	problem  error
+	heads    *lru.Cache[string, head]
+	fetching *semaphore.Weighted // held while heads are fetched
 }
 
-// New returns a relay, which knows no height until [Relay.Run].
-func New(opts Options) (*Relay, error) {
-	r := &Relay{
-		opts: opts, calls: make(chan struct{}, maxCalls), cache: newCache(opts.CacheBytes), fetching: make(chan struct{}, 1),
-		wake: make(chan struct{}, 1), moved: make(chan struct{}), nextPoll: newPoll(), problem: errNoNode,
+// New returns a relay for the reader's nodes. Other servers are never asked, since they may ask this one.
+func New(r *reader.Reader, tip *watch.Tip, cacheBytes int) *Relay {
+	heads, _ := lru.New[string, head](cachedHeads) // fails only on a size below 1
+	return &Relay{
+		reader: r, tip: tip, calls: semaphore.NewWeighted(maxCalls),
+		cache: bytecache.New[string, any](cacheBytes), heads: heads, fetching: semaphore.NewWeighted(1),
 	}
-	r.chainID.Store(opts.ChainID)
-	r.heads, _ = simplelru.NewLRU[string, serverv1.Change](cachedHeads, nil) // fails only on a size below 1
-	for _, address := range opts.Nodes {
-		rpc, err := cometrpc.New(address, opts.Timeout)
-		if err != nil {
-			return nil, err
+}
+
+// ask tries each node in turn. Its error is NOT_FOUND only if all of them say so.
+func (r *Relay) ask(ctx context.Context, call func(context.Context, *source.Node) error) error {
+	if r.calls.Acquire(ctx, 1) != nil {
+		return status.Error(codes.Unavailable, "the server's nodes are busy")
+	}
+	defer r.calls.Release(1)
+	err := r.reader.Pool.Among(ctx, source.Of[*source.Node](r.reader.Pool), nil, func(ctx context.Context, e *source.Endpoint) error {
+		err := call(ctx, e.Source.(*source.Node))
+		if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.Answer.From == transport.Application {
+			return pool.Behindf("%v", err) // anyone can ask what the application turns down, so the node has not failed
 		}
-		r.nodes = append(r.nodes, &Node{Client: rpc})
+		return err
+	})
+	if u, ok := errors.AsType[*pool.Unavailable](err); ok && u.Missing == u.Sources() {
+		return status.Error(codes.NotFound, "the server's nodes no longer have that height")
+	} else if err != nil {
+		return errNoNode
 	}
-	return r, nil
+	return nil
 }
-
-// ChainID returns the nodes' chain, or "" while that is unknown.
-func (r *Relay) ChainID() string { return r.chainID.Load().(string) }
 
 // shared returns the cached value of a key, or fetches it once for all who ask meanwhile.
-func shared[T any](ctx context.Context, r *Relay, key string, fetch func(context.Context, *Node) (value T, size int, err error)) (T, error) {
-	if value, ok := r.cache.get(key); ok {
+func shared[T any](ctx context.Context, r *Relay, key string, fetch func(context.Context) (value T, size int, err error)) (T, error) {
+	if value, ok := r.cache.Get(key); ok {
 		return value.(T), nil
 	}
 	flight := r.flights.DoChan(key, func() (_ any, err error) {
 		defer func() { // here a panic would end the process
 			if cause := recover(); cause != nil {
-				r.opts.Logger.Error("a node's answer caused a panic", "key", key, "panic", cause)
+				r.reader.Config.Logger.Error("a node's answer caused a panic", "key", key, "panic", cause)
 				err = errNoNode
 			}
 		}()
-		if value, ok := r.cache.get(key); ok {
+		if value, ok := r.cache.Get(key); ok {
 			return value, nil
 		}
 		// The work must outlive the caller that began it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.opts.Timeout*time.Duration(len(r.nodes)+1))
+		config := r.reader.Config
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), config.Transport.Timeout*time.Duration(len(config.Nodes)+1))
 		defer cancel()
-		var value T
-		err = r.ask(ctx, func(n *Node) (err error) {
-			var size int
-			if value, size, err = fetch(ctx, n); err == nil {
-				r.cache.add(key, value, size)
-			}
-			return err
-		})
-		return value, err
+		value, size, err := fetch(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return r.cache.Add(key, value, len(key)+size), nil
 	})
 	var value T
 	select {
@@ -115,39 +114,88 @@ func shared[T any](ctx context.Context, r *Relay, key string, fetch func(context
 	}
 }
 
-// Proof returns a stream's proof at a height.
+// Refresh returns once the tip is at least what the nodes had committed when it was called.
+func (r *Relay) Refresh(ctx context.Context) error {
+	if r.tip.Refresh(ctx) != nil {
+		return cmp.Or(ctx.Err(), errNoNode)
+	}
+	return nil
+}
+
+// Problem returns an error while the tip cannot be followed.
+func (r *Relay) Problem() error {
+	if r.tip.Problem() != nil {
+		return errNoNode
+	}
+	return nil
+}
+
+// reach fails unless the chain has a height.
+func (r *Relay) reach(ctx context.Context, height int64) error {
+	if tip, _ := r.tip.Height(); height <= tip {
+		return nil
+	}
+	if err := r.Refresh(ctx); err != nil {
+		return err
+	}
+	if tip, _ := r.tip.Height(); height > tip {
+		return status.Errorf(codes.NotFound, "height %d is in the future: the chain is at height %d", height, tip)
+	}
+	return nil
+}
+
+// verified returns the header at a height if the server has just verified it, or nil.
+func (r *Relay) verified(height int64) *cmttypes.LightBlock {
+	if r.reader.Light == nil {
+		return nil
+	}
+	return r.reader.Light.Known(height)
+}
+
+// Proof returns a stream's proof at a height. A recent one is checked first, so that a
+// node which lies does not make a liar of the server.
 func (r *Relay) Proof(ctx context.Context, height int64, id string) (serverv1.Proof, error) {
+	if height < reader.FirstProvableHeight {
+		return serverv1.Proof{}, status.Errorf(codes.NotFound, "no state below height %d can be proved", reader.FirstProvableHeight)
+	}
 	if err := r.reach(ctx, height); err != nil {
 		return serverv1.Proof{}, err
 	}
-	return shared(ctx, r, fmt.Sprint("proof ", height, " ", id), func(ctx context.Context, n *Node) (proof serverv1.Proof, size int, err error) {
-		answers, err := n.Query(ctx, []cometrpc.Read{{ID: id, Height: height}}, true)
-		if err == nil {
-			err = answers[0].Err()
-		}
+	return shared(ctx, r, fmt.Sprint("proof ", height, " ", id), func(ctx context.Context) (proof serverv1.Proof, size int, err error) {
+		var proofs []source.Proof
+		err = r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
+			proofs, err = n.Prove(ctx, height, []string{id})
+			if header := r.verified(height + 1); err == nil && header != nil {
+				return verify.Proof(header.AppHash, id, proofs[0])
+			}
+			return err
+		})
 		if err != nil {
 			return proof, 0, err
 		}
-		proof.Value = answers[0].Value
-		for _, op := range answers[0].Proof.GetOps() {
+		proof.Value = proofs[0].Value
+		for _, op := range proofs[0].Ops.GetOps() {
 			proof.Ops = append(proof.Ops, serverv1.ProofOp(op))
 		}
 		return proof, proof.Size(), nil
 	})
 }
 
-// Header returns the light block at a height.
+// Header returns the light block at a height. An old one is only well formed: readers verify it.
 func (r *Relay) Header(ctx context.Context, height int64) (*archive.Header, error) {
 	if err := r.reach(ctx, height); err != nil {
 		return nil, err
 	}
-	return shared(ctx, r, fmt.Sprint("header ", height), func(ctx context.Context, n *Node) (*archive.Header, int, error) {
-		block, err := n.LightBlock(ctx, height, r.validators.Load())
+	return shared(ctx, r, fmt.Sprint("header ", height), func(ctx context.Context) (_ *archive.Header, size int, err error) {
+		block := r.verified(height)
+		if block == nil {
+			err = r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
+				block, err = verify.Fetch(ctx, n, r.reader.Pool.ChainID(), height, r.validators.Load())
+				return err
+			})
+		}
 		if err != nil {
 			return nil, 0, err
-		}
-		if err := block.ValidateBasic(r.ChainID()); err != nil || block.Height != height {
-			return nil, 0, fmt.Errorf("its header for height %d is malformed", height)
 		}
 		validators, err := block.ValidatorSet.ToProto()
 		if err != nil {
@@ -165,12 +213,15 @@ func (r *Relay) Header(ctx context.Context, height int64) (*archive.Header, erro
 
 // Streams returns a page of heads at the newest height.
 func (r *Relay) Streams(ctx context.Context, prefix string, page []byte, limit uint32) (*serverv1.StreamsResponse, error) {
-	tip, _ := r.Tip()
+	tip, _ := r.tip.Height()
 	key := fmt.Sprintf("streams %d %d %q %q", tip, limit, prefix, page)
-	return shared(ctx, r, key, func(ctx context.Context, n *Node) (*serverv1.StreamsResponse, int, error) {
-		var res types.QueryStreamsResponse
-		req := &types.QueryStreamsRequest{Prefix: prefix, Pagination: &query.PageRequest{Key: page, Limit: uint64(limit)}}
-		if err := n.QueryModule(ctx, "Streams", 0, req, &res); err != nil {
+	return shared(ctx, r, key, func(ctx context.Context) (*serverv1.StreamsResponse, int, error) {
+		var res *types.QueryStreamsResponse
+		err := r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
+			res, err = n.Streams(ctx, 0, prefix, page, uint64(limit))
+			return err
+		})
+		if err != nil {
 			return nil, 0, err
 		}
 		return &serverv1.StreamsResponse{Streams: res.Streams, Next: res.Pagination.GetNextKey(), Height: res.Height}, 2 * res.Size(), nil

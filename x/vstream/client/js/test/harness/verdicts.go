@@ -14,8 +14,8 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/source"
-	"github.com/vstream-zone/vstream/x/vstream/client/internal/verify"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 

@@ -1,0 +1,105 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
+)
+
+// firstPageBytes keeps the first page of history small, for readers that stop early.
+const firstPageBytes = 32 << 10
+
+// Older implements [Source].
+func (s *Server) Older(ctx context.Context, link Link, after uint64, readAhead int) iter.Seq2[*types.StreamCell, error] {
+	return func(yield func(*types.StreamCell, error) bool) {
+		largest := uint32(min(max(readAhead, 1), MaxHistoryBytes))
+		req := serverv1.HistoryRequest{Stream: link.Stream, Sequence: link.Sequence, Until: after + 1, MaxBytes: min(firstPageBytes, largest)}
+		for {
+			var page rawReply
+			err := s.insist(0, func() error { return s.call(ctx, "history", &req, &page) })
+			if tooLarge(err) && req.MaxBytes > 1 {
+				largest = req.MaxBytes / 4
+				req.MaxBytes = max(largest, 1)
+				continue
+			} else if err != nil {
+				yield(nil, err)
+				return
+			}
+			for first := true; first || len(page) > 0; first = false {
+				var cell *types.StreamCell
+				cell, page, err = nextCell(link.Stream, page)
+				if err == nil && !journal.Holds(cell, req.Sequence) {
+					err = pool.Missingf("it did not send sequence %d of %s", req.Sequence, link.Stream)
+				}
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				if req.Sequence = cell.Prior.GetSequence(); !yield(cell, nil) || req.Sequence <= after || cell.Prior.Stream != link.Stream {
+					return
+				}
+			}
+			req.MaxBytes = max(min(8*req.MaxBytes, largest), 1)
+		}
+	}
+}
+
+// nextCell decodes the first cell of a HistoryResponse, or nil if there is none. Taking
+// one at a time keeps a page of countless tiny ones from filling memory.
+func nextCell(id string, page []byte) (cell *types.StreamCell, rest []byte, err error) {
+	for len(page) > 0 {
+		field, kind, n := protowire.ConsumeField(page)
+		if n < 0 {
+			return nil, nil, fmt.Errorf("the reply to history is malformed: %w", protowire.ParseError(n))
+		}
+		if field == 1 && kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(page)
+			raw, _ := protowire.ConsumeBytes(page[tag:])
+			cell, err = DecodeCell(id, raw)
+			return cell, page[n:], err
+		}
+		page = page[n:]
+	}
+	return nil, nil, nil
+}
+
+// Locate implements [Source].
+func (s *Server) Locate(ctx context.Context, id string, sequence uint64) (int64, error) {
+	for cell, err := range s.Older(ctx, Link{Stream: id, Sequence: sequence}, sequence-1, 0) {
+		return cell.GetHeight(), err
+	}
+	return 0, pool.Missingf("it does not have sequence %d of %s", sequence, id)
+}
+
+// Blocks implements [Source].
+func (s *Server) Blocks(ctx context.Context, cells []*types.StreamCell) (blocks []*journal.Block, _ error) {
+	var res serverv1.BlocksResponse
+	req := serverv1.BlocksRequest{After: cells[0].FirstSequence() - 1, Limit: uint32(len(cells))}
+	if err := s.insist(0, func() error { return s.call(ctx, "blocks", &req, &res) }); tooLarge(err) && len(cells) > 1 {
+		return s.Blocks(ctx, cells[:len(cells)/2])
+	} else if err != nil {
+		return nil, err
+	}
+	for i, message := range res.Blocks {
+		if i == len(cells) || message.Journal.GetSequence() != cells[i].Sequence || len(message.Flushes) != len(cells[i].Values) {
+			break
+		}
+		message.Journal = cells[i]
+		block, err := checked(journal.BlockFromProto(message))
+		if err != nil {
+			return nil, err
+		}
+		blocks = append(blocks, block)
+	}
+	if len(blocks) == 0 {
+		return nil, fmt.Errorf("it sent another block than that of the journal's entry %d", cells[0].Sequence)
+	}
+	return blocks, nil
+}
