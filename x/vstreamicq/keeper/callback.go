@@ -2,8 +2,10 @@ package keeper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"cosmossdk.io/collections"
 	errorsmod "cosmossdk.io/errors"
 	storetypes "cosmossdk.io/store/types"
 
@@ -12,18 +14,22 @@ import (
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
 )
 
-// call is a callback that is running. It travels in the context, to notice re-entry.
-type call struct {
-	queryID  uint64
-	consumer string
-	canceled bool // perhaps in a branch that the handler then dropped
+// noCallback is what runningCallback returns outside one. Query IDs start at 1.
+const noCallback = 0
+
+// runningCallback returns the query whose callback ctx is inside. The mark is in the store,
+// since a handler may replace the values of its context, but needs the store to do any harm.
+func (k *Keeper) runningCallback(ctx context.Context) (id uint64, err error) {
+	id, err = k.running.Get(unmetered(ctx))
+	if errors.Is(err, collections.ErrNotFound) {
+		return noCallback, nil
+	}
+	return id, err
 }
 
-type callKey struct{}
-
-func runningCall(ctx context.Context) *call {
-	running, _ := ctx.Value(callKey{}).(*call)
-	return running
+// unmetered is for the fixed work around a callback, which is not the handler's to pay.
+func unmetered(ctx context.Context) sdk.Context {
+	return sdk.UnwrapSDKContext(ctx).WithGasMeter(storetypes.NewInfiniteGasMeter())
 }
 
 // failure is why a callback did not succeed. Only the reason is stored, since the text
@@ -40,21 +46,27 @@ func failureOf(err error) *failure {
 
 // callBack runs one callback with the query's gas limit, charges what it used, and keeps
 // its writes only if it succeeds. The caller has made sure that ctx has that much gas.
+//
+// The caller goes on to save its own copy of the query, so nothing may change the stored one meanwhile.
+// The exception is the mark of [Consumer.Cancel], which is reported here for the caller to act on.
 func (k *Keeper) callBack(ctx sdk.Context, q types.StreamQuery, run func(sdk.Context, types.Handler) error) (canceled bool, failed *failure) {
 	handler := k.handlers[q.Consumer]
 	if handler == nil {
 		return false, &failure{"unknown consumer", fmt.Errorf("the app wires no consumer named %q", q.Consumer)}
 	}
-	running := &call{queryID: q.ID, consumer: q.Consumer}
 	meter := storetypes.NewGasMeter(q.Request.CallbackGasLimit)
-	branch, write := ctx.WithGasMeter(meter).WithValue(callKey{}, running).CacheContext()
+	branch, write := ctx.WithGasMeter(meter).CacheContext()
+	free := unmetered(branch)
 	failed = guard(meter, func() error {
-		if err := run(branch, handler); err != nil || !running.canceled {
+		if err := k.running.Set(free, q.ID); err != nil {
 			return err
 		}
-		stored, err := k.query(branch, q.ID)
+		if err := run(branch, handler); err != nil {
+			return err
+		}
+		stored, err := k.query(free, q.ID)
 		canceled = stored.Status == types.StatusCanceled
-		return err
+		return errors.Join(err, k.running.Remove(free))
 	})
 	ctx.GasMeter().ConsumeGas(meter.GasConsumedToLimit(), "vstreamicq callback")
 	if failed != nil {

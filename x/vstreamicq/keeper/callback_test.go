@@ -136,6 +136,7 @@ func TestCallsFromACallback(t *testing.T) {
 	answer := f.prove(id)
 	var next uint64
 	f.failAt(2, func(ctx sdk.Context) (err error) {
+		ctx = withoutValues(ctx)
 		server := keeper.NewMsgServer(f.ICQKeeper)
 		_, answerErr := server.Answer(ctx, answer)
 		_, fundErr := server.Fund(ctx, &types.MsgFund{Owner: f.owner.String(), QueryID: id, Amount: stake(1)})

@@ -54,13 +54,17 @@ func (c Consumer) Query(ctx context.Context, id uint64) (types.StreamQuery, erro
 // Cancel closes a query without a callback, and refunds its owner. Inside that query's
 // own callback, it takes effect when the callback succeeds.
 func (c Consumer) Cancel(ctx context.Context, id uint64) error {
-	if call := runningCall(ctx); call != nil && call.queryID == id && call.consumer == c.name {
-		// The mark is a write, so that it is dropped with the caller's others.
+	running, err := c.keeper.runningCallback(ctx)
+	if err != nil {
+		return err
+	}
+	if running == id {
+		// Only mark it: the delivery that is under way closes it, and refunds once.
 		q, err := c.Query(ctx, id)
 		if err != nil {
 			return err
 		}
-		call.canceled, q.Status = true, types.StatusCanceled
+		q.Status = types.StatusCanceled
 		return c.keeper.queries.Set(ctx, id, q)
 	}
 	return c.change(ctx, id, func(ctx sdk.Context, q types.StreamQuery) error {

@@ -21,7 +21,9 @@ const (
 // answerable returns a query that a relayer may work on. One that got all it wanted
 // is not an error, since relayers race: the caller finds it no longer pending.
 func (k *Keeper) answerable(ctx sdk.Context, id uint64) (types.StreamQuery, error) {
-	if runningCall(ctx) != nil {
+	if running, err := k.runningCallback(ctx); err != nil {
+		return types.StreamQuery{}, err
+	} else if running != noCallback {
 		return types.StreamQuery{}, types.ErrReentry.Wrap("a callback cannot relay")
 	}
 	q, err := k.query(ctx, id)

@@ -22,16 +22,18 @@ const (
 
 // prepayTimeout charges for the callback that EndBlock may run, where no one pays. A
 // callback's own limit has no room for that, or a query could never renew itself.
-func prepayTimeout(ctx sdk.Context, q types.StreamQuery) {
-	if (q.Request.TimeoutHeight != 0 || q.Deadline != nil) && runningCall(ctx) == nil {
+func (k *Keeper) prepayTimeout(ctx sdk.Context, q types.StreamQuery) error {
+	running, err := k.runningCallback(ctx)
+	if running == noCallback && (q.Request.TimeoutHeight != 0 || q.Deadline != nil) {
 		ctx.GasMeter().ConsumeGas(q.Request.CallbackGasLimit, "vstreamicq time-out")
 	}
+	return err
 }
 
 // EndBlock times out queries and forgets old ones, a bounded number of each. A query
 // that has to wait for a later block already refuses answers.
 func (k *Keeper) EndBlock(goCtx context.Context) error {
-	ctx := sdk.UnwrapSDKContext(goCtx).WithGasMeter(storetypes.NewInfiniteGasMeter())
+	ctx := unmetered(goCtx)
 	params, err := k.params.Get(ctx)
 	if errors.Is(err, collections.ErrNotFound) {
 		return nil // The genesis left the module out, so nothing can be registered.

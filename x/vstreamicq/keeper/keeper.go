@@ -37,6 +37,7 @@ type Keeper struct {
 	queries collections.Map[uint64, types.StreamQuery]
 	results collections.Map[uint64, types.Entry]
 	anchors collections.Map[collections.Pair[uint64, uint64], []byte] // query and sequence to digest
+	running collections.Item[uint64]                                  // the query whose callback runs; never committed
 
 	// Indexes of queries, which reindex keeps.
 	pending  collections.KeySet[collections.Pair[string, uint64]]
@@ -78,6 +79,7 @@ func NewKeeper(
 		byHeight: collections.NewKeySet(schema, prefix(7), "by_height", queue),
 		byTime:   collections.NewKeySet(schema, prefix(8), "by_time", queue),
 		closed:   collections.NewKeySet(schema, prefix(9), "closed", queue),
+		running:  collections.NewItem(schema, prefix(10), "running", collections.Uint64Value),
 	}
 	if _, err := schema.Build(); err != nil {
 		panic(fmt.Errorf("vstreamicq: %w", err))

@@ -39,11 +39,15 @@ func (k *Keeper) register(ctx sdk.Context, consumer string, owner sdk.AccAddress
 		return 0, types.ErrInvalidRequest.Wrapf("the budget %q does not cover one fee of %s", budget, request.Fee)
 	case owner.Empty() && !budget.IsZero():
 		return 0, types.ErrInvalidRequest.Wrap("a budget needs an owner to pay it")
+	case owner.Equals(k.escrow):
+		return 0, types.ErrInvalidRequest.Wrap("the module's own account holds others' deposits, so it cannot own a query")
 	}
 	if err := k.checkClient(ctx, request.ClientID); err != nil {
 		return 0, err
 	}
-	prepayTimeout(ctx, q)
+	if err := k.prepayTimeout(ctx, q); err != nil {
+		return 0, err
+	}
 
 	if !owner.Empty() {
 		if q.Owner, err = k.addresses.BytesToString(owner); err != nil {
@@ -105,11 +109,15 @@ func rearm(ctx sdk.Context, q *types.StreamQuery) {
 
 // changeable returns a query that is neither closed nor in the middle of a callback.
 func (k *Keeper) changeable(ctx sdk.Context, id uint64) (types.StreamQuery, error) {
-	if call := runningCall(ctx); call != nil && call.queryID == id {
-		return types.StreamQuery{}, types.ErrReentry.Wrapf("query %d is being delivered", id)
-	}
 	q, err := k.query(ctx, id)
-	if err == nil && !q.Pending() {
+	if err != nil {
+		return q, err
+	}
+	running, err := k.runningCallback(ctx)
+	switch {
+	case running == id:
+		err = types.ErrReentry.Wrapf("query %d is being delivered", id)
+	case !q.Pending():
 		err = types.ErrClosed.Wrapf("query %d has %s", id, q.Status)
 	}
 	return q, err
@@ -162,7 +170,9 @@ func (k *Keeper) retry(ctx sdk.Context, before types.StreamQuery, gasLimit uint6
 		q.Request.CallbackGasLimit = gasLimit
 	}
 	q.Status, q.Stall = types.StatusOpen, nil
-	prepayTimeout(ctx, q)
+	if err := k.prepayTimeout(ctx, q); err != nil {
+		return err
+	}
 	emit(ctx, types.EventTypeRetry, q)
 	return k.save(ctx, before, q)
 }
