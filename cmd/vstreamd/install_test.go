@@ -21,10 +21,10 @@ import (
 func TestOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
 	r := newRelease(t)
-	bin := t.TempDir()
-	r.env = append(r.env, "GOBIN="+bin)
-	r.run(t, bin, "go", "install", modulePath+"/cmd/vstreamd@"+r.commit)
-	installed := filepath.Join(bin, "vstreamd")
+	const command = modulePath + "/cmd/vstreamd"
+	installed := filepath.Join(t.TempDir(), "vstreamd")
+	r.fetch(t, t.TempDir(), "install", "-n", command+"@"+r.commit) // all but the compiling, which is next
+	r.build(t, t.TempDir(), installed, command)
 
 	t.Run("go install", func(t *testing.T) { requireWorksAnywhere(t, installed, r.commit[:12]) })
 	t.Run("another chain", func(t *testing.T) { testIntegration(t, r, installed) })

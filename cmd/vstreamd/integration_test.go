@@ -43,12 +43,8 @@ func TestIntegrationGuideIsTheExample(t *testing.T) {
 func testIntegration(t *testing.T, r release, vstreamd string) {
 	root, dir := needs.ModuleRoot(t), t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join(root, exampleChain))))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.sum"), []byte(readFile(t, root, "go.sum")), 0o600))
-	r.run(t, dir, "go", "mod", "init", "example.com/acmed")
-	r.run(t, dir, "go", "get", modulePath+"@"+r.commit)
-	r.run(t, dir, "go", "build", "-mod=mod")
-	require.NotContains(t, readFile(t, dir, "go.mod"), "replace")
 	acmed := filepath.Join(dir, "acmed")
+	r.build(t, dir, acmed, ".")
 
 	for _, build := range []string{"depinject", "by-hand"} {
 		t.Run(build, func(t *testing.T) {

@@ -1,14 +1,11 @@
 package main_test
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +20,7 @@ const modulePath = "github.com/vstream-zone/vstream"
 type release struct {
 	commit string
 	env    []string
+	cache  []string // more of env, for commands that download
 }
 
 // run runs a program to a good end, and returns its standard output.
@@ -37,8 +35,7 @@ func (r release) run(t *testing.T, dir, program string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// newRelease commits with a fixed author and date, so the version depends on the content alone:
-// no cached copy of other content can stand in, and the same content is not compiled twice.
+// newRelease commits with a fixed author and date, so the version depends on the content alone.
 func newRelease(t *testing.T) release {
 	t.Helper()
 	needs.Program(t, "git")
@@ -63,39 +60,53 @@ func newRelease(t *testing.T) release {
 	for name := range strings.SplitSeq(strings.TrimRight(git("ls-files", "-z"), "\x00"), "\x00") {
 		_, _ = os.Lstat(filepath.Join(root, name)) // or "go test" would reuse a result after the file changed
 	}
-	r.borrowModuleCache(t, r.run(t, root, "go", "env", "GOMODCACHE"))
+	r.cache = r.newModuleCache(t, root)
 	return r
 }
 
-// borrowModuleCache removes afterwards what fetching the release adds to the module cache. In a
-// cache of the test's own the SDK would have another path, and be compiled again.
-func (r release) borrowModuleCache(t *testing.T, cache string) {
+// newModuleCache returns the settings for a module cache of the test's own. To spare unpacking,
+// it starts with links to the dependencies in the real one, which also serves as its first proxy.
+func (r release) newModuleCache(t *testing.T, root string) []string {
 	t.Helper()
-	lock, err := os.Open(cache)
-	require.NoError(t, err)
-	require.NoError(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)) // against other runs of this test
-
-	short, downloads := r.commit[:12], filepath.Join(cache, "cache", "download", modulePath)
-	clone := filepath.Join(cache, "cache", "vcs", fmt.Sprintf("%x", sha256.Sum256([]byte("git3:https://"+modulePath))))
-	patterns := []string{filepath.Join(cache, modulePath+"@*-"+short), filepath.Join(downloads, "@v", "*-"+short+".*")}
-	for _, path := range []string{clone, clone + ".info", clone + ".lock", filepath.Dir(downloads), filepath.Dir(filepath.Join(cache, modulePath))} {
-		if _, err := os.Stat(path); err != nil {
-			patterns = append(patterns, path)
+	shared, own := r.run(t, root, "go", "env", "GOMODCACHE"), t.TempDir()
+	modules := r.run(t, root, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Dir}}\n{{.GoMod}}{{end}}{{end}}", "./cmd/vstreamd")
+	for _, path := range slices.Compact(slices.Sorted(strings.SplitSeq(modules, "\n"))) {
+		name, cached := strings.CutPrefix(path, shared)
+		if !cached {
+			continue
+		}
+		require.NoError(t, os.MkdirAll(filepath.Dir(own+name), 0o700))
+		if version, isGoMod := strings.CutSuffix(name, ".mod"); isGoMod {
+			// Go takes a folder as unpacked only if its checksum is there.
+			require.NoError(t, os.WriteFile(own+version+".ziphash", []byte(readFile(t, shared+version+".ziphash")), 0o600))
+		} else {
+			require.NoError(t, os.Symlink(path, own+name))
 		}
 	}
-	t.Cleanup(func() {
-		defer lock.Close()
-		for _, pattern := range patterns {
-			paths, _ := filepath.Glob(pattern) // A bad pattern matches nothing.
-			for _, path := range paths {
-				require.NoError(t, filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-					if err == nil && entry.IsDir() {
-						err = os.Chmod(path, 0o755) // Go makes them read-only.
-					}
-					return err
-				}))
-				require.NoError(t, os.RemoveAll(path))
-			}
-		}
-	})
+	return []string{
+		"GOMODCACHE=" + own,
+		"GOPROXY=file://" + shared + "/cache/download," + r.run(t, root, "go", "env", "GOPROXY"),
+		"GOFLAGS=-modcacherw " + r.run(t, root, "go", "env", "GOFLAGS"),
+	}
+}
+
+// fetch runs a go command that may download, into the test's own module cache.
+func (r release) fetch(t *testing.T, dir string, args ...string) string {
+	t.Helper()
+	r.env = slices.Concat(r.env, r.cache)
+	return r.run(t, dir, "go", args...)
+}
+
+// build makes dir a module that requires the release, and builds a main package there. It compiles
+// the release as it was fetched, against the real module cache with downloads off: in the
+// test's own the SDK has another path, and would be compiled again.
+func (r release) build(t *testing.T, dir, output, pkg string) {
+	t.Helper()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.sum"), []byte(readFile(t, needs.ModuleRoot(t), "go.sum")), 0o600))
+	r.fetch(t, dir, "mod", "init", "example.com/"+filepath.Base(output))
+	r.fetch(t, dir, "get", modulePath+"@"+r.commit)
+	r.fetch(t, dir, "list", "-mod=mod", "-deps", pkg)
+	r.fetch(t, dir, "mod", "edit", "-replace", modulePath+"="+r.fetch(t, dir, "list", "-m", "-f", "{{.Dir}}", modulePath))
+	r.env = slices.Concat(r.env, []string{"GOPROXY=off", "GONOPROXY=none"})
+	r.run(t, dir, "go", "build", "-o", output, pkg)
 }
