@@ -27,6 +27,8 @@ test: build ## Run all tests. Those that start processes share the one binary.
 	VSTREAM_TEST_BINARY='$(BINARY)' go test -vet off -timeout 20m ./...
 	@if command -v npm >/dev/null; then $(MAKE) test-js; \
 	else echo 'Skipping the TypeScript tests, which need Node 20.19 or later.'; test -z "$$VSTREAM_TEST_NO_SKIP"; fi
+	@test -d "$${VSTREAM_TEST_VECTORS:-../shared/vectors}" \
+		|| echo 'Skipped the tests on public vectors, which were not found. CONTRIBUTING.md says where they go.'
 
 test-js: build $(JS)/node_modules/.package-lock.json ## Run only the TypeScript package's tests.
 	cd $(JS) && VSTREAM_TEST_BINARY='$(BINARY)' npm test
@@ -86,13 +88,22 @@ golden: ## Write the set of golden files that GOLDEN names, such as v2. It needs
 lint: tool-golangci-lint ## Check all Go code. This includes go vet, which "make test" leaves out.
 	'$(TOOLS)/golangci-lint' run
 
+.PHONY: lint-workflows govulncheck
+lint-workflows: tool-actionlint ## Check the hosted CI's workflows.
+	'$(TOOLS)/actionlint' .github/workflows/*.yml
+
+govulncheck: tool-govulncheck ## List the known vulnerabilities that our code can reach. It fetches Go's database.
+	'$(TOOLS)/govulncheck' ./...
+
 clean: ## Remove all that was built, tools included.
 	rm -rf build
 
 # Tools stay out of go.mod, where they would raise the versions of every chain that imports us.
+actionlint := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 apidiff := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 buf := github.com/bufbuild/buf/cmd/buf@v1.75.0
 golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+govulncheck := golang.org/x/vuln/cmd/govulncheck@v1.11.0
 protoc-gen-gocosmos := github.com/cosmos/gogoproto/protoc-gen-gocosmos@v1.7.2
 protoc-gen-grpc-gateway := github.com/grpc-ecosystem/grpc-gateway/protoc-gen-grpc-gateway@v1.16.0
 protoc-gen-swagger := github.com/grpc-ecosystem/grpc-gateway/protoc-gen-swagger@v1.16.0

@@ -1,8 +1,9 @@
 // Package needs skips a test that lacks an outside program or data, and says what is missing.
-// With VSTREAM_TEST_NO_SKIP set, as it is in CI, the test fails instead.
+// With VSTREAM_TEST_NO_SKIP set, as it is in CI, the test fails instead, except for [Vectors].
 package needs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,15 +44,16 @@ func Program(tb testing.TB, programs ...string) string {
 }
 
 // Vectors returns the folder of public test vectors, which are not part of the repository:
-// VSTREAM_TEST_VECTORS if that is set, else shared/vectors beside the checkout.
+// VSTREAM_TEST_VECTORS if that is set, else shared/vectors beside the checkout. A relative path
+// starts at the checkout. Nothing installs them, so without them the test always skips.
 func Vectors(tb testing.TB) string {
 	tb.Helper()
-	folder := os.Getenv("VSTREAM_TEST_VECTORS")
-	if folder == "" {
-		folder = filepath.Join(ModuleRoot(tb), "..", "shared", "vectors")
+	folder := cmp.Or(os.Getenv("VSTREAM_TEST_VECTORS"), "../shared/vectors")
+	if !filepath.IsAbs(folder) {
+		folder = filepath.Join(ModuleRoot(tb), folder)
 	}
 	if _, err := os.Stat(folder); err != nil {
-		Missing(tb, "the test vectors in %s (or set VSTREAM_TEST_VECTORS)", folder)
+		tb.Skipf("this test needs the test vectors in %s (or set VSTREAM_TEST_VECTORS)", folder)
 	}
 	return folder
 }

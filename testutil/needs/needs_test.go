@@ -51,5 +51,10 @@ func TestVectors(t *testing.T) {
 	require.NoError(t, os.Remove(folder))
 	test := &recorder{TB: t}
 	Vectors(test)
-	require.Contains(t, test.outcome, "fail: this test needs the test vectors")
+	require.Contains(t, test.outcome, "skip: this test needs the test vectors in "+folder)
+
+	t.Setenv("VSTREAM_TEST_VECTORS", "testutil")
+	test = &recorder{TB: t}
+	require.Equal(t, filepath.Join(ModuleRoot(t), "testutil"), Vectors(test))
+	require.Empty(t, test.outcome)
 }

@@ -1,6 +1,6 @@
 // The verifying core, against public test vectors and the examples of the specification.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fromHex, toHex, utf8 } from "../dist/bytes.js";
@@ -12,9 +12,8 @@ import { nextDigest } from "../dist/cell.js";
 import { iavlSpec, provenRoot, simpleSpec } from "../dist/verify/ics23.js";
 import { journalRoot } from "../dist/journal/leaves.js";
 import { checkCommit, step } from "../dist/verify/step.js";
-import { needs, vectors } from "./support/needs.js";
+import { vectors, withVectors } from "./support/needs.js";
 
-const withVectors = needs(existsSync(vectors), `the test vectors in ${vectors} (or set VSTREAM_TEST_VECTORS)`);
 const read = (...path) => JSON.parse(readFileSync(join(vectors, ...path), "utf8"));
 
 function files(folder, suffix = ".json") {

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 
 export const packageRoot = join(import.meta.dirname, "../..");
 export const repository = join(packageRoot, "../../../..");
@@ -11,7 +11,10 @@ export function needs(present, what) {
   return { skip: `this test needs ${what}` };
 }
 
-export const vectors = process.env.VSTREAM_TEST_VECTORS || join(repository, "../shared/vectors");
+export const vectors = resolve(repository, process.env.VSTREAM_TEST_VECTORS || "../shared/vectors");
+
+/** The options of a test that reads the public vectors. Nothing installs them, so without them it always skips. */
+export const withVectors = existsSync(vectors) ? {} : { skip: `this test needs the test vectors in ${vectors} (or set VSTREAM_TEST_VECTORS)` };
 
 export function findProgram(...names) {
   return process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name))).find(existsSync);
