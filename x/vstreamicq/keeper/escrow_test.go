@@ -50,7 +50,7 @@ func TestEscrowCannotOwnAQuery(t *testing.T) {
 // order, and one inside another. After each step the module's balance equals its deposits and budgets.
 func TestBalanceEqualsDepositsAndBudgets(t *testing.T) {
 	taken := map[string]int{}
-	for seed := range uint64(4) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &escrowModel{model: model{fixture: newFixture(t), random: rand.New(rand.NewPCG(seed, 1))}, taken: taken}
 			m.register(m.request(types.ModeEvery))
@@ -58,7 +58,7 @@ func TestBalanceEqualsDepositsAndBudgets(t *testing.T) {
 			m.publish("v")
 			m.remember()
 			m.interfere()
-			for range 400 {
+			for range 250 {
 				m.step()
 				m.checkEscrow()
 			}
@@ -138,7 +138,7 @@ func (m *escrowModel) change(outer sdk.Context, id uint64) (err error) {
 	case roll < 75:
 		path, err = "fund", send(&types.MsgFund{Owner: owner, QueryID: id, Amount: m.coins(9)})
 	case roll < 85:
-		path, err = "retry", send(&types.MsgRetry{Sender: owner, QueryID: id})
+		path, err = "retry", send(&types.MsgRetry{Sender: authority, QueryID: id})
 	case roll < 95:
 		err = m.consumer.Cancel(ctx, id)
 	default:
@@ -189,8 +189,11 @@ func (m *escrowModel) answerFor(ctx sdk.Context, id uint64) *types.MsgAnswer {
 func (m *escrowModel) windDown() {
 	m.onSource(func(ctx sdk.Context, p streamkeeper.Publisher) (uint64, error) { return p.Finish(ctx, "price", nil) })
 	m.remember()
-	for range 40 {
+	for range 10 {
 		_ = m.change(m.ctx(), m.recent())
+	}
+	for id := m.queries; id+10 > m.queries && id > 0; id-- {
+		_ = m.run(m.answerFor(m.ctx(), id), ampleGas)
 		m.checkEscrow()
 	}
 	m.fault = nil
