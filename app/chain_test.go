@@ -198,8 +198,12 @@ func (c *chain) proposal(msgs ...sdk.Msg) []sdk.Msg {
 func (c *chain) endVoting() { c.now = c.now.Add(time.Hour) }
 
 func (c *chain) query(method string, height int64, request, response proto.Message) error {
+	return c.queryPath("/vstream.v1.Query/"+method, height, request, response)
+}
+
+func (c *chain) queryPath(path string, height int64, request, response proto.Message) error {
 	answer, err := c.Query(context.Background(), &abci.RequestQuery{
-		Path: "/vstream.v1.Query/" + method, Height: height, Data: c.Codec.MustMarshal(request),
+		Path: path, Height: height, Data: c.Codec.MustMarshal(request),
 	})
 	require.NoError(c.t, err)
 	if !answer.IsOK() {

@@ -38,7 +38,8 @@ func (app *App) wireModules() {
 	tendermint := ibctm.NewLightClientModule(cdc, app.IBCKeeper.ClientKeeper.GetStoreProvider())
 	app.IBCKeeper.ClientKeeper.AddRoute(ibctm.ModuleName, &tendermint)
 	// A module that follows other chains gets a consumer for its own queries, never the keeper.
-	copies := app.ICQKeeper.Consumer(mirror.ModuleName, mirror.NewHandler(app.VStreamKeeper.Publisher(mirror.ModuleName)))
+	copier := mirror.NewHandler(app.VStreamKeeper.Publisher(mirror.ModuleName))
+	copies := app.ICQKeeper.Consumer(mirror.ModuleName, copier)
 
 	app.Modules = module.NewManager(
 		auth.NewAppModule(cdc, accounts, nil, nil),
@@ -58,7 +59,7 @@ func (app *App) wireModules() {
 		ibc.NewAppModule(app.IBCKeeper),
 		ibctm.NewAppModule(tendermint),
 		vstreamicq.NewAppModule(app.ICQKeeper),
-		mirror.NewAppModule(copies, accountAddresses),
+		mirror.NewAppModule(copies, accountAddresses).WithHandler(copier),
 	)
 	app.orderModules()
 
@@ -68,7 +69,9 @@ func (app *App) wireModules() {
 	app.Basics.RegisterInterfaces(cdc.InterfaceRegistry())
 	app.Basics.RegisterLegacyAminoCodec(app.Amino)
 
-	mustSucceed(app.Modules.RegisterServices(module.NewConfigurator(cdc, app.MsgServiceRouter(), app.GRPCQueryRouter())))
+	configurator := module.NewConfigurator(cdc, app.MsgServiceRouter(), app.GRPCQueryRouter())
+	mustSucceed(app.Modules.RegisterServices(configurator))
+	app.registerUpgrades(configurator)
 	app.registerIntrospection()
 }
 

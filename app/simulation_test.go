@@ -173,5 +173,7 @@ func TestStoreDecoder(t *testing.T) {
 	cell := kv.Pair{Key: types.StreamKey("a/b"), Value: s.Codec.MustMarshal(&types.StreamCell{Sequence: 7})}
 	params := kv.Pair{Key: types.ParamsKey(), Value: s.Codec.MustMarshal(&types.Params{MaxCellValues: 9})}
 	require.Regexp(t, `^a/b: .*sequence:7.*\nparams: max_cell_values:9`, decode(cell, params))
+	head := kv.Pair{Key: types.LogKey(), Value: s.Codec.MustMarshal(&types.LogHead{FirstSequence: 5})}
+	require.Equal(t, "log: first_sequence:5\nlog: first_sequence:5", decode(head, head))
 	require.Equal(t, "03: 0A\n0161: FF", decode(kv.Pair{Key: []byte{3}, Value: []byte{10}}, kv.Pair{Key: types.StreamKey("a"), Value: []byte{255}}))
 }

@@ -24,7 +24,14 @@ var _ appmodule.HasServices = AppModule{}
 
 // NewAppModule returns the module. consumer is the one that calls back a [Handler].
 func NewAppModule(consumer icqkeeper.Consumer, addresses address.Codec) AppModule {
-	return AppModule{msgServer{consumer, addresses}}
+	return AppModule{msgServer{consumer: consumer, addresses: addresses}}
+}
+
+// WithHandler returns the module with its consumer's handler, through which it learns
+// vstream's params. Without that, a copy that they forbid is started, and then stalls.
+func (m AppModule) WithHandler(handler Handler) AppModule {
+	m.server.handler = &handler
+	return m
 }
 
 // Name returns [ModuleName].

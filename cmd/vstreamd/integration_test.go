@@ -200,6 +200,10 @@ func (c *acme) testUpgrade() {
 		require.NotContains(c, []int{0, 6}, result.Status)
 		require.Contains(c, result.Stderr, "no state at height 7: it was added later")
 	}
+	params := c.stock.Output(c, "query", "vstream", "params", "--node", c.rpc)
+	require.Contains(c, params, c.alice, "only the admin may publish")
+	require.NotContains(c, params, "accounts_may_publish: true")
+	require.Contains(c, c.stock.Output(c, "query", "vstream", "log", "head", "--node", c.rpc), "peaks")
 	c.testPublishing()
 	c.testServer(height)
 	require.NotContains(c, c.node.Stdout()+c.node.Stderr(), "panic")

@@ -61,7 +61,7 @@ type app struct {
 
 	claiming   sync.Mutex
 	publishers map[string]keeper.Publisher
-	genesis    *types.GenesisState
+	options    Options
 }
 
 func newApp(db dbm.DB, chainID string) (*app, error) {
@@ -89,10 +89,15 @@ func newApp(db dbm.DB, chainID string) (*app, error) {
 	a.base.MountStores(storeKey, transientKey, a.otherKey)
 	types.RegisterMsgServer(a.base.MsgServiceRouter(), keeper.NewMsgServer(a.keeper))
 	types.RegisterQueryServer(a.base.GRPCQueryRouter(), keeper.NewQueryServer(a.keeper))
+	types.RegisterLogServer(a.base.GRPCQueryRouter(), keeper.NewLogServer(a.keeper))
 
 	a.base.SetInitChainer(func(ctx sdk.Context, _ *abci.RequestInitChain) (*abci.ResponseInitChain, error) {
 		ctx.KVStore(a.otherKey).Set([]byte{0}, []byte{1}) // an empty store proves nothing
-		return &abci.ResponseInitChain{}, a.keeper.InitGenesis(ctx, a.genesis)
+		err := a.keeper.InitGenesis(ctx, a.options.Genesis)
+		if a.options.Format1 {
+			ctx.KVStore(storeKey).Delete(types.LogKey())
+		}
+		return &abci.ResponseInitChain{}, err
 	})
 	a.base.SetBeginBlocker(func(ctx sdk.Context) (sdk.BeginBlock, error) {
 		ctx = ctx.WithEventManager(sdk.NewEventManager())
@@ -113,7 +118,7 @@ func newApp(db dbm.DB, chainID string) (*app, error) {
 }
 
 func (a *app) initChain(options Options) error {
-	a.genesis = options.Genesis
+	a.options = options
 	_, err := a.base.InitChain(&abci.RequestInitChain{ChainId: options.ChainID, InitialHeight: options.InitialHeight})
 	return err
 }

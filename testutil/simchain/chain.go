@@ -31,6 +31,8 @@ type Options struct {
 	InitialHeight int64
 	// Genesis defaults to the module's own. [Chain.Export] makes one.
 	Genesis *types.GenesisState
+	// Format1 starts the chain without the log, until [Chain.StartLog].
+	Format1 bool
 	// Validators default to NewValidators(0, 4).
 	Validators []Validator
 	// Clock gives each block's time, and defaults to [time.Now]. A time that is not
@@ -134,6 +136,12 @@ func (c *Chain) Publish(id string, value string, more ...string) int64 {
 		_, err := c.Publisher(namespace).UpdateState(ctx, name, []byte(value), rest...)
 		require.NoError(c.tb, err)
 	})
+}
+
+// StartLog makes a block that upgrades the chain to format 2, and returns its height.
+func (c *Chain) StartLog() int64 {
+	c.tb.Helper()
+	return c.Block(func(ctx sdk.Context) { require.NoError(c.tb, c.app.keeper.StartLog(ctx)) })
 }
 
 // Advance makes n empty blocks, and returns the height reached.

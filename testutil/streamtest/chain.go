@@ -62,6 +62,7 @@ type config struct {
 	keys    []storetypes.StoreKey
 	genesis *types.GenesisState
 	height  int64
+	format1 bool
 }
 
 // WithStores mounts more KV, transient or memory stores, such as those of the module under test.
@@ -78,6 +79,12 @@ func WithGenesis(genesis *types.GenesisState) Option {
 // WithInitialHeight sets the height of the first block. The default is 1.
 func WithInitialHeight(height int64) Option {
 	return func(c *config) { c.height = height }
+}
+
+// WithFormat1 starts the chain without the log, as one that has yet to be upgraded.
+// Keeper.StartLog starts it.
+func WithFormat1() Option {
+	return func(c *config) { c.format1 = true }
 }
 
 // New returns a chain whose first block is in progress. Its addresses have the
@@ -116,6 +123,9 @@ func New(t TB, options ...Option) *Chain {
 		for _, stream := range cfg.genesis.Streams {
 			c.imported[stream.ID] = stream.Cell
 		}
+	}
+	if cfg.format1 {
+		c.block.GetKVStore(c.key).Delete(types.LogKey())
 	}
 	return c
 }

@@ -21,6 +21,8 @@ import (
 	"github.com/cosmos/cosmos-sdk/types/module"
 	authtx "github.com/cosmos/cosmos-sdk/x/auth/tx"
 	authtypes "github.com/cosmos/cosmos-sdk/x/auth/types"
+
+	vstreamkeeper "github.com/vstream-zone/vstream/x/vstream/keeper"
 )
 
 const prefix = "acme"
@@ -42,6 +44,7 @@ type App struct {
 	modules       *module.Manager
 	configurator  module.Configurator
 	upgradeKeeper *upgradekeeper.Keeper
+	streams       *vstreamkeeper.Keeper
 	closeOnce     sync.Once
 }
 

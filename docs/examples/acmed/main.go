@@ -126,6 +126,7 @@ func openApp(logger log.Logger, db dbm.DB, _ io.Writer, settings servertypes.App
 	app := newApp(logger, db, settings, server.DefaultBaseappOptions(settings)...)
 	if build != "v1" {
 		must(app.registerUpgrade())
+		app.registerLogUpgrade()
 	}
 	must(app.LoadLatestVersion())
 	return app

@@ -16,7 +16,15 @@ func (app *App) registerUpgrade() error {
 	const name = "add-streams"
 	app.upgradeKeeper.SetUpgradeHandler(name,
 		func(ctx context.Context, _ upgradetypes.Plan, versions module.VersionMap) (module.VersionMap, error) {
-			return app.modules.RunMigrations(ctx, app.configurator, versions)
+			versions, err := app.modules.RunMigrations(ctx, app.configurator, versions)
+			if err != nil {
+				return nil, err
+			}
+			params := vstreamtypes.DefaultParams()
+			params.AccountsMayPublish = false
+			params.AllowList = &vstreamtypes.AllowList{Addresses: []string{admin()}}
+			params.CreateStreamGas = 50_000
+			return versions, app.streams.SetParams(ctx, params)
 		})
 	plan, err := app.upgradeKeeper.ReadUpgradeInfoFromDisk()
 	if err == nil && plan.Name == name && !app.upgradeKeeper.IsSkipHeight(plan.Height) {
@@ -24,4 +32,12 @@ func (app *App) registerUpgrade() error {
 		app.SetStoreLoader(upgradetypes.UpgradeStoreLoader(plan.Height, added))
 	}
 	return err
+}
+
+// registerLogUpgrade is for a chain that has had the module since format 1.
+func (app *App) registerLogUpgrade() {
+	app.upgradeKeeper.SetUpgradeHandler("start-log",
+		func(ctx context.Context, _ upgradetypes.Plan, versions module.VersionMap) (module.VersionMap, error) {
+			return app.modules.RunMigrations(ctx, app.configurator, versions)
+		})
 }

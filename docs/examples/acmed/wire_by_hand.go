@@ -67,6 +67,7 @@ func wireByHand(logger log.Logger, db dbm.DB, settings servertypes.AppOptions, o
 
 	app.modules.SetOrderPreBlockers("upgrade", "auth")
 	app.modules.SetOrderBeginBlockers("staking", "oracle")
+	app.streams = streams
 	app.connectModules()
 	return app
 }

@@ -57,9 +57,13 @@ func wireByDepinject(logger log.Logger, db dbm.DB, settings servertypes.AppOptio
 		app     App
 		builder *runtime.AppBuilder
 	)
+	outputs := []any{&builder, &app.codec, &app.amino, &app.txConfig, &app.upgradeKeeper}
+	if build != "v1" {
+		outputs = append(outputs, &app.streams)
+	}
 	must(depinject.Inject(
 		depinject.Configs(appconfig.Compose(&appv1alpha1.Config{Modules: modules}), oracle, depinject.Supply(logger, settings)),
-		&builder, &app.codec, &app.amino, &app.txConfig, &app.upgradeKeeper))
+		outputs...))
 	built := builder.Build(db, nil, options...)
 	must(built.Load(false))
 	app.BaseApp, app.modules, app.configurator = built.BaseApp, built.ModuleManager, built.Configurator()

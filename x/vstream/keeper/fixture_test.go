@@ -128,7 +128,7 @@ func attributes(event sdk.Event) map[string]string {
 }
 
 // requireJournal checks, as a follower would, that the cell events of the last block
-// account for every root that the block added to the journal.
+// account for every root that the block added to the journal. The log must have kept up.
 func (f *fixture) requireJournal(events sdk.Events) {
 	f.t.Helper()
 	leaves := map[uint64][]types.JournalLeaf{}
@@ -152,6 +152,9 @@ func (f *fixture) requireJournal(events sdk.Events) {
 		}
 	}
 	require.Empty(f.t, leaves, "events without a journal entry")
+	if head := f.log(); head != nil {
+		require.NoError(f.t, head.ValidateAgainst(f.Cell(types.JournalID)))
+	}
 }
 
 // The two chains differ only in that one was asked for something that has to leave no trace.

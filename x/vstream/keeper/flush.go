@@ -48,7 +48,7 @@ func (k *Keeper) EndBlock(goCtx context.Context) error {
 	return b.flush(ctx, prog, ids)
 }
 
-// flush stores the staged cells of the given streams and commits to them in the journal.
+// flush stores the staged cells of the given streams and commits to them in the journal and the log.
 func (b *block) flush(ctx sdk.Context, prog progress, ids []string) error {
 	prog.flushes++
 	b.setProgress(prog)
@@ -77,8 +77,16 @@ func (b *block) flush(ctx sdk.Context, prog progress, ids []string) error {
 			return err
 		}
 	}
+	if journal.sequence > journal.flushed { // Only an import's boundary waits for a flush.
+		if err := b.logNewest(&journal, true); err != nil {
+			return err
+		}
+	}
 	if len(leaves) > 0 {
 		b.stageValues(types.JournalID, &journal, [][]byte{types.JournalRoot(leaves)}, types.EndStateOpen)
+		if err := b.logNewest(&journal, false); err != nil {
+			return err
+		}
 	}
 	ctx.EventManager().EmitEvents(events)
 	tally.report(ctx)

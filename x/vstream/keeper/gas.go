@@ -2,8 +2,8 @@ package keeper
 
 import "github.com/vstream-zone/vstream/x/vstream/types"
 
-// The price of a request depends on the request alone, never on what others have
-// published. It prepays the flush and the read by the next block that publishes.
+// The price of a request depends on the request and the params, never on what others
+// have published. It prepays the flush and the read by the next block that publishes.
 const (
 	gasPerCall  = 800
 	gasPerValue = 350 // two hashes, and the value's tag and length in the cell

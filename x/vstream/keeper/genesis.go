@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -9,22 +10,19 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// InitGenesis sets the params and imports the streams. If there are any, the first
-// block's journal cell starts with an empty value: heights before that boundary
-// belong to an earlier chain.
+// InitGenesis sets the params, imports the streams, and imports or starts the log. With any
+// streams, the first block's journal cell starts with an empty value: heights before that
+// boundary belong to an earlier chain.
 func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) error {
 	if err := genesis.Validate(); err != nil {
 		return err
 	}
 	b := k.block(sdk.UnwrapSDKContext(ctx))
-	if err := k.setParams(ctx, genesis.Params); err != nil {
+	if err := k.SetParams(ctx, genesis.Params); err != nil {
 		return err
 	}
 	// If the app never calls EndBlock, later blocks refuse values rather than lose them.
 	b.markUnflushed()
-	if len(genesis.Streams) == 0 {
-		return nil
-	}
 	for _, stream := range genesis.Streams {
 		cell := *stream.Cell
 		cell.Imported = true
@@ -33,6 +31,16 @@ func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) e
 			return fmt.Errorf("importing %s: %w", stream.ID, err)
 		}
 		b.store.Set(types.StreamKey(stream.ID), raw)
+		if stream.ID == types.JournalID {
+			// The log goes with its journal, also where an upgrade has initialized the module before.
+			head := cmp.Or(genesis.Log, new(types.NewLogHead(&cell)))
+			if err := b.setLog(*head); err != nil {
+				return err
+			}
+		}
+	}
+	if err := k.StartLog(ctx); err != nil || len(genesis.Streams) == 0 {
+		return err
 	}
 
 	prior, err := b.storedTip(types.JournalID)
@@ -48,7 +56,7 @@ func (k *Keeper) InitGenesis(ctx context.Context, genesis *types.GenesisState) e
 	return nil
 }
 
-// ExportGenesis returns the params and every stream's cell, marked as imported.
+// ExportGenesis returns the params, the log and every stream's cell, marked as imported.
 func (k *Keeper) ExportGenesis(ctx context.Context) (*types.GenesisState, error) {
 	store := sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey)
 	genesis := types.DefaultGenesis()
@@ -56,7 +64,10 @@ func (k *Keeper) ExportGenesis(ctx context.Context) (*types.GenesisState, error)
 		return genesis, nil
 	}
 	var err error
-	if genesis.Params, err = readParams(store); err != nil {
+	if genesis.Params, err = decodeParams(store.Get(paramsKey)); err != nil {
+		return nil, err
+	}
+	if genesis.Log, err = decodeLog(store.Get(logKey)); err != nil {
 		return nil, err
 	}
 	it := store.Iterator(types.StreamKey(""), streamsEnd(""))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,8 +28,8 @@ const goldenRoot = "testdata/golden"
 
 // goldenChain uses every message and every kind of cell. It returns the chain, and what all
 // validators must agree on: the gas of each message and the app hash of each block.
-func goldenChain(t *testing.T) (*fixture, string) {
-	f := setup(t)
+func goldenChain(t *testing.T, options ...streamtest.Option) (*fixture, string) {
+	f := setup(t, options...)
 	var consensus strings.Builder
 	params := types.Params{MaxValueBytes: 1024, MaxCellBytes: 65536, MaxCellValues: 100, AccountsMayPublish: true}
 	for _, block := range [][]sdk.Msg{
@@ -93,11 +94,20 @@ func TestGoldenState(t *testing.T) {
 		require.NoError(t, err)
 		return string(text)
 	}
-	for name, text := range current {
-		require.Equal(t, read(sets[len(sets)-1], name), text, "%s has changed, which breaks consensus: see docs/compatibility.md", name)
-	}
-
 	for _, set := range sets {
+		// Today's code writes each format exactly as its release did.
+		original, agreed := today, consensus
+		if set.Name() == "v1" {
+			original, agreed = goldenChain(t, streamtest.WithFormat1())
+		}
+		const broken = "this breaks consensus: see docs/compatibility.md"
+		require.Equal(t, read(set, "consensus.txt"), agreed, broken)
+		require.Equal(t, read(set, "state.hex"), original.dumpState(), broken)
+		// An export may gain fields, at their zero values.
+		var exported types.GenesisState
+		require.NoError(t, goldenCodec.UnmarshalJSON([]byte(read(set, "genesis.json")), &exported))
+		require.JSONEq(t, string(goldenCodec.MustMarshalJSON(&exported)), original.exportJSON(), broken)
+
 		t.Run(set.Name()+"/state", func(t *testing.T) {
 			f := setup(t, streamtest.WithGenesis(nil), streamtest.WithInitialHeight(today.Height()))
 			for line := range strings.Lines(read(set, "state.hex")) {
@@ -105,26 +115,42 @@ func TestGoldenState(t *testing.T) {
 				f.Keeper.Store(f.Context()).Set(fromHex(t, key), fromHex(t, value))
 			}
 			f.Commit()
-			requireGoldenStreams(t, f, today)
+			require.Equal(t, original.log(), f.log())
+			requireGoldenStreams(t, f, original)
 		})
 		t.Run(set.Name()+"/genesis", func(t *testing.T) {
 			f, genesis := setup(t, streamtest.WithGenesis(nil)), json.RawMessage(read(set, "genesis.json"))
 			require.NoError(t, vstream.AppModule{}.ValidateGenesis(goldenCodec, nil, genesis))
 			vstream.NewAppModule(f.Keeper).InitGenesis(f.Context(), goldenCodec, genesis)
-			requireGoldenStreams(t, f, today)
+			requireGoldenStreams(t, f, original)
 		})
 	}
+}
+
+func TestLogChangesNeitherGasNorCells(t *testing.T) {
+	before, agreedBefore := goldenChain(t, streamtest.WithFormat1())
+	after, agreedAfter := goldenChain(t)
+	gas := regexp.MustCompile(`gas \d+`)
+	require.Equal(t, gas.FindAllString(agreedBefore, -1), gas.FindAllString(agreedAfter, -1))
+	require.Equal(t, before.dumpState()+fmt.Sprintf("04 %x\n", goldenCodec.MustMarshal(after.log())), after.dumpState())
 }
 
 // requireGoldenStreams checks that a chain has all that the original had, and goes on from there.
 func requireGoldenStreams(t *testing.T, f, original *fixture) {
 	t.Helper()
-	require.Equal(t, original.exportJSON(), f.exportJSON())
+	want, err := original.Keeper.ExportGenesis(original.Context())
+	require.NoError(t, err)
+	got, err := f.Keeper.ExportGenesis(f.Context())
+	require.NoError(t, err)
+	if want.Log == nil {
+		got.Log = nil // An import starts one.
+	}
+	require.Equal(t, want, got)
 
-	_, err := f.msgs.UpdateState(f.Context(), &types.MsgUpdateState{Owner: bob, Name: "finished", Values: toBytes("more")})
+	_, err = f.msgs.UpdateState(f.Context(), &types.MsgUpdateState{Owner: bob, Name: "finished", Values: toBytes("more")})
 	require.ErrorIs(t, err, types.ErrStreamEnded)
 	f.send(&types.MsgUpdateState{Owner: alice, Name: "log", Values: toBytes("six"), FirstSequence: 6})
-	f.NextBlock()
+	f.requireJournal(f.NextBlock())
 	for _, id := range []string{alice + "/log", types.JournalID} {
 		require.Equal(t, original.Cell(id).Digest, f.Cell(id).Prior.Digest, id)
 	}

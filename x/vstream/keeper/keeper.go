@@ -6,14 +6,11 @@
 package keeper
 
 import (
-	"context"
 	"fmt"
 
 	"cosmossdk.io/core/address"
 
 	"github.com/cosmos/cosmos-sdk/runtime"
-	sdk "github.com/cosmos/cosmos-sdk/types"
-
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -26,6 +23,7 @@ var (
 	// unflushedKey holds the height of a block that has staged values or ran InitGenesis.
 	// The flush deletes it, so it is committed only if the EndBlocker did not run.
 	unflushedKey = []byte{0x03}
+	logKey       = types.LogKey()
 	// witnessKey holds the height of a block in which a transaction has staged values.
 	// The flush deletes it too. See checkWitness.
 	witnessKey = []byte{0x03, 0x01}
@@ -77,32 +75,4 @@ func New(storeKey, transientKey StoreKey, addressCodec address.Codec, authority 
 		authority:    authority,
 		claimed:      map[string]bool{},
 	}
-}
-
-// Params returns the limits in force.
-func (k *Keeper) Params(ctx context.Context) (types.Params, error) {
-	return readParams(sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey))
-}
-
-func readParams(store kvStore) (params types.Params, err error) {
-	raw := store.Get(paramsKey)
-	if raw == nil {
-		return params, types.ErrNotInitialized.Wrap(
-			"add vstream to the module manager and to the genesis file, and run its InitGenesis before that of any module that publishes; " +
-				"in an upgrade, call RunMigrations with vstream before those modules in the order of migrations")
-	}
-	err = params.Unmarshal(raw)
-	return params, err
-}
-
-func (k *Keeper) setParams(ctx context.Context, params types.Params) error {
-	if err := params.Validate(); err != nil {
-		return err
-	}
-	raw, err := params.Marshal()
-	if err != nil {
-		return err
-	}
-	sdk.UnwrapSDKContext(ctx).KVStore(k.storeKey).Set(paramsKey, raw)
-	return nil
 }

@@ -127,7 +127,12 @@ func TestAgainstModel(t *testing.T) {
 		require.NoError(t, flag.Set("rapid.seed", "1"))
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		f, m := setup(t, streamtest.WithGenesis(&types.GenesisState{Params: modelParams})), model{}
+		options := []streamtest.Option{streamtest.WithGenesis(&types.GenesisState{Params: modelParams})}
+		logStart := uint64(1) // the journal entry that is leaf 0, or 0 without a log
+		if rapid.Bool().Draw(t, "format 1") {
+			options, logStart = append(options, streamtest.WithFormat1()), 0
+		}
+		f, m := setup(t, options...), model{}
 		run := func(t *rapid.T, ctx sdk.Context, m model) error {
 			op := m.draw(t)
 			want, got := m.apply(ctx, op), f.deliver(ctx, op.msg())
@@ -145,7 +150,10 @@ func TestAgainstModel(t *testing.T) {
 				require.Equal(t, s.entries, f.History(alice+"/"+name), name)
 				require.Equal(t, s.entries[len(s.entries)-1].Height == f.Height(), flushed[alice+"/"+name], name)
 			}
-			require.Len(t, f.Keeper.StoreKeys(f.Context()), 1+min(len(m), 1)+len(m), "params, the journal and the streams")
+			require.Len(t, f.Keeper.StoreKeys(f.Context()), 1+int(min(logStart, 1))+min(len(m), 1)+len(m), "params, log, journal and streams")
+			if logStart > 0 {
+				f.requireLog(logStart, f.History(types.JournalID))
+			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"hook": func(t *rapid.T) {
@@ -158,6 +166,16 @@ func TestAgainstModel(t *testing.T) {
 				if _, err := f.Tx(func(ctx sdk.Context) error { return errors.Join(run(t, ctx, branch), run(t, ctx, branch)) }); err == nil {
 					m = branch
 				}
+			},
+			"start log": func(t *rapid.T) {
+				if logStart == 0 {
+					stored, err := f.queries.Heads(f.Context(), &types.QueryHeadsRequest{Ids: []string{types.JournalID}})
+					require.NoError(t, err)
+					if logStart = 1; len(stored.Streams) > 0 {
+						logStart = stored.Streams[0].Sequence
+					}
+				}
+				require.NoError(t, f.Keeper.StartLog(f.Context()))
 			},
 			"end block": func(*rapid.T) { f.endBlock() },
 			"commit":    commit,

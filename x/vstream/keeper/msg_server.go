@@ -54,7 +54,7 @@ func (s msgServer) UpdateParams(ctx context.Context, msg *types.MsgUpdateParams)
 	if msg.Authority != s.keeper.authority {
 		return nil, sdkerrors.ErrUnauthorized.Wrapf("only %s may change the params, not %q", s.keeper.authority, msg.Authority)
 	}
-	if err := s.keeper.setParams(ctx, msg.Params); err != nil {
+	if err := s.keeper.SetParams(ctx, msg.Params); err != nil {
 		return nil, err
 	}
 	return &types.MsgUpdateParamsResponse{}, nil
@@ -71,7 +71,7 @@ func (s msgServer) publish(ctx context.Context, owner, name string, p publicatio
 	if err != nil {
 		return "", 0, sdkerrors.ErrInvalidAddress.Wrapf("owner: %v", err)
 	}
-	p.id, p.byAccount = namespace+"/"+name, true
+	p.id, p.account = namespace+"/"+name, namespace
 	sequence, err = s.keeper.publish(sdk.UnwrapSDKContext(ctx), p)
 	return p.id, sequence, err
 }

@@ -18,7 +18,7 @@ type publication struct {
 	kind          types.EndState // of the last value
 	firstSequence uint64         // expected; 0 is unchecked
 	fork          *branch        // set to create the stream from a parent
-	byAccount     bool
+	account       string         // the owner, unless a module publishes
 }
 
 // publish appends and returns the sequence reached. Block hooks have no rollback,
@@ -26,7 +26,10 @@ type publication struct {
 func (k *Keeper) publish(ctx sdk.Context, p publication) (uint64, error) {
 	ctx.GasMeter().ConsumeGas(valuesGas(p.values), "vstream values")
 	b := k.block(ctx)
-	params, err := readParams(b.store)
+	params, err := b.limits()
+	if err == nil && p.account != "" {
+		err = b.admit(ctx, params, p.account)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -41,7 +44,7 @@ func (k *Keeper) publish(ctx sdk.Context, p publication) (uint64, error) {
 	s, staged := b.stage(p.id)
 	switch {
 	case !staged:
-		if prior, err = b.findPrior(ctx, p); err != nil {
+		if prior, err = b.findPrior(ctx, p, gasCreateStream+params.CreateStreamGas); err != nil {
 			return 0, err
 		}
 		prog = b.progress()
@@ -77,9 +80,6 @@ func (k *Keeper) publish(ctx sdk.Context, p publication) (uint64, error) {
 }
 
 func (p *publication) validate(params types.Params) error {
-	if p.byAccount && !params.AccountsMayPublish {
-		return types.ErrAccountsDisabled.Wrap("the param accounts_may_publish is off, so only modules publish on this chain")
-	}
 	if err := types.ValidateID(p.id); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (p *publication) checkAgainst(s *stage, params types.Params) error {
 
 // findPrior charges for opening a cell and returns the position that it continues
 // from, which is nil at sequence 1. It writes nothing.
-func (b *block) findPrior(ctx sdk.Context, p publication) (*types.Position, error) {
+func (b *block) findPrior(ctx sdk.Context, p publication, createGas uint64) (*types.Position, error) {
 	ctx.GasMeter().ConsumeGas(openCellGas(p.id), "vstream open cell")
 	if !b.time.IsZero() && !types.ValidTime(b.time) {
 		return nil, types.ErrInvalidCell.Wrapf("block time %s does not fit 64 bits of Unix nanoseconds", b.time)
@@ -132,12 +132,12 @@ func (b *block) findPrior(ctx sdk.Context, p publication) (*types.Position, erro
 		if b.store.Has(types.StreamKey(p.id)) {
 			return nil, existsError(p.id)
 		}
-		ctx.GasMeter().ConsumeGas(gasCreateStream, "vstream create stream")
+		ctx.GasMeter().ConsumeGas(createGas, "vstream create stream")
 		return b.branchPoint(ctx, *p.fork)
 	}
 	prior, err := b.storedTip(p.id)
 	if err == nil && prior == nil {
-		ctx.GasMeter().ConsumeGas(gasCreateStream, "vstream create stream")
+		ctx.GasMeter().ConsumeGas(createGas, "vstream create stream")
 	}
 	return prior, err
 }

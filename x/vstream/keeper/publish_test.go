@@ -78,7 +78,7 @@ func TestAStreamIsOneProvableKey(t *testing.T) {
 		f.NextBlock()
 	}
 	f.requireValues("a", want...)
-	require.Equal(t, []string{"\x01oracle/a", "\x01vstream/journal", "\x02"}, f.Keeper.StoreKeys(f.QueryContext(f.Height())))
+	require.Equal(t, []string{"\x01oracle/a", "\x01vstream/journal", "\x02", "\x04"}, f.Keeper.StoreKeys(f.QueryContext(f.Height())))
 
 	res, runtime := f.Prove("oracle/a"), rootmulti.DefaultProofRuntime()
 	require.NoError(t, runtime.VerifyValue(res.ProofOps, f.AppHash(), keyPath("oracle/a"), res.Value))

@@ -95,6 +95,31 @@ func (p Publisher) Head(goCtx context.Context, name string) (types.StreamHead, e
 	return b.head(p.ID(name))
 }
 
+// CheckAccount returns [types.ErrAccountsDisabled] unless the account may publish. A module
+// that publishes what an account chooses calls it first, or governance's switch would not hold.
+func (p Publisher) CheckAccount(goCtx context.Context, address string) error {
+	if p.keeper == nil {
+		return errUnwired
+	}
+	ctx := sdk.UnwrapSDKContext(goCtx)
+	b := p.keeper.block(ctx)
+	limits, err := b.limits()
+	if err != nil {
+		return err
+	}
+	return b.admit(ctx, limits, address)
+}
+
+// CreateStreamGas returns the param of that name, for a module that sets a gas limit in advance.
+func (p Publisher) CreateStreamGas(ctx context.Context) (uint64, error) {
+	if p.keeper == nil {
+		return 0, errUnwired
+	}
+	b := p.keeper.block(sdk.UnwrapSDKContext(ctx))
+	limits, err := b.limits()
+	return limits.CreateStreamGas, err
+}
+
 var errUnwired = types.ErrNotInitialized.Wrap("this Publisher is the zero value; get one from Keeper.Publisher while wiring the app")
 
 func (p Publisher) publish(ctx context.Context, request publication) (uint64, error) {

@@ -21,6 +21,9 @@ type queryServer struct{ keeper *Keeper }
 // NewQueryServer returns the module's Query service.
 func NewQueryServer(k *Keeper) types.QueryServer { return queryServer{k} }
 
+// NewLogServer returns the module's Log service.
+func NewLogServer(k *Keeper) types.LogServer { return queryServer{k} }
+
 // open returns the store at the query's height, and that height.
 func (s queryServer) open(goCtx context.Context) (kvStore, int64, error) {
 	ctx := sdk.UnwrapSDKContext(goCtx)
@@ -42,11 +45,23 @@ func (s queryServer) Params(ctx context.Context, _ *types.QueryParamsRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	params, err := readParams(store)
+	params, err := decodeParams(store.Get(paramsKey))
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
 	return &types.QueryParamsResponse{Params: params}, nil
+}
+
+func (s queryServer) Head(ctx context.Context, _ *types.LogHeadRequest) (*types.LogHeadResponse, error) {
+	store, height, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	head, err := decodeLog(store.Get(logKey))
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	return &types.LogHeadResponse{Log: head, Height: height}, nil
 }
 
 func (s queryServer) Cell(ctx context.Context, req *types.QueryCellRequest) (*types.QueryCellResponse, error) {

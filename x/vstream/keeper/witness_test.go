@@ -95,5 +95,5 @@ func TestWitnessOfAnUnflushedBlockStopsNoLaterOne(t *testing.T) {
 	f.must(f.pub.UpdateState(f.Context().WithTxBytes([]byte("tx")), "a", nil))
 	f.Commit()
 	f.NextBlock()
-	require.Equal(t, []string{string(types.ParamsKey())}, f.Keeper.StoreKeys(f.Context()))
+	require.Equal(t, []string{string(types.ParamsKey()), string(types.LogKey())}, f.Keeper.StoreKeys(f.Context()))
 }

@@ -18,6 +18,16 @@ func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 		Query: &autocliv1.ServiceCommandDescriptor{
 			Service: types.Query_serviceDesc.ServiceName,
 			Short:   "Query streams, without proofs",
+			SubCommands: map[string]*autocliv1.ServiceCommandDescriptor{"log": {
+				Service: types.Log_serviceDesc.ServiceName,
+				Short:   "Query the log over the journal",
+				RpcCommandOptions: []*autocliv1.RpcCommandOptions{{
+					RpcMethod: "Head",
+					Use:       "head",
+					Short:     "Show the log's head; a chain of format 1 has none",
+					Example:   example("query vstream log head"),
+				}},
+			}},
 			RpcCommandOptions: []*autocliv1.RpcCommandOptions{
 				{
 					RpcMethod:      "Cell",
@@ -52,7 +62,7 @@ func (AppModule) AutoCLIOptions() *autocliv1.ModuleOptions {
 				{
 					RpcMethod: "Params",
 					Use:       "params",
-					Short:     "Show the limits on values and cells",
+					Short:     "Show the limits on values and cells, and who may publish",
 					Example:   example("query vstream params"),
 				},
 			},

@@ -25,7 +25,8 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-const consensusVersion = 1
+// consensusVersion is also the number of the store's format.
+const consensusVersion = 2
 
 var (
 	_ module.AppModule           = AppModule{} //nolint:staticcheck // module.NewManager takes it
@@ -66,18 +67,25 @@ func (AppModule) RegisterInterfaces(registry codectypes.InterfaceRegistry) {
 
 // RegisterGRPCGatewayRoutes serves the queries over REST.
 func (AppModule) RegisterGRPCGatewayRoutes(clientCtx client.Context, mux *gwruntime.ServeMux) {
-	if err := types.RegisterQueryHandlerClient(context.Background(), mux, types.NewQueryClient(clientCtx)); err != nil {
+	if err := errors.Join(
+		types.RegisterQueryHandlerClient(context.Background(), mux, types.NewQueryClient(clientCtx)),
+		types.RegisterLogHandlerClient(context.Background(), mux, types.NewLogClient(clientCtx)),
+	); err != nil {
 		panic(err)
 	}
 }
 
-// RegisterServices registers the Msg and Query services.
+// RegisterServices registers the Msg, Query and Log services, and the migration that starts the log.
 func (m AppModule) RegisterServices(registrar grpc.ServiceRegistrar) error {
 	if m.keeper == nil {
 		return errors.New("vstream: the module has no keeper; call keeper.NewKeeper first, and pass the result to NewAppModule")
 	}
 	types.RegisterMsgServer(registrar, keeper.NewMsgServer(m.keeper))
 	types.RegisterQueryServer(registrar, keeper.NewQueryServer(m.keeper))
+	types.RegisterLogServer(registrar, keeper.NewLogServer(m.keeper))
+	if configurator, ok := registrar.(module.Configurator); ok {
+		return configurator.RegisterMigration(types.ModuleName, 1, func(ctx sdk.Context) error { return m.keeper.StartLog(ctx) })
+	}
 	return nil
 }
 

@@ -65,6 +65,19 @@ func (c chain) cell(id string) (*types.StreamCell, error) {
 	return res.Streams[0].Cell, nil
 }
 
+// checkLog demands that the log, if the chain has one, ends where the journal does.
+func (c chain) checkLog() error {
+	var res types.LogHeadResponse
+	if err := c.query("/vstream.v1.Log/Head", &types.LogHeadRequest{}, &res); err != nil || res.Log == nil {
+		return err
+	}
+	journal, err := c.cell(types.JournalID)
+	if err != nil {
+		return err
+	}
+	return res.Log.ValidateAgainst(journal)
+}
+
 // deliver runs msg in a signed transaction with a random fee.
 func (c chain) deliver(r *rand.Rand, signer simtypes.Account, msg sdk.Msg) error {
 	var (

@@ -25,6 +25,8 @@ func describe(pair kv.Pair) string {
 		name, value = string(id), new(types.StreamCell)
 	} else if bytes.Equal(pair.Key, types.ParamsKey()) {
 		name, value = "params", new(types.Params)
+	} else if bytes.Equal(pair.Key, types.LogKey()) {
+		name, value = "log", new(types.LogHead)
 	}
 	if value == nil || proto.Unmarshal(pair.Value, value) != nil {
 		return fmt.Sprintf("%X: %X", pair.Key, pair.Value)

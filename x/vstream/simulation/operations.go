@@ -24,7 +24,7 @@ import (
 const owners = 8
 
 // WeightedOperations returns an operation for each message that publishes. Each
-// predicts whether the chain will take its message, and checks the cell afterwards.
+// predicts whether the chain will take its message, and checks the cell and the log afterwards.
 func WeightedOperations(state module.SimulationState) []simtypes.WeightedOperation {
 	var operations []simtypes.WeightedOperation
 	for _, op := range []struct {
@@ -46,8 +46,8 @@ func WeightedOperations(state module.SimulationState) []simtypes.WeightedOperati
 // ProposalMsgs returns the proposal of random params.
 func ProposalMsgs() []simtypes.WeightedProposalMsg {
 	return []simtypes.WeightedProposalMsg{simulation.NewWeightedProposalMsg("op_weight_msg_vstream_update_params", 50,
-		func(r *rand.Rand, _ sdk.Context, _ []simtypes.Account) sdk.Msg {
-			return &types.MsgUpdateParams{Authority: sdk.AccAddress(address.Module("gov")).String(), Params: randomParams(r)}
+		func(r *rand.Rand, _ sdk.Context, accounts []simtypes.Account) sdk.Msg {
+			return &types.MsgUpdateParams{Authority: sdk.AccAddress(address.Module("gov")).String(), Params: randomParams(r, accounts)}
 		})}
 }
 
@@ -71,7 +71,7 @@ func simulate(operation types.Operation, txConfig client.TxConfig) simtypes.Oper
 		case errorsmod.IsOf(err, types.ErrCellFull, types.ErrEndBlockOrder):
 			return skipped("the block has no room", nil)
 		case err == nil:
-			err = p.check(c)
+			err = errors.Join(p.check(c), c.checkLog())
 		}
 		if err != nil {
 			return skipped("wrong outcome", err)
@@ -115,7 +115,7 @@ func newPlan(r *rand.Rand, c chain, owner string, operation types.Operation) (*p
 	} else {
 		p.extend(r, operation, owner, name, cell)
 	}
-	if !params.AccountsMayPublish {
+	if !params.MayPublish(owner) {
 		p.refusal = types.ErrAccountsDisabled
 	}
 	return p, err

@@ -23,4 +23,5 @@ var (
 	ErrInvalidGenesis   = errors.Register(ModuleName, 14, "invalid genesis")
 	ErrNotInitialized   = errors.RegisterWithGRPCCode(ModuleName, 15, codes.FailedPrecondition, "vstream is not initialized")
 	ErrEndBlockOrder    = errors.Register(ModuleName, 16, "vstream's EndBlocker is missing or runs too early")
+	ErrInvalidLog       = errors.Register(ModuleName, 17, "invalid log")
 )

@@ -12,12 +12,13 @@ const maxGenesisSequence = 1 << 62
 // DefaultGenesis returns the default params and no streams.
 func DefaultGenesis() *GenesisState { return &GenesisState{Params: DefaultParams()} }
 
-// Validate checks the params and every cell, digests included. Cells are held to
-// the ceilings, since the params may have been lowered after they were written.
+// Validate checks the params, the log and every cell, digests included. Cells are held
+// to the ceilings, since the params may have been lowered after they were written.
 func (m *GenesisState) Validate() error {
 	if err := m.Params.Validate(); err != nil {
 		return ErrInvalidGenesis.Wrap(err.Error())
 	}
+	var journal *StreamCell
 	seen := make(map[string]bool, len(m.Streams))
 	for i, stream := range m.Streams {
 		if err := ValidateID(stream.ID); err != nil {
@@ -29,6 +30,14 @@ func (m *GenesisState) Validate() error {
 		seen[stream.ID] = true
 		if err := validateImport(stream.ID, stream.Cell); err != nil {
 			return ErrInvalidGenesis.Wrapf("stream %s: %s", stream.ID, err)
+		}
+		if stream.ID == JournalID {
+			journal = stream.Cell
+		}
+	}
+	if m.Log != nil {
+		if err := m.Log.ValidateAgainst(journal); err != nil {
+			return ErrInvalidGenesis.Wrapf("log: %s", err)
 		}
 	}
 	return nil

@@ -1,5 +1,5 @@
 // Package types holds the messages of x/vstream and its pure rules: stream IDs,
-// store keys, the running digest, the journal root and the checks on a cell.
+// store keys, the running digest, the journal root, the log and the checks on a cell.
 // Chains and readers share these rules, and nothing here does I/O.
 package types
 
@@ -17,10 +17,14 @@ const (
 const (
 	streamKeyPrefix = 0x01
 	paramsKey       = 0x02
+	logKey          = 0x04
 )
 
 // ParamsKey returns the store key of the params.
 func ParamsKey() []byte { return []byte{paramsKey} }
+
+// LogKey returns the store key of the [LogHead]. A store without it has format 1.
+func LogKey() []byte { return []byte{logKey} }
 
 // StreamKey returns the store key of a stream's cell. Given the start of an ID, it
 // returns the start of the key.

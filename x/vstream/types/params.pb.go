@@ -23,7 +23,7 @@ var _ = math.Inf
 // proto package needs to be updated.
 const _ = proto.GoGoProtoPackageIsVersion3 // please upgrade the proto package
 
-// Params are the limits that governance sets. Each default is also the ceiling.
+// Params are the limits that governance sets. The default of each maximum is also its ceiling.
 type Params struct {
 	// The largest value, in bytes: 1 to 65,536.
 	MaxValueBytes uint32 `protobuf:"varint,1,opt,name=max_value_bytes,json=maxValueBytes,proto3" json:"max_value_bytes,omitempty"`
@@ -31,8 +31,12 @@ type Params struct {
 	MaxCellBytes uint32 `protobuf:"varint,2,opt,name=max_cell_bytes,json=maxCellBytes,proto3" json:"max_cell_bytes,omitempty"`
 	// The most values that one stream takes in one block: 1 to 10,000.
 	MaxCellValues uint32 `protobuf:"varint,3,opt,name=max_cell_values,json=maxCellValues,proto3" json:"max_cell_values,omitempty"`
-	// Whether accounts may publish. Modules always may.
+	// Whether every account may publish. Modules always may.
 	AccountsMayPublish bool `protobuf:"varint,4,opt,name=accounts_may_publish,json=accountsMayPublish,proto3" json:"accounts_may_publish,omitempty"`
+	// Extra gas for creating a stream, by a first publication or by a fork: at most 1,000,000,000.
+	CreateStreamGas uint64 `protobuf:"varint,5,opt,name=create_stream_gas,json=createStreamGas,proto3" json:"create_stream_gas,omitempty"`
+	// Who may publish while accounts_may_publish is off.
+	AllowList *AllowList `protobuf:"bytes,6,opt,name=allow_list,json=allowList,proto3" json:"allow_list,omitempty"`
 }
 
 func (m *Params) Reset()         { *m = Params{} }
@@ -96,31 +100,98 @@ func (m *Params) GetAccountsMayPublish() bool {
 	return false
 }
 
+func (m *Params) GetCreateStreamGas() uint64 {
+	if m != nil {
+		return m.CreateStreamGas
+	}
+	return 0
+}
+
+func (m *Params) GetAllowList() *AllowList {
+	if m != nil {
+		return m.AllowList
+	}
+	return nil
+}
+
+// AllowList names accounts, which may be contracts.
+type AllowList struct {
+	// Up to 256 addresses of this chain.
+	Addresses []string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+}
+
+func (m *AllowList) Reset()         { *m = AllowList{} }
+func (m *AllowList) String() string { return proto.CompactTextString(m) }
+func (*AllowList) ProtoMessage()    {}
+func (*AllowList) Descriptor() ([]byte, []int) {
+	return fileDescriptor_0f2a944cd22cc409, []int{1}
+}
+func (m *AllowList) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *AllowList) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_AllowList.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *AllowList) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_AllowList.Merge(m, src)
+}
+func (m *AllowList) XXX_Size() int {
+	return m.Size()
+}
+func (m *AllowList) XXX_DiscardUnknown() {
+	xxx_messageInfo_AllowList.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_AllowList proto.InternalMessageInfo
+
+func (m *AllowList) GetAddresses() []string {
+	if m != nil {
+		return m.Addresses
+	}
+	return nil
+}
+
 func init() {
 	proto.RegisterType((*Params)(nil), "vstream.v1.Params")
+	proto.RegisterType((*AllowList)(nil), "vstream.v1.AllowList")
 }
 
 func init() { proto.RegisterFile("vstream/v1/params.proto", fileDescriptor_0f2a944cd22cc409) }
 
 var fileDescriptor_0f2a944cd22cc409 = []byte{
-	// 268 bytes of a gzipped FileDescriptorProto
-	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0xe2, 0x12, 0x2f, 0x2b, 0x2e, 0x29,
-	0x4a, 0x4d, 0xcc, 0xd5, 0x2f, 0x33, 0xd4, 0x2f, 0x48, 0x2c, 0x4a, 0xcc, 0x2d, 0xd6, 0x2b, 0x28,
-	0xca, 0x2f, 0xc9, 0x17, 0xe2, 0x82, 0x4a, 0xe8, 0x95, 0x19, 0x4a, 0x09, 0x26, 0xe6, 0x66, 0xe6,
-	0xe5, 0xeb, 0x83, 0x49, 0x88, 0xb4, 0xd2, 0x51, 0x46, 0x2e, 0xb6, 0x00, 0xb0, 0x7a, 0x21, 0x35,
-	0x2e, 0xfe, 0xdc, 0xc4, 0x8a, 0xf8, 0xb2, 0xc4, 0x9c, 0xd2, 0xd4, 0xf8, 0xa4, 0xca, 0x92, 0xd4,
-	0x62, 0x09, 0x46, 0x05, 0x46, 0x0d, 0xde, 0x20, 0xde, 0xdc, 0xc4, 0x8a, 0x30, 0x90, 0xa8, 0x13,
-	0x48, 0x50, 0x48, 0x85, 0x8b, 0x0f, 0xa4, 0x2e, 0x39, 0x35, 0x27, 0x07, 0xaa, 0x8c, 0x09, 0xac,
-	0x8c, 0x27, 0x37, 0xb1, 0xc2, 0x39, 0x35, 0x27, 0x07, 0xa2, 0x0a, 0x6a, 0x1a, 0x58, 0x15, 0xd8,
-	0xc8, 0x62, 0x09, 0x66, 0xb8, 0x69, 0x20, 0x65, 0x60, 0x13, 0x8b, 0x85, 0x0c, 0xb8, 0x44, 0x12,
-	0x93, 0x93, 0xf3, 0x4b, 0xf3, 0x4a, 0x8a, 0xe3, 0x73, 0x13, 0x2b, 0xe3, 0x0b, 0x4a, 0x93, 0x72,
-	0x32, 0x8b, 0x33, 0x24, 0x58, 0x14, 0x18, 0x35, 0x38, 0x82, 0x84, 0x60, 0x72, 0xbe, 0x89, 0x95,
-	0x01, 0x10, 0x19, 0x2b, 0xe1, 0xae, 0xe7, 0x1b, 0xb4, 0xf8, 0x60, 0xfe, 0x85, 0x38, 0xde, 0xc9,
-	0xf3, 0xc4, 0x23, 0x39, 0xc6, 0x0b, 0x8f, 0xe4, 0x18, 0x1f, 0x3c, 0x92, 0x63, 0x9c, 0xf0, 0x58,
-	0x8e, 0xe1, 0xc2, 0x63, 0x39, 0x86, 0x1b, 0x8f, 0xe5, 0x18, 0xa2, 0xf4, 0xd3, 0x33, 0x4b, 0x32,
-	0x4a, 0x93, 0xf4, 0x92, 0xf3, 0x73, 0xf5, 0xa1, 0x9a, 0x74, 0xab, 0xf2, 0xf3, 0x52, 0x61, 0x1c,
-	0xfd, 0x0a, 0x38, 0xab, 0xa4, 0xb2, 0x20, 0xb5, 0x38, 0x89, 0x0d, 0x1c, 0x32, 0xc6, 0x80, 0x00,
-	0x00, 0x00, 0xff, 0xff, 0xbb, 0xa5, 0xb0, 0x8a, 0x53, 0x01, 0x00, 0x00,
+	// 360 bytes of a gzipped FileDescriptorProto
+	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0x44, 0x91, 0xb1, 0x6a, 0xdb, 0x40,
+	0x1c, 0xc6, 0x7d, 0xb6, 0x6b, 0xaa, 0x6b, 0x6d, 0xe3, 0x6b, 0x4b, 0x45, 0x29, 0x42, 0x98, 0x52,
+	0x54, 0x43, 0xa5, 0xba, 0xed, 0x94, 0x2d, 0xce, 0x10, 0x02, 0x09, 0x18, 0x05, 0x32, 0x64, 0x11,
+	0x7f, 0xc9, 0x87, 0x2d, 0xb8, 0xb3, 0x84, 0xee, 0xa4, 0x48, 0x79, 0x84, 0x4c, 0x79, 0x8b, 0xac,
+	0x79, 0x8c, 0x8c, 0x1e, 0x33, 0x06, 0x7b, 0xc8, 0x6b, 0x04, 0x9d, 0x24, 0x7b, 0x11, 0x7f, 0x7d,
+	0xbf, 0x1f, 0x1f, 0xe8, 0x13, 0xfe, 0x9a, 0x09, 0x99, 0x50, 0xe0, 0x4e, 0x36, 0x75, 0x62, 0x48,
+	0x80, 0x0b, 0x3b, 0x4e, 0x22, 0x19, 0x11, 0x5c, 0x03, 0x3b, 0x9b, 0x7e, 0x1b, 0x01, 0x0f, 0xd7,
+	0x91, 0xa3, 0x9e, 0x15, 0x1e, 0x3f, 0xb4, 0x71, 0x6f, 0xae, 0x7c, 0xf2, 0x13, 0x0f, 0x39, 0xe4,
+	0x5e, 0x06, 0x2c, 0xa5, 0x9e, 0x5f, 0x48, 0x2a, 0x74, 0x64, 0x22, 0xab, 0xef, 0xf6, 0x39, 0xe4,
+	0x57, 0x65, 0x3a, 0x2b, 0x43, 0xf2, 0x03, 0x0f, 0x4a, 0x2f, 0xa0, 0x8c, 0xd5, 0x5a, 0x5b, 0x69,
+	0x1f, 0x39, 0xe4, 0x27, 0x94, 0xb1, 0xca, 0xaa, 0xdb, 0x94, 0xa5, 0x2a, 0x85, 0xde, 0xd9, 0xb7,
+	0x95, 0x9a, 0x6a, 0x14, 0xe4, 0x0f, 0xfe, 0x0c, 0x41, 0x10, 0xa5, 0x6b, 0x29, 0x3c, 0x0e, 0x85,
+	0x17, 0xa7, 0x3e, 0x0b, 0xc5, 0x4a, 0xef, 0x9a, 0xc8, 0x7a, 0xef, 0x92, 0x86, 0x5d, 0x40, 0x31,
+	0xaf, 0x08, 0x99, 0xe0, 0x51, 0x90, 0x50, 0x90, 0xd4, 0xab, 0xbe, 0xcc, 0x5b, 0x82, 0xd0, 0xdf,
+	0x99, 0xc8, 0xea, 0xba, 0xc3, 0x0a, 0x5c, 0xaa, 0xfc, 0x14, 0x04, 0xf9, 0x8f, 0x31, 0x30, 0x16,
+	0xdd, 0x78, 0x2c, 0x14, 0x52, 0xef, 0x99, 0xc8, 0xfa, 0xf0, 0xf7, 0x8b, 0x7d, 0x98, 0xc4, 0x3e,
+	0x2e, 0xe9, 0x79, 0x28, 0xa4, 0xab, 0x41, 0x73, 0x1e, 0x7d, 0xba, 0x7b, 0x7d, 0x9c, 0x0c, 0x9a,
+	0x45, 0xab, 0x79, 0xc6, 0xbf, 0xb0, 0xb6, 0x97, 0xc9, 0x77, 0xac, 0xc1, 0x62, 0x91, 0x50, 0x21,
+	0xd4, 0x4a, 0x1d, 0x4b, 0x73, 0x0f, 0xc1, 0xec, 0xec, 0x69, 0x6b, 0xa0, 0xcd, 0xd6, 0x40, 0x2f,
+	0x5b, 0x03, 0xdd, 0xef, 0x8c, 0xd6, 0x66, 0x67, 0xb4, 0x9e, 0x77, 0x46, 0xeb, 0xda, 0x59, 0x86,
+	0x72, 0x95, 0xfa, 0x76, 0x10, 0x71, 0xa7, 0xee, 0xff, 0x7d, 0x1b, 0xad, 0x69, 0xf3, 0xe2, 0xe4,
+	0xfb, 0x4b, 0x16, 0x31, 0x15, 0x7e, 0x4f, 0xfd, 0xa6, 0x7f, 0x6f, 0x01, 0x00, 0x00, 0xff, 0xff,
+	0x24, 0xce, 0xb9, 0x57, 0xe0, 0x01, 0x00, 0x00,
 }
 
 func (m *Params) Marshal() (dAtA []byte, err error) {
@@ -143,6 +214,23 @@ func (m *Params) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.AllowList != nil {
+		{
+			size, err := m.AllowList.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintParams(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x32
+	}
+	if m.CreateStreamGas != 0 {
+		i = encodeVarintParams(dAtA, i, uint64(m.CreateStreamGas))
+		i--
+		dAtA[i] = 0x28
+	}
 	if m.AccountsMayPublish {
 		i--
 		if m.AccountsMayPublish {
@@ -167,6 +255,38 @@ func (m *Params) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 		i = encodeVarintParams(dAtA, i, uint64(m.MaxValueBytes))
 		i--
 		dAtA[i] = 0x8
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *AllowList) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *AllowList) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *AllowList) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.Addresses) > 0 {
+		for iNdEx := len(m.Addresses) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Addresses[iNdEx])
+			copy(dAtA[i:], m.Addresses[iNdEx])
+			i = encodeVarintParams(dAtA, i, uint64(len(m.Addresses[iNdEx])))
+			i--
+			dAtA[i] = 0xa
+		}
 	}
 	return len(dAtA) - i, nil
 }
@@ -199,6 +319,28 @@ func (m *Params) Size() (n int) {
 	}
 	if m.AccountsMayPublish {
 		n += 2
+	}
+	if m.CreateStreamGas != 0 {
+		n += 1 + sovParams(uint64(m.CreateStreamGas))
+	}
+	if m.AllowList != nil {
+		l = m.AllowList.Size()
+		n += 1 + l + sovParams(uint64(l))
+	}
+	return n
+}
+
+func (m *AllowList) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if len(m.Addresses) > 0 {
+		for _, s := range m.Addresses {
+			l = len(s)
+			n += 1 + l + sovParams(uint64(l))
+		}
 	}
 	return n
 }
@@ -315,6 +457,143 @@ func (m *Params) Unmarshal(dAtA []byte) error {
 				}
 			}
 			m.AccountsMayPublish = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CreateStreamGas", wireType)
+			}
+			m.CreateStreamGas = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowParams
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.CreateStreamGas |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AllowList", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowParams
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthParams
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthParams
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.AllowList == nil {
+				m.AllowList = &AllowList{}
+			}
+			if err := m.AllowList.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipParams(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthParams
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *AllowList) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowParams
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: AllowList: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: AllowList: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Addresses", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowParams
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthParams
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthParams
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Addresses = append(m.Addresses, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := skipParams(dAtA[iNdEx:])
