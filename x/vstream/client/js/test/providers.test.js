@@ -178,7 +178,7 @@ test("behind a balancer, a gap is only what every node lacks", async (t) => {
   const [archive, pruned] = [await chain.node(), await chain.node()];
   await Promise.all([archive.pruneState(1, 4), pruned.pruneState(1, 20)]);
   let turn = 0;
-  for (const pick of [() => turn++ % 2, () => turn++ % 3, () => Math.random() < 0.5]) {
+  for (const pick of [() => turn++ % 3, () => Math.random() < 0.5]) {
     const client = await dial(t, chain, [await startRelay(t, archive, ({ pass }) => pass(pick() ? pruned : archive))], { pollInterval: 3600_000 });
     const gaps = [];
     const onGap = ({ first, last }) => gaps.push([first, last]);

@@ -38,7 +38,7 @@ const absentBlock =
   /height \d+ is not available|could not find (results|validator set) for height|couldn't find validators at height|must be less than or equal to the current blockchain height/;
 const absentState = /proof is unexpectedly empty|cannot query with height in the future/;
 /** Over JSON-RPC, running out of gas comes as the meter's panic. */
-const overBudget = /out of gas|^\{\w+\}: panic|exceed the limit/;
+const overBudget = /^\{\w+\}: panic|exceed the limit/;
 const noService = /unknown query path|no such store/;
 
 const busy = /too many requests|rate.?limit|\brate\b.*exceed|quota|throttl|requests? (limit|per)|\bcredits\b|compute units/i;
