@@ -171,13 +171,17 @@ func (s *Server) Prove(ctx context.Context, height int64, ids []string) ([]Proof
 			return nil, fmt.Errorf("it sent %d proofs for %d streams", len(res.Proofs), len(asked))
 		}
 		for _, proof := range res.Proofs {
-			ops := new(cmtcrypto.ProofOps)
-			for _, op := range proof.Ops {
-				ops.Ops = append(ops.Ops, cmtcrypto.ProofOp(op))
-			}
-			proofs = append(proofs, Proof{Value: proof.Value, Ops: ops})
+			proofs = append(proofs, proofOf(proof))
 		}
 		ids = ids[len(res.Proofs):]
 	}
 	return proofs, nil
+}
+
+func proofOf(message serverv1.Proof) Proof {
+	ops := new(cmtcrypto.ProofOps)
+	for _, op := range message.Ops {
+		ops.Ops = append(ops.Ops, cmtcrypto.ProofOp(op))
+	}
+	return Proof{Value: message.Value, Ops: ops}
 }

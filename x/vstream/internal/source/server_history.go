@@ -33,8 +33,7 @@ func (s *Server) Older(ctx context.Context, link Link, after uint64, readAhead i
 				return
 			}
 			for first := true; first || len(page) > 0; first = false {
-				var cell *types.StreamCell
-				cell, page, err = nextCell(link.Stream, page)
+				cell, err := page.nextCell(link.Stream)
 				if err == nil && !journal.Holds(cell, req.Sequence) {
 					err = pool.Missingf("it did not send sequence %d of %s", req.Sequence, link.Stream)
 				}
@@ -51,23 +50,37 @@ func (s *Server) Older(ctx context.Context, link Link, after uint64, readAhead i
 	}
 }
 
-// nextCell decodes the first cell of a HistoryResponse, or nil if there is none. Taking
-// one at a time keeps a page of countless tiny ones from filling memory.
-func nextCell(id string, page []byte) (cell *types.StreamCell, rest []byte, err error) {
-	for len(page) > 0 {
-		field, kind, n := protowire.ConsumeField(page)
-		if n < 0 {
-			return nil, nil, fmt.Errorf("the reply to history is malformed: %w", protowire.ParseError(n))
-		}
-		if field == 1 && kind == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(page)
-			raw, _ := protowire.ConsumeBytes(page[tag:])
-			cell, err = DecodeCell(id, raw)
-			return cell, page[n:], err
-		}
-		page = page[n:]
+// The fields of a HistoryResponse.
+const (
+	cellsField = 1
+	pathField  = 2
+)
+
+// next takes the first field off a reply, and returns its value if that is bytes. Taking
+// one at a time keeps a page of countless tiny cells from filling memory.
+func (r *rawReply) next() (field protowire.Number, value []byte, _ error) {
+	field, kind, n := protowire.ConsumeField(*r)
+	if n < 0 {
+		return 0, nil, fmt.Errorf("the reply to history is malformed: %w", protowire.ParseError(n))
 	}
-	return nil, nil, nil
+	if kind == protowire.BytesType {
+		_, _, tag := protowire.ConsumeTag(*r)
+		value, _ = protowire.ConsumeBytes((*r)[tag:])
+	}
+	*r = (*r)[n:]
+	return field, value, nil
+}
+
+// nextCell decodes the first cell of a HistoryResponse, or nil if there is none.
+func (r *rawReply) nextCell(id string) (*types.StreamCell, error) {
+	for len(*r) > 0 {
+		if field, value, err := r.next(); err != nil {
+			return nil, err
+		} else if field == cellsField {
+			return DecodeCell(id, value)
+		}
+	}
+	return nil, nil
 }
 
 // Locate implements [Source].

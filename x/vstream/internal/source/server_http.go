@@ -40,6 +40,11 @@ var (
 	errGRPCPort = errors.New("this is a gRPC port; give the stream server's HTTP port, which is by default the one below its gRPC port")
 )
 
+type (
+	request interface{ Marshal() ([]byte, error) }
+	reply   interface{ Unmarshal([]byte) error }
+)
+
 // rawReply is a reply that its reader decodes bit by bit.
 type rawReply []byte
 
@@ -49,7 +54,7 @@ func (r *rawReply) Unmarshal(body []byte) error {
 }
 
 // call posts a request to /v1/METHOD, and decodes the reply into res.
-func (s *Server) call(ctx context.Context, method string, message interface{ Marshal() ([]byte, error) }, res interface{ Unmarshal([]byte) error }) error {
+func (s *Server) call(ctx context.Context, method string, message request, res reply) error {
 	body, err := message.Marshal()
 	if err != nil {
 		return err
@@ -61,11 +66,11 @@ func (s *Server) call(ctx context.Context, method string, message interface{ Mar
 	case "blocks":
 		req.Limit = blocksReply
 	}
-	err = s.Post(ctx, req, func(reply transport.Reply) error {
-		if reply.Status != http.StatusOK || reply.Header.Get("Content-Type") != Protobuf {
-			return s.refusal(reply)
+	err = s.Post(ctx, req, func(got transport.Reply) error {
+		if got.Status != http.StatusOK || got.Header.Get("Content-Type") != Protobuf {
+			return s.refusal(got)
 		}
-		if err := res.Unmarshal(reply.Body); err != nil {
+		if err := res.Unmarshal(got.Body); err != nil {
 			return fmt.Errorf("the reply to %s is malformed: %w", method, err)
 		}
 		return nil
@@ -76,13 +81,13 @@ func (s *Server) call(ctx context.Context, method string, message interface{ Mar
 	return err
 }
 
-func (s *Server) refusal(reply transport.Reply) error {
-	if strings.HasPrefix(reply.Header.Get("Content-Type"), "application/grpc") {
+func (s *Server) refusal(got transport.Reply) error {
+	if strings.HasPrefix(got.Header.Get("Content-Type"), "application/grpc") {
 		return errGRPCPort
 	}
-	refusal := s.ServerRefusal(reply)
-	foreign := refusal.Answer.From != transport.StreamServer && refusal.Meaning != transport.Busy && reply.Status != http.StatusUnauthorized &&
-		reply.Status != http.StatusForbidden && reply.Status < http.StatusInternalServerError
+	refusal := s.ServerRefusal(got)
+	foreign := refusal.Answer.From != transport.StreamServer && refusal.Meaning != transport.Busy && got.Status != http.StatusUnauthorized &&
+		got.Status != http.StatusForbidden && got.Status < http.StatusInternalServerError
 	if foreign || refusal.Answer.Code == int(codes.Unimplemented) { // the latter is a node's REST port
 		return fmt.Errorf("%w, which is not a stream server's reply; a node's address goes with --node", refusal)
 	}
@@ -97,12 +102,12 @@ func (s *Server) Subscribe(ctx context.Context, request sse.Request) (io.ReadClo
 		return nil, err
 	}
 	req := transport.Request{Method: "subscribe", Path: sse.Path, Header: subscribeHeader, Body: body}
-	return s.Stream(ctx, req, sse.ContentType, func(reply transport.Reply) error {
+	return s.Stream(ctx, req, sse.ContentType, func(got transport.Reply) error {
 		problem := new(sse.Problem)
-		if json.Unmarshal(reply.Body, problem) != nil || problem.Code == "" || reply.Status == http.StatusTooManyRequests {
-			return s.refusal(reply)
+		if json.Unmarshal(got.Body, problem) != nil || problem.Code == "" || got.Status == http.StatusTooManyRequests {
+			return s.refusal(got)
 		}
-		if problem.Message = s.Scrub(problem.Message); reply.Status == http.StatusRequestEntityTooLarge {
+		if problem.Message = s.Scrub(problem.Message); got.Status == http.StatusRequestEntityTooLarge {
 			problem.Code = sse.CodeInvalidArgument // unlike other exhaustion, it does not pass
 		}
 		return problem

@@ -37,6 +37,8 @@ type Source interface {
 	LightBlock(ctx context.Context, height int64, known *cmttypes.ValidatorSet) (*cmttypes.LightBlock, error)
 	// Prove returns one proof for each stream, in order.
 	Prove(ctx context.Context, height int64, ids []string) ([]Proof, error)
+	// ProveLog returns the proof of the log's head, or of its absence.
+	ProveLog(ctx context.Context, height int64) (Proof, error)
 	// Older yields the cell that holds the link's sequence, then each cell before it
 	// under the same key, down to the one that holds after+1. Each has passed
 	// [DecodeCell] and holds the sequence before the last one's first. It reads about

@@ -10,6 +10,7 @@ import (
 	ics23 "github.com/cosmos/ics23/go"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -26,7 +27,19 @@ var specs = map[string]*ics23.ProofSpec{storeFormat: ics23.IavlSpec, multistoreF
 // stream's key, or nothing if that is empty. The store, the key and the proof
 // formats are ours, whatever the proof names. Its error is a [*pool.Lie].
 func Proof(appHash []byte, id string, proof source.Proof) error {
-	err := checkProof(appHash, id, proof)
+	return prove(appHash, id, types.StreamKey(id), proof)
+}
+
+// Log is Proof for the log's head. It returns nil if the chain has none.
+func Log(appHash []byte, proof source.Proof) (*journal.Log, error) {
+	if err := prove(appHash, "the log", types.LogKey(), proof); err != nil || len(proof.Value) == 0 {
+		return nil, err
+	}
+	return journal.DecodeLog(proof.Value)
+}
+
+func prove(appHash []byte, id string, key []byte, proof source.Proof) error {
+	err := checkProof(appHash, key, proof)
 	if err == nil {
 		return nil
 	}
@@ -37,12 +50,12 @@ func Proof(appHash []byte, id string, proof source.Proof) error {
 	return lie
 }
 
-func checkProof(appHash []byte, id string, proof source.Proof) error {
+func checkProof(appHash, key []byte, proof source.Proof) error {
 	ops := proof.Ops.GetOps()
 	if len(ops) != 2 {
 		return fmt.Errorf("it has %d steps, not 2", len(ops))
 	}
-	storeRoot, err := step(ops[0], storeFormat, types.StreamKey(id), proof.Value)
+	storeRoot, err := step(ops[0], storeFormat, key, proof.Value)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ var xxx_messageInfo_StatusRequest proto.InternalMessageInfo
 type StatusResponse struct {
 	// The chain that the server follows.
 	ChainId string `protobuf:"bytes,1,opt,name=chain_id,json=chainId,proto3" json:"chain_id,omitempty"`
-	// The newest height of its nodes; 0 until one has answered.
+	// The height of the newest header that it has verified; 0 until a node has answered.
 	Height int64 `protobuf:"varint,2,opt,name=height,proto3" json:"height,omitempty"`
 	// The archive holds every block through this height, apart from missing ranges.
 	ArchiveHeight int64 `protobuf:"varint,3,opt,name=archive_height,json=archiveHeight,proto3" json:"archive_height,omitempty"`
@@ -613,6 +613,8 @@ type ProofsRequest struct {
 	Height int64 `protobuf:"varint,1,opt,name=height,proto3" json:"height,omitempty"`
 	// From 1 to 100 IDs.
 	Ids []string `protobuf:"bytes,2,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Prove the log's head as well.
+	Log bool `protobuf:"varint,3,opt,name=log,proto3" json:"log,omitempty"`
 }
 
 func (m *ProofsRequest) Reset()         { *m = ProofsRequest{} }
@@ -662,10 +664,19 @@ func (m *ProofsRequest) GetIds() []string {
 	return nil
 }
 
+func (m *ProofsRequest) GetLog() bool {
+	if m != nil {
+		return m.Log
+	}
+	return false
+}
+
 // ProofsResponse is the response of Archive/Proofs.
 type ProofsResponse struct {
 	// In the request's order. Past 3.5 MiB there are fewer, but at least one: ask again for the rest.
 	Proofs []Proof `protobuf:"bytes,1,rep,name=proofs,proto3" json:"proofs"`
+	// If asked for: a vstream.v1.LogHead, or on a chain of format 1 its absence.
+	Log *Proof `protobuf:"bytes,2,opt,name=log,proto3" json:"log,omitempty"`
 }
 
 func (m *ProofsResponse) Reset()         { *m = ProofsResponse{} }
@@ -704,6 +715,13 @@ var xxx_messageInfo_ProofsResponse proto.InternalMessageInfo
 func (m *ProofsResponse) GetProofs() []Proof {
 	if m != nil {
 		return m.Proofs
+	}
+	return nil
+}
+
+func (m *ProofsResponse) GetLog() *Proof {
+	if m != nil {
+		return m.Log
 	}
 	return nil
 }
@@ -953,6 +971,8 @@ type HistoryRequest struct {
 	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Stop after so many bytes of cells; at most 3 MiB, and 1 MiB by default.
 	MaxBytes uint32 `protobuf:"varint,6,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// Going forward, also send the path of the page's last entry in the log of this size.
+	LogSize uint64 `protobuf:"varint,7,opt,name=log_size,json=logSize,proto3" json:"log_size,omitempty"`
 }
 
 func (m *HistoryRequest) Reset()         { *m = HistoryRequest{} }
@@ -1030,10 +1050,19 @@ func (m *HistoryRequest) GetMaxBytes() uint32 {
 	return 0
 }
 
+func (m *HistoryRequest) GetLogSize() uint64 {
+	if m != nil {
+		return m.LogSize
+	}
+	return 0
+}
+
 // HistoryResponse is the response of Archive/History.
 type HistoryResponse struct {
 	// At least one, each next to the one before. A page also ends at a gap.
 	Cells []RawCell `protobuf:"bytes,1,rep,name=cells,proto3,customtype=RawCell" json:"cells"`
+	// If asked for, and if the server has one.
+	Path *EntryPath `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 }
 
 func (m *HistoryResponse) Reset()         { *m = HistoryResponse{} }
@@ -1068,6 +1097,13 @@ func (m *HistoryResponse) XXX_DiscardUnknown() {
 }
 
 var xxx_messageInfo_HistoryResponse proto.InternalMessageInfo
+
+func (m *HistoryResponse) GetPath() *EntryPath {
+	if m != nil {
+		return m.Path
+	}
+	return nil
+}
 
 // BlocksRequest is the request of Archive/Blocks.
 type BlocksRequest struct {
@@ -1345,6 +1381,423 @@ func (m *Leaf) GetDigest() []byte {
 	return nil
 }
 
+// PathRequest is the request of Paths/Path.
+type PathRequest struct {
+	// The stream that published the entry: for one that a fork inherited, the ancestor.
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// The entry's sequence, which is positive.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The size in a proved vstream.v1.LogHead.
+	LogSize uint64 `protobuf:"varint,3,opt,name=log_size,json=logSize,proto3" json:"log_size,omitempty"`
+}
+
+func (m *PathRequest) Reset()         { *m = PathRequest{} }
+func (m *PathRequest) String() string { return proto.CompactTextString(m) }
+func (*PathRequest) ProtoMessage()    {}
+func (*PathRequest) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{22}
+}
+func (m *PathRequest) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *PathRequest) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_PathRequest.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *PathRequest) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_PathRequest.Merge(m, src)
+}
+func (m *PathRequest) XXX_Size() int {
+	return m.Size()
+}
+func (m *PathRequest) XXX_DiscardUnknown() {
+	xxx_messageInfo_PathRequest.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_PathRequest proto.InternalMessageInfo
+
+func (m *PathRequest) GetStream() string {
+	if m != nil {
+		return m.Stream
+	}
+	return ""
+}
+
+func (m *PathRequest) GetSequence() uint64 {
+	if m != nil {
+		return m.Sequence
+	}
+	return 0
+}
+
+func (m *PathRequest) GetLogSize() uint64 {
+	if m != nil {
+		return m.LogSize
+	}
+	return 0
+}
+
+// PathResponse is the response of Paths/Path.
+type PathResponse struct {
+	// The path of that entry, or else of the stream's nearest later one that has a path.
+	// Unset if there is none: before the log's first leaf, or behind a hole in the archive.
+	Path *EntryPath `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+}
+
+func (m *PathResponse) Reset()         { *m = PathResponse{} }
+func (m *PathResponse) String() string { return proto.CompactTextString(m) }
+func (*PathResponse) ProtoMessage()    {}
+func (*PathResponse) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{23}
+}
+func (m *PathResponse) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *PathResponse) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_PathResponse.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *PathResponse) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_PathResponse.Merge(m, src)
+}
+func (m *PathResponse) XXX_Size() int {
+	return m.Size()
+}
+func (m *PathResponse) XXX_DiscardUnknown() {
+	xxx_messageInfo_PathResponse.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_PathResponse proto.InternalMessageInfo
+
+func (m *PathResponse) GetPath() *EntryPath {
+	if m != nil {
+		return m.Path
+	}
+	return nil
+}
+
+// AncestryRequest is the request of Paths/Ancestry.
+type AncestryRequest struct {
+	// Any stream.
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Go down to the ancestor that published this sequence, which is positive.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The size in a proved vstream.v1.LogHead.
+	LogSize uint64 `protobuf:"varint,3,opt,name=log_size,json=logSize,proto3" json:"log_size,omitempty"`
+}
+
+func (m *AncestryRequest) Reset()         { *m = AncestryRequest{} }
+func (m *AncestryRequest) String() string { return proto.CompactTextString(m) }
+func (*AncestryRequest) ProtoMessage()    {}
+func (*AncestryRequest) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{24}
+}
+func (m *AncestryRequest) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *AncestryRequest) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_AncestryRequest.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *AncestryRequest) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_AncestryRequest.Merge(m, src)
+}
+func (m *AncestryRequest) XXX_Size() int {
+	return m.Size()
+}
+func (m *AncestryRequest) XXX_DiscardUnknown() {
+	xxx_messageInfo_AncestryRequest.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_AncestryRequest proto.InternalMessageInfo
+
+func (m *AncestryRequest) GetStream() string {
+	if m != nil {
+		return m.Stream
+	}
+	return ""
+}
+
+func (m *AncestryRequest) GetSequence() uint64 {
+	if m != nil {
+		return m.Sequence
+	}
+	return 0
+}
+
+func (m *AncestryRequest) GetLogSize() uint64 {
+	if m != nil {
+		return m.LogSize
+	}
+	return 0
+}
+
+// AncestryResponse is the response of Paths/Ancestry.
+type AncestryResponse struct {
+	// From the stream downward; none if it published the sequence itself. The list ends
+	// early after 3 MiB, and where the server has no path: ask again from the last parent.
+	Branches []Branch `protobuf:"bytes,1,rep,name=branches,proto3" json:"branches"`
+}
+
+func (m *AncestryResponse) Reset()         { *m = AncestryResponse{} }
+func (m *AncestryResponse) String() string { return proto.CompactTextString(m) }
+func (*AncestryResponse) ProtoMessage()    {}
+func (*AncestryResponse) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{25}
+}
+func (m *AncestryResponse) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *AncestryResponse) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_AncestryResponse.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *AncestryResponse) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_AncestryResponse.Merge(m, src)
+}
+func (m *AncestryResponse) XXX_Size() int {
+	return m.Size()
+}
+func (m *AncestryResponse) XXX_DiscardUnknown() {
+	xxx_messageInfo_AncestryResponse.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_AncestryResponse proto.InternalMessageInfo
+
+func (m *AncestryResponse) GetBranches() []Branch {
+	if m != nil {
+		return m.Branches
+	}
+	return nil
+}
+
+// Branch shows that two streams have one history up to a sequence.
+type Branch struct {
+	// The fork's first entry of its own.
+	First EntryPath `protobuf:"bytes,1,opt,name=first,proto3" json:"first"`
+	// The entry before it, in the stream that published that.
+	Inherited EntryPath `protobuf:"bytes,2,opt,name=inherited,proto3" json:"inherited"`
+}
+
+func (m *Branch) Reset()         { *m = Branch{} }
+func (m *Branch) String() string { return proto.CompactTextString(m) }
+func (*Branch) ProtoMessage()    {}
+func (*Branch) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{26}
+}
+func (m *Branch) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *Branch) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_Branch.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *Branch) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_Branch.Merge(m, src)
+}
+func (m *Branch) XXX_Size() int {
+	return m.Size()
+}
+func (m *Branch) XXX_DiscardUnknown() {
+	xxx_messageInfo_Branch.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_Branch proto.InternalMessageInfo
+
+func (m *Branch) GetFirst() EntryPath {
+	if m != nil {
+		return m.First
+	}
+	return EntryPath{}
+}
+
+func (m *Branch) GetInherited() EntryPath {
+	if m != nil {
+		return m.Inherited
+	}
+	return EntryPath{}
+}
+
+// EntryPath leads from an entry, without its value, to the log's root. Digests and hashes
+// have 32 bytes. The journal has no leaves, so for its own entries the fields from
+// first_sequence to journal_prior_digest are unset, apart from journal_sequence.
+type EntryPath struct {
+	// The stream that published the entry.
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// The entry's sequence.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The height of its block.
+	Height int64 `protobuf:"varint,3,opt,name=height,proto3" json:"height,omitempty"`
+	// The time of its block.
+	UnixNano int64 `protobuf:"varint,4,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
+	// The digest before it.
+	PriorDigest []byte `protobuf:"bytes,5,opt,name=prior_digest,json=priorDigest,proto3" json:"prior_digest,omitempty"`
+	// The entry, and then the stream's later ones in the same flush, 33 bytes each: the kind
+	// as the digest numbers it, and the value's SHA-256. For the journal, only the entry.
+	Entries []byte `protobuf:"bytes,6,opt,name=entries,proto3" json:"entries,omitempty"`
+	// The first sequence in the stream's leaf of that flush.
+	FirstSequence uint64 `protobuf:"varint,7,opt,name=first_sequence,json=firstSequence,proto3" json:"first_sequence,omitempty"`
+	// From the leaf up to the journal entry's value, 33 bytes each: 0 if the sibling is on
+	// the left or 1 if on the right, and its hash.
+	LeafPath [][]byte `protobuf:"bytes,8,rep,name=leaf_path,json=leafPath,proto3" json:"leaf_path,omitempty"`
+	// The journal entry of that flush.
+	JournalSequence uint64 `protobuf:"varint,9,opt,name=journal_sequence,json=journalSequence,proto3" json:"journal_sequence,omitempty"`
+	// The journal's digest before that entry.
+	JournalPriorDigest []byte `protobuf:"bytes,10,opt,name=journal_prior_digest,json=journalPriorDigest,proto3" json:"journal_prior_digest,omitempty"`
+	// The audit path of RFC 6962 from that entry's digest up to the log's root.
+	LogPath [][]byte `protobuf:"bytes,11,rep,name=log_path,json=logPath,proto3" json:"log_path,omitempty"`
+}
+
+func (m *EntryPath) Reset()         { *m = EntryPath{} }
+func (m *EntryPath) String() string { return proto.CompactTextString(m) }
+func (*EntryPath) ProtoMessage()    {}
+func (*EntryPath) Descriptor() ([]byte, []int) {
+	return fileDescriptor_70ded06ee1f1d24e, []int{27}
+}
+func (m *EntryPath) XXX_Unmarshal(b []byte) error {
+	return m.Unmarshal(b)
+}
+func (m *EntryPath) XXX_Marshal(b []byte, deterministic bool) ([]byte, error) {
+	if deterministic {
+		return xxx_messageInfo_EntryPath.Marshal(b, m, deterministic)
+	} else {
+		b = b[:cap(b)]
+		n, err := m.MarshalToSizedBuffer(b)
+		if err != nil {
+			return nil, err
+		}
+		return b[:n], nil
+	}
+}
+func (m *EntryPath) XXX_Merge(src proto.Message) {
+	xxx_messageInfo_EntryPath.Merge(m, src)
+}
+func (m *EntryPath) XXX_Size() int {
+	return m.Size()
+}
+func (m *EntryPath) XXX_DiscardUnknown() {
+	xxx_messageInfo_EntryPath.DiscardUnknown(m)
+}
+
+var xxx_messageInfo_EntryPath proto.InternalMessageInfo
+
+func (m *EntryPath) GetStream() string {
+	if m != nil {
+		return m.Stream
+	}
+	return ""
+}
+
+func (m *EntryPath) GetSequence() uint64 {
+	if m != nil {
+		return m.Sequence
+	}
+	return 0
+}
+
+func (m *EntryPath) GetHeight() int64 {
+	if m != nil {
+		return m.Height
+	}
+	return 0
+}
+
+func (m *EntryPath) GetUnixNano() int64 {
+	if m != nil {
+		return m.UnixNano
+	}
+	return 0
+}
+
+func (m *EntryPath) GetPriorDigest() []byte {
+	if m != nil {
+		return m.PriorDigest
+	}
+	return nil
+}
+
+func (m *EntryPath) GetEntries() []byte {
+	if m != nil {
+		return m.Entries
+	}
+	return nil
+}
+
+func (m *EntryPath) GetFirstSequence() uint64 {
+	if m != nil {
+		return m.FirstSequence
+	}
+	return 0
+}
+
+func (m *EntryPath) GetLeafPath() [][]byte {
+	if m != nil {
+		return m.LeafPath
+	}
+	return nil
+}
+
+func (m *EntryPath) GetJournalSequence() uint64 {
+	if m != nil {
+		return m.JournalSequence
+	}
+	return 0
+}
+
+func (m *EntryPath) GetJournalPriorDigest() []byte {
+	if m != nil {
+		return m.JournalPriorDigest
+	}
+	return nil
+}
+
+func (m *EntryPath) GetLogPath() [][]byte {
+	if m != nil {
+		return m.LogPath
+	}
+	return nil
+}
+
 func init() {
 	proto.RegisterType((*StatusRequest)(nil), "vstream.server.v1.StatusRequest")
 	proto.RegisterType((*StatusResponse)(nil), "vstream.server.v1.StatusResponse")
@@ -1368,86 +1821,112 @@ func init() {
 	proto.RegisterType((*Block)(nil), "vstream.server.v1.Block")
 	proto.RegisterType((*Flush)(nil), "vstream.server.v1.Flush")
 	proto.RegisterType((*Leaf)(nil), "vstream.server.v1.Leaf")
+	proto.RegisterType((*PathRequest)(nil), "vstream.server.v1.PathRequest")
+	proto.RegisterType((*PathResponse)(nil), "vstream.server.v1.PathResponse")
+	proto.RegisterType((*AncestryRequest)(nil), "vstream.server.v1.AncestryRequest")
+	proto.RegisterType((*AncestryResponse)(nil), "vstream.server.v1.AncestryResponse")
+	proto.RegisterType((*Branch)(nil), "vstream.server.v1.Branch")
+	proto.RegisterType((*EntryPath)(nil), "vstream.server.v1.EntryPath")
 }
 
 func init() { proto.RegisterFile("vstream/server/v1/archive.proto", fileDescriptor_70ded06ee1f1d24e) }
 
 var fileDescriptor_70ded06ee1f1d24e = []byte{
-	// 1175 bytes of a gzipped FileDescriptorProto
-	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0x8c, 0x56, 0xdd, 0x6e, 0xe3, 0x44,
-	0x14, 0xae, 0x93, 0xd8, 0x49, 0x4e, 0xf3, 0xb3, 0x3b, 0x5a, 0x8a, 0x37, 0x40, 0x9a, 0x35, 0xbb,
-	0x22, 0x7b, 0x41, 0x42, 0x8b, 0x76, 0xb5, 0x2b, 0x04, 0x12, 0xad, 0x40, 0x01, 0x6d, 0x45, 0x71,
-	0xd1, 0x22, 0x90, 0xd8, 0x68, 0x92, 0x4c, 0x6c, 0x53, 0xc7, 0x36, 0x9e, 0x89, 0xdb, 0xf2, 0x0e,
-	0x48, 0xbc, 0x03, 0x17, 0xbc, 0xca, 0x5e, 0xee, 0x25, 0xe2, 0x62, 0x85, 0xda, 0x67, 0xe0, 0x1e,
-	0xcd, 0x8f, 0x1d, 0xa7, 0xeb, 0xb6, 0xdc, 0xcd, 0xf9, 0xfc, 0xcd, 0x99, 0x73, 0xbe, 0x39, 0x73,
-	0x8e, 0x61, 0x3b, 0xa1, 0x2c, 0x26, 0x78, 0x31, 0xa4, 0x24, 0x4e, 0x48, 0x3c, 0x4c, 0x76, 0x86,
-	0x38, 0x9e, 0xba, 0x5e, 0x42, 0x06, 0x51, 0x1c, 0xb2, 0x10, 0xdd, 0x56, 0x84, 0x81, 0x24, 0x0c,
-	0x92, 0x9d, 0xce, 0x1d, 0x27, 0x74, 0x42, 0xf1, 0x75, 0xc8, 0x57, 0x92, 0xd8, 0x79, 0x2b, 0xf5,
-	0x94, 0xec, 0x0c, 0xa7, 0xc4, 0xf7, 0x25, 0x6c, 0xb5, 0xa1, 0x79, 0xc4, 0x30, 0x5b, 0x52, 0x9b,
-	0xfc, 0xb2, 0x24, 0x94, 0x59, 0xff, 0x96, 0xa0, 0x95, 0x22, 0x34, 0x0a, 0x03, 0x4a, 0xd0, 0x5d,
-	0xa8, 0x4d, 0x5d, 0xec, 0x05, 0x63, 0x6f, 0x66, 0x6a, 0x3d, 0xad, 0x5f, 0xb7, 0xab, 0xc2, 0xfe,
-	0x6a, 0x86, 0xb6, 0xc0, 0x70, 0x89, 0xe7, 0xb8, 0xcc, 0x2c, 0xf5, 0xb4, 0x7e, 0xd9, 0x56, 0x16,
-	0x7a, 0x00, 0x2d, 0x15, 0xe7, 0x58, 0x7d, 0x2f, 0x8b, 0xef, 0x4d, 0x85, 0x8e, 0x24, 0xed, 0x21,
-	0xdc, 0xfa, 0x39, 0x5c, 0xc6, 0x01, 0xf6, 0xc7, 0x94, 0x9f, 0x1f, 0x4c, 0x89, 0x59, 0xe9, 0x69,
-	0xfd, 0x8a, 0xdd, 0x56, 0xf8, 0x91, 0x82, 0xd1, 0x07, 0xd0, 0x5e, 0x78, 0x94, 0x7a, 0x81, 0x33,
-	0x26, 0x01, 0x8b, 0x3d, 0x42, 0x4d, 0x5d, 0x30, 0x5b, 0x0a, 0xfe, 0x42, 0xa2, 0x08, 0x41, 0xc5,
-	0xc1, 0x11, 0x35, 0x0d, 0xf1, 0x55, 0xac, 0xf9, 0xe6, 0x28, 0x5e, 0x06, 0x64, 0xb6, 0x3a, 0xa6,
-	0x2a, 0x37, 0x4b, 0x38, 0x3b, 0xe5, 0x5d, 0xa8, 0x7b, 0x81, 0x43, 0x28, 0xf3, 0x02, 0xc7, 0xac,
-	0xf5, 0xb4, 0x7e, 0xcd, 0x5e, 0x01, 0xc8, 0x84, 0x6a, 0x14, 0x87, 0x13, 0x9f, 0x2c, 0xcc, 0xba,
-	0xd4, 0x41, 0x99, 0xe8, 0x1e, 0x34, 0x58, 0xbc, 0xa4, 0x2c, 0xcd, 0x16, 0x44, 0xb6, 0x9b, 0x02,
-	0x53, 0xb9, 0xbe, 0x07, 0xa0, 0x28, 0x98, 0xba, 0xe6, 0x66, 0x4f, 0xeb, 0x37, 0xec, 0xba, 0x24,
-	0x60, 0xea, 0x5a, 0xdf, 0x81, 0xb1, 0xef, 0xe2, 0xc0, 0x21, 0x5c, 0x53, 0x79, 0x55, 0x4a, 0x6c,
-	0x65, 0x5d, 0xa9, 0x75, 0x07, 0x6a, 0x59, 0x56, 0x65, 0x91, 0x55, 0x66, 0x5b, 0x8f, 0xa1, 0x31,
-	0x22, 0x78, 0x96, 0xde, 0x2e, 0xba, 0x05, 0x65, 0x6f, 0x46, 0x4d, 0xad, 0x57, 0xee, 0xd7, 0x6d,
-	0xbe, 0x44, 0x77, 0x40, 0x9f, 0xc7, 0x84, 0xba, 0xc2, 0x69, 0xcd, 0x96, 0x86, 0xf5, 0x02, 0x9a,
-	0x6a, 0x9f, 0xaa, 0x81, 0xd5, 0xe1, 0xda, 0xda, 0xe1, 0x8f, 0x40, 0x77, 0x39, 0xd1, 0x2c, 0xf5,
-	0xca, 0xfd, 0xcd, 0xdd, 0xbb, 0x83, 0x37, 0xea, 0x71, 0x20, 0xd3, 0xda, 0xab, 0xbc, 0x7c, 0xbd,
-	0xbd, 0x61, 0x4b, 0xb6, 0x75, 0x1f, 0x1a, 0xdf, 0x63, 0x36, 0x75, 0xd3, 0xb8, 0xee, 0x80, 0x8e,
-	0xe7, 0x8c, 0xc4, 0xca, 0xbb, 0x34, 0xac, 0x09, 0x34, 0x15, 0xeb, 0x86, 0x28, 0x9e, 0x02, 0xaf,
-	0x48, 0x7e, 0x4f, 0xff, 0x37, 0x8e, 0x94, 0x6f, 0xd9, 0xbc, 0xdc, 0x39, 0x33, 0xd3, 0x68, 0x0b,
-	0x8c, 0x28, 0x26, 0x73, 0xef, 0x34, 0xd5, 0x5f, 0x5a, 0xbc, 0xb0, 0x22, 0xec, 0x10, 0x21, 0x54,
-	0xc3, 0x16, 0x6b, 0x1e, 0xb7, 0xef, 0x2d, 0x3c, 0x59, 0xde, 0x4d, 0x5b, 0x1a, 0xd6, 0x12, 0xda,
-	0x99, 0x4f, 0x15, 0xf9, 0x63, 0xa8, 0xca, 0x80, 0xa4, 0xf8, 0x9b, 0xbb, 0x5b, 0x59, 0x84, 0xc9,
-	0xce, 0x40, 0xb2, 0xb9, 0xe2, 0x69, 0x78, 0x8a, 0xcc, 0x0f, 0x0d, 0xc8, 0x29, 0x4b, 0x0f, 0xe5,
-	0xeb, 0x9c, 0x0a, 0xe5, 0xbc, 0x0a, 0xd6, 0x53, 0x68, 0x1e, 0xc6, 0x61, 0x38, 0xcf, 0x67, 0x52,
-	0x28, 0x97, 0xaa, 0x82, 0x52, 0x56, 0x05, 0xd6, 0x08, 0x5a, 0xe9, 0xd6, 0x2c, 0x60, 0x23, 0x12,
-	0x88, 0x8a, 0xd7, 0x2c, 0x50, 0x54, 0x6c, 0x51, 0x11, 0x2b, 0xb6, 0xf5, 0x2d, 0xe8, 0x02, 0xe6,
-	0xd2, 0x24, 0xd8, 0x5f, 0x12, 0x71, 0x76, 0xc3, 0x96, 0x06, 0xda, 0x85, 0x72, 0x18, 0xa5, 0xb7,
-	0xd4, 0xb9, 0xca, 0xe7, 0x37, 0x91, 0xf2, 0xca, 0xc9, 0xd6, 0x3e, 0x54, 0x15, 0xca, 0xe5, 0x60,
-	0x67, 0x11, 0x51, 0x37, 0x23, 0xd6, 0x3c, 0x9b, 0x63, 0x72, 0xa6, 0x14, 0xe2, 0x4b, 0xce, 0x9a,
-	0x61, 0x86, 0x85, 0x3c, 0x0d, 0x5b, 0xac, 0xad, 0xe7, 0x70, 0xfb, 0x19, 0x4f, 0x7e, 0xcf, 0x0f,
-	0xa7, 0xc7, 0x37, 0x09, 0xf4, 0x10, 0x6e, 0x1d, 0x07, 0xe1, 0x49, 0x30, 0x4e, 0xb0, 0xef, 0xcd,
-	0x30, 0x0b, 0x63, 0xaa, 0xfc, 0xb7, 0x05, 0xfe, 0x3c, 0x83, 0xad, 0x17, 0x80, 0xf2, 0x7e, 0x95,
-	0x7a, 0xef, 0x43, 0x93, 0x7a, 0x0e, 0x6f, 0x38, 0xbc, 0xde, 0x55, 0x5d, 0x37, 0xec, 0x86, 0x04,
-	0x47, 0x02, 0xe3, 0xa4, 0xcc, 0xff, 0x98, 0x92, 0xf4, 0x92, 0x1b, 0x19, 0x78, 0x44, 0x98, 0xf5,
-	0xa7, 0x06, 0xad, 0x91, 0x47, 0x59, 0x18, 0x9f, 0xe5, 0xa2, 0x2e, 0x6c, 0x10, 0xf9, 0x46, 0x50,
-	0x5a, 0x6f, 0x04, 0xbc, 0x75, 0xcd, 0xc3, 0xf8, 0x04, 0xc7, 0x33, 0xa1, 0x4a, 0xcd, 0x4e, 0x4d,
-	0x7e, 0x4f, 0xcb, 0x80, 0x79, 0xbe, 0x6a, 0xbc, 0xd2, 0x58, 0x15, 0xb6, 0x9e, 0x2b, 0x6c, 0xf4,
-	0x0e, 0xd4, 0x17, 0xf8, 0x74, 0x3c, 0x39, 0x63, 0x44, 0x36, 0xd8, 0xa6, 0x5d, 0x5b, 0xe0, 0xd3,
-	0x3d, 0x6e, 0x5b, 0x87, 0xd0, 0xce, 0x02, 0x55, 0x32, 0x7c, 0x0a, 0x3a, 0x9f, 0x35, 0xd7, 0xd4,
-	0xfc, 0x3e, 0xf1, 0xfd, 0xbd, 0x36, 0xbf, 0xeb, 0xbf, 0x5f, 0x6f, 0x57, 0x6d, 0x7c, 0xc2, 0x01,
-	0x5b, 0xee, 0xb2, 0x3e, 0x81, 0xa6, 0x90, 0x95, 0x16, 0xb6, 0x89, 0x8a, 0x6a, 0x13, 0xab, 0x58,
-	0x4b, 0xf9, 0x47, 0x38, 0x82, 0x56, 0xba, 0x79, 0x55, 0xd2, 0x13, 0x81, 0x5c, 0x53, 0xd2, 0x62,
-	0x4b, 0x5a, 0xd2, 0x92, 0x6d, 0xfd, 0xa1, 0x81, 0x2e, 0x70, 0xf4, 0x11, 0x54, 0xd5, 0x5c, 0x12,
-	0x11, 0x5c, 0x99, 0x91, 0x9d, 0xd2, 0xd0, 0x13, 0xa8, 0xce, 0xfd, 0x25, 0x75, 0xb3, 0xce, 0x54,
-	0x74, 0xe8, 0x97, 0x9c, 0x91, 0xbe, 0x7c, 0x45, 0x47, 0x83, 0x54, 0xbb, 0xb2, 0xd8, 0x87, 0xde,
-	0x3c, 0x29, 0x6d, 0xa9, 0x52, 0xac, 0xcf, 0x40, 0x17, 0x7e, 0xd0, 0x23, 0x30, 0x7c, 0x82, 0x13,
-	0x92, 0xa6, 0xf9, 0x76, 0xc1, 0x89, 0xcf, 0x08, 0xce, 0x1e, 0xae, 0x24, 0x5b, 0x3f, 0x41, 0x85,
-	0xa3, 0x57, 0x56, 0xd7, 0x03, 0x68, 0xcd, 0xbd, 0x98, 0xb2, 0xf1, 0xa5, 0x1a, 0x6b, 0x0a, 0x34,
-	0x9b, 0xa0, 0x5b, 0x60, 0xcc, 0x3c, 0x3e, 0x30, 0xd5, 0xeb, 0x53, 0xd6, 0xee, 0x6f, 0x3a, 0x54,
-	0x3f, 0x97, 0xc3, 0x1f, 0x1d, 0x80, 0x21, 0x7f, 0x31, 0x50, 0xaf, 0x20, 0xb6, 0xb5, 0xff, 0x91,
-	0xce, 0xbd, 0x6b, 0x18, 0xea, 0x5e, 0xbf, 0x06, 0x5d, 0x0c, 0x2b, 0xb4, 0x5d, 0xc0, 0xcd, 0x8f,
-	0xbf, 0x4e, 0xef, 0x6a, 0xc2, 0xca, 0x97, 0x18, 0x39, 0x85, 0xbe, 0xf2, 0x23, 0xab, 0xd0, 0xd7,
-	0xfa, 0xb4, 0x3a, 0x84, 0xaa, 0x1a, 0x03, 0xa8, 0x38, 0x8b, 0xfc, 0xd8, 0xe9, 0x58, 0xd7, 0x51,
-	0x94, 0xc7, 0x03, 0x30, 0x64, 0x9b, 0x2e, 0x14, 0x6e, 0xad, 0xf9, 0x17, 0x0a, 0x77, 0xa9, 0xc7,
-	0xff, 0x00, 0xb0, 0xea, 0x5d, 0xe8, 0x7e, 0x51, 0x9d, 0x5c, 0x6e, 0x99, 0x9d, 0x07, 0x37, 0xb0,
-	0x56, 0xb9, 0xab, 0x66, 0x50, 0x98, 0xfb, 0x7a, 0x47, 0x2b, 0xcc, 0xfd, 0x72, 0x2f, 0x39, 0x00,
-	0x43, 0xbe, 0xe7, 0xc2, 0xdc, 0xd7, 0xfa, 0x44, 0x61, 0xee, 0xeb, 0xcd, 0x60, 0xcf, 0x7e, 0x79,
-	0xde, 0xd5, 0x5e, 0x9d, 0x77, 0xb5, 0x7f, 0xce, 0xbb, 0xda, 0xef, 0x17, 0xdd, 0x8d, 0x57, 0x17,
-	0xdd, 0x8d, 0xbf, 0x2e, 0xba, 0x1b, 0x3f, 0x3e, 0x71, 0x3c, 0xe6, 0x2e, 0x27, 0x83, 0x69, 0xb8,
-	0x18, 0x2a, 0x37, 0x1f, 0xfe, 0x1a, 0x06, 0x24, 0x35, 0x86, 0xa7, 0xd9, 0x8a, 0xcf, 0x1f, 0xaa,
-	0xfe, 0xcd, 0x93, 0x9d, 0x89, 0x21, 0xfe, 0xa9, 0x3f, 0xfe, 0x2f, 0x00, 0x00, 0xff, 0xff, 0xfd,
-	0x32, 0x1c, 0x39, 0xb6, 0x0b, 0x00, 0x00,
+	// 1492 bytes of a gzipped FileDescriptorProto
+	0x1f, 0x8b, 0x08, 0x00, 0x00, 0x00, 0x00, 0x00, 0x02, 0xff, 0xa4, 0x58, 0xcd, 0x6f, 0x1b, 0x45,
+	0x14, 0xcf, 0xda, 0x5e, 0x7f, 0x3c, 0x7f, 0xa5, 0xa3, 0x10, 0x5c, 0xb7, 0x38, 0xee, 0xb6, 0x15,
+	0x2e, 0x12, 0x76, 0x13, 0xd4, 0xaa, 0xa8, 0x02, 0xb5, 0x29, 0x1f, 0x01, 0x5a, 0x1a, 0x36, 0xa8,
+	0x08, 0x04, 0x35, 0x63, 0x7b, 0xbc, 0xbb, 0x74, 0xbd, 0x6b, 0x76, 0xc6, 0x6e, 0xd2, 0x23, 0xe2,
+	0x8a, 0xc4, 0xff, 0x80, 0xf8, 0x47, 0x38, 0xf5, 0xd8, 0x23, 0xe2, 0x50, 0xa1, 0xf6, 0xcc, 0x91,
+	0x3b, 0x9a, 0xaf, 0xb5, 0x9d, 0xae, 0xdd, 0x88, 0xde, 0xe6, 0xbd, 0xfd, 0xcd, 0xfb, 0x9a, 0xdf,
+	0xbc, 0x79, 0x36, 0x6c, 0x4d, 0x29, 0x8b, 0x08, 0x1e, 0x75, 0x28, 0x89, 0xa6, 0x24, 0xea, 0x4c,
+	0xb7, 0x3b, 0x38, 0xea, 0xbb, 0xde, 0x94, 0xb4, 0xc7, 0x51, 0xc8, 0x42, 0x74, 0x4a, 0x01, 0xda,
+	0x12, 0xd0, 0x9e, 0x6e, 0xd7, 0x37, 0x9c, 0xd0, 0x09, 0xc5, 0xd7, 0x0e, 0x5f, 0x49, 0x60, 0xfd,
+	0x35, 0x6d, 0x69, 0xba, 0xdd, 0xe9, 0x13, 0xdf, 0x97, 0x6a, 0xab, 0x0a, 0xe5, 0x03, 0x86, 0xd9,
+	0x84, 0xda, 0xe4, 0xc7, 0x09, 0xa1, 0xcc, 0xfa, 0x37, 0x05, 0x15, 0xad, 0xa1, 0xe3, 0x30, 0xa0,
+	0x04, 0x9d, 0x86, 0x7c, 0xdf, 0xc5, 0x5e, 0xd0, 0xf5, 0x06, 0x35, 0xa3, 0x69, 0xb4, 0x0a, 0x76,
+	0x4e, 0xc8, 0x9f, 0x0c, 0xd0, 0x26, 0x64, 0x5d, 0xe2, 0x39, 0x2e, 0xab, 0xa5, 0x9a, 0x46, 0x2b,
+	0x6d, 0x2b, 0x09, 0x5d, 0x84, 0x8a, 0x8a, 0xb3, 0xab, 0xbe, 0xa7, 0xc5, 0xf7, 0xb2, 0xd2, 0xee,
+	0x49, 0xd8, 0x25, 0x58, 0xff, 0x21, 0x9c, 0x44, 0x01, 0xf6, 0xbb, 0x94, 0xfb, 0x0f, 0xfa, 0xa4,
+	0x96, 0x69, 0x1a, 0xad, 0x8c, 0x5d, 0x55, 0xfa, 0x03, 0xa5, 0x46, 0x6f, 0x42, 0x75, 0xe4, 0x51,
+	0xea, 0x05, 0x4e, 0x97, 0x04, 0x2c, 0xf2, 0x08, 0xad, 0x99, 0x02, 0x59, 0x51, 0xea, 0x0f, 0xa5,
+	0x16, 0x21, 0xc8, 0x38, 0x78, 0x4c, 0x6b, 0x59, 0xf1, 0x55, 0xac, 0xf9, 0xe6, 0x71, 0x34, 0x09,
+	0xc8, 0x60, 0xe6, 0x26, 0x27, 0x37, 0x4b, 0x75, 0xec, 0xe5, 0x2c, 0x14, 0xbc, 0xc0, 0x21, 0x94,
+	0x79, 0x81, 0x53, 0xcb, 0x37, 0x8d, 0x56, 0xde, 0x9e, 0x29, 0x50, 0x0d, 0x72, 0xe3, 0x28, 0xec,
+	0xf9, 0x64, 0x54, 0x2b, 0xc8, 0x3a, 0x28, 0x11, 0x9d, 0x83, 0x12, 0x8b, 0x26, 0x94, 0xe9, 0x6c,
+	0x41, 0x64, 0x5b, 0x14, 0x3a, 0x95, 0xeb, 0x1b, 0x00, 0x0a, 0x82, 0xa9, 0x5b, 0x2b, 0x36, 0x8d,
+	0x56, 0xc9, 0x2e, 0x48, 0x00, 0xa6, 0xae, 0xf5, 0x25, 0x64, 0x6f, 0xb9, 0x38, 0x70, 0x08, 0xaf,
+	0xa9, 0x3c, 0x2a, 0x55, 0x6c, 0x25, 0x2d, 0xad, 0x75, 0x1d, 0xf2, 0x71, 0x56, 0x69, 0x91, 0x55,
+	0x2c, 0x5b, 0x57, 0xa1, 0xb4, 0x47, 0xf0, 0x40, 0x9f, 0x2e, 0x5a, 0x87, 0xb4, 0x37, 0xa0, 0x35,
+	0xa3, 0x99, 0x6e, 0x15, 0x6c, 0xbe, 0x44, 0x1b, 0x60, 0x0e, 0x23, 0x42, 0x5d, 0x61, 0x34, 0x6f,
+	0x4b, 0xc1, 0xba, 0x0f, 0x65, 0xb5, 0x4f, 0x71, 0x60, 0xe6, 0xdc, 0x58, 0x70, 0x7e, 0x05, 0x4c,
+	0x97, 0x03, 0x6b, 0xa9, 0x66, 0xba, 0x55, 0xdc, 0x39, 0xdd, 0x7e, 0x81, 0x8f, 0x6d, 0x99, 0xd6,
+	0x6e, 0xe6, 0xf1, 0xd3, 0xad, 0x35, 0x5b, 0xa2, 0xad, 0x0b, 0x50, 0xfa, 0x0a, 0xb3, 0xbe, 0xab,
+	0xe3, 0xda, 0x00, 0x13, 0x0f, 0x19, 0x89, 0x94, 0x75, 0x29, 0x58, 0x3d, 0x28, 0x2b, 0xd4, 0x4b,
+	0xa2, 0x78, 0x17, 0x38, 0x23, 0xf9, 0x39, 0x9d, 0x34, 0x0e, 0x8d, 0xb7, 0x6c, 0x4e, 0x77, 0x8e,
+	0x8c, 0x6b, 0xb4, 0x09, 0xd9, 0x71, 0x44, 0x86, 0xde, 0xa1, 0xae, 0xbf, 0x94, 0x38, 0xb1, 0xc6,
+	0xd8, 0x21, 0xa2, 0x50, 0x25, 0x5b, 0xac, 0x79, 0xdc, 0xbe, 0x37, 0xf2, 0x24, 0xbd, 0xcb, 0xb6,
+	0x14, 0xac, 0x09, 0x54, 0x63, 0x9b, 0x2a, 0xf2, 0xab, 0x90, 0x93, 0x01, 0xc9, 0xe2, 0x17, 0x77,
+	0x36, 0xe3, 0x08, 0xa7, 0xdb, 0x6d, 0x89, 0xe6, 0x15, 0xd7, 0xe1, 0x29, 0x30, 0x77, 0x1a, 0x90,
+	0x43, 0xa6, 0x9d, 0xf2, 0xf5, 0x5c, 0x15, 0xd2, 0xf3, 0x55, 0xb0, 0x3e, 0x83, 0xf2, 0x7e, 0x14,
+	0x86, 0xc3, 0xf9, 0x4c, 0x12, 0xcb, 0xa5, 0x58, 0x90, 0x9a, 0xb1, 0x60, 0x1d, 0xd2, 0x7e, 0xe8,
+	0x08, 0x7b, 0x79, 0x9b, 0x2f, 0x2d, 0x06, 0x15, 0x6d, 0x2c, 0x4e, 0x21, 0x3b, 0x16, 0x1a, 0x95,
+	0x41, 0x2d, 0xa1, 0xc6, 0x62, 0x8b, 0xca, 0x41, 0xa1, 0xd1, 0x5b, 0xd2, 0x36, 0xcf, 0x60, 0xc5,
+	0x26, 0xe9, 0xf5, 0x0b, 0x30, 0x85, 0xc4, 0x0b, 0x3b, 0xc5, 0xfe, 0x84, 0x88, 0xc8, 0x4b, 0xb6,
+	0x14, 0xd0, 0x0e, 0xa4, 0xc3, 0xb1, 0x3e, 0xe3, 0xfa, 0x32, 0x53, 0x77, 0xc7, 0x2a, 0x02, 0x0e,
+	0xb6, 0x6e, 0x41, 0x4e, 0x69, 0x79, 0x31, 0xd9, 0xd1, 0x98, 0xa8, 0x73, 0x15, 0x6b, 0x9e, 0xf9,
+	0x03, 0x72, 0xa4, 0xea, 0xcb, 0x97, 0x1c, 0x35, 0xc0, 0x0c, 0x8b, 0x62, 0x94, 0x6c, 0xb1, 0xb6,
+	0xee, 0xc1, 0xa9, 0xdb, 0xbc, 0x74, 0xbb, 0x7e, 0xd8, 0x7f, 0xf0, 0xb2, 0xf2, 0x5e, 0x82, 0xf5,
+	0x07, 0x41, 0xf8, 0x30, 0xe8, 0x4e, 0xb1, 0xef, 0x0d, 0x30, 0x0b, 0x23, 0xaa, 0xec, 0x57, 0x85,
+	0xfe, 0x5e, 0xac, 0xb6, 0xee, 0x03, 0x9a, 0xb7, 0xab, 0x2a, 0x7d, 0x1e, 0xca, 0xd4, 0x73, 0x78,
+	0xbb, 0xe2, 0xb7, 0x45, 0xdd, 0x8a, 0x92, 0x5d, 0x92, 0xca, 0x3d, 0xa1, 0xe3, 0xa0, 0xd8, 0x7e,
+	0x97, 0x12, 0x4d, 0x91, 0x52, 0xac, 0x3c, 0x20, 0xcc, 0xfa, 0xc3, 0x80, 0xca, 0x9e, 0x47, 0x59,
+	0x18, 0x1d, 0xcd, 0x45, 0x9d, 0xd8, 0x5e, 0xe6, 0xdb, 0x48, 0x6a, 0xb1, 0x8d, 0xf0, 0xc6, 0x37,
+	0x0c, 0xa3, 0x87, 0x38, 0x1a, 0x28, 0x8a, 0x68, 0x91, 0x9f, 0xd3, 0x24, 0x60, 0x9e, 0xaf, 0xda,
+	0xb6, 0x14, 0x66, 0xd7, 0xc2, 0x9c, 0xbb, 0x16, 0xe8, 0x0c, 0x14, 0x46, 0xf8, 0xb0, 0xdb, 0x3b,
+	0x62, 0x44, 0xb6, 0xe7, 0xb2, 0x9d, 0x1f, 0xe1, 0xc3, 0x5d, 0x2e, 0xf3, 0x47, 0xc6, 0x0f, 0x9d,
+	0x2e, 0xf5, 0x1e, 0xe9, 0xde, 0x9c, 0xf3, 0x43, 0xe7, 0xc0, 0x7b, 0x44, 0xac, 0x9f, 0x0c, 0xa8,
+	0xc6, 0x49, 0xa8, 0x12, 0xbd, 0x07, 0x26, 0x7f, 0xc5, 0x56, 0xdc, 0xa6, 0x5b, 0xc4, 0xf7, 0x77,
+	0xab, 0x9c, 0x07, 0x7f, 0x3d, 0xdd, 0xca, 0xd9, 0xf8, 0x21, 0x57, 0xd8, 0x72, 0x17, 0xba, 0xcc,
+	0xef, 0x32, 0x73, 0x15, 0x29, 0xcf, 0x26, 0x30, 0x89, 0x3f, 0x27, 0x47, 0xfb, 0x98, 0xb9, 0xb6,
+	0x40, 0x5a, 0xd7, 0xa1, 0x2c, 0x0e, 0x89, 0x26, 0xb6, 0xac, 0x8c, 0x6a, 0x59, 0xb3, 0xcc, 0x53,
+	0xf3, 0x0d, 0x61, 0x0f, 0x2a, 0x7a, 0xf3, 0xec, 0x32, 0xf5, 0x84, 0x66, 0xc5, 0x65, 0x12, 0x5b,
+	0xf4, 0x65, 0x92, 0x68, 0xeb, 0x37, 0x03, 0x4c, 0xa1, 0x47, 0x97, 0x21, 0xa7, 0xde, 0x48, 0x11,
+	0xc1, 0xd2, 0x1a, 0xd8, 0x1a, 0x86, 0xae, 0x41, 0x6e, 0xe8, 0x4f, 0xa8, 0x1b, 0x77, 0xc9, 0x24,
+	0xa7, 0x1f, 0x71, 0x84, 0xee, 0x42, 0x0a, 0x8e, 0xda, 0xba, 0xda, 0x69, 0xb1, 0x0f, 0xbd, 0xe8,
+	0x49, 0xb7, 0x77, 0x01, 0xb3, 0xde, 0x07, 0x53, 0xd8, 0x41, 0x57, 0x20, 0xeb, 0x13, 0x3c, 0x25,
+	0x3a, 0xcd, 0xd7, 0x13, 0x3c, 0xde, 0x26, 0x38, 0x6e, 0x19, 0x12, 0x6c, 0x7d, 0x07, 0x19, 0xae,
+	0x5d, 0xca, 0xd5, 0x8b, 0x50, 0x19, 0x7a, 0x11, 0x65, 0xdd, 0x63, 0x8c, 0x2d, 0x0b, 0x6d, 0xfc,
+	0x9a, 0x6f, 0x42, 0x76, 0xe0, 0xf1, 0xc7, 0x5b, 0xdd, 0x65, 0x25, 0x59, 0xdf, 0x42, 0x51, 0x9c,
+	0xec, 0x2b, 0xdc, 0x88, 0x79, 0xba, 0xa6, 0x17, 0xe9, 0x7a, 0x03, 0x4a, 0xd2, 0xba, 0x3a, 0x6a,
+	0xcd, 0x35, 0xe3, 0xc4, 0x5c, 0xfb, 0x1e, 0xaa, 0x37, 0x83, 0x3e, 0xa1, 0xec, 0xd5, 0x6e, 0xed,
+	0x8a, 0x18, 0xef, 0xc2, 0xfa, 0xcc, 0x83, 0x8a, 0xf3, 0x3a, 0xe4, 0x7b, 0x11, 0x0e, 0xfa, 0x6e,
+	0x7c, 0x5a, 0x49, 0xaf, 0xe8, 0xae, 0x80, 0xa8, 0xf3, 0x8a, 0x37, 0x58, 0x3f, 0x1b, 0x90, 0x95,
+	0x9f, 0xd0, 0x35, 0x30, 0xc5, 0x31, 0x9c, 0x24, 0x61, 0x4d, 0x1b, 0xb1, 0x01, 0xdd, 0xe0, 0xd3,
+	0x97, 0x4b, 0x22, 0x8f, 0x91, 0xc1, 0x49, 0xae, 0xa6, 0xda, 0x3d, 0xdb, 0x64, 0xfd, 0x93, 0x82,
+	0x42, 0xfc, 0xf9, 0x7f, 0x15, 0x6d, 0xc9, 0xe3, 0xca, 0x9b, 0xd7, 0x24, 0xf0, 0x0e, 0xbb, 0x01,
+	0x0e, 0x42, 0xd1, 0xec, 0xd2, 0x76, 0x9e, 0x2b, 0x3e, 0xc7, 0x41, 0xc8, 0xc7, 0xbf, 0x71, 0xe4,
+	0x85, 0x51, 0x57, 0xd1, 0xcd, 0x14, 0x74, 0x2b, 0x0a, 0xdd, 0x07, 0x42, 0xc5, 0x5b, 0xa8, 0x9e,
+	0x5b, 0xb3, 0xe2, 0xab, 0x16, 0x13, 0xc8, 0x9c, 0x4b, 0x22, 0xf3, 0x19, 0x28, 0xf8, 0x04, 0x0f,
+	0xbb, 0x82, 0x4b, 0xf9, 0x66, 0xba, 0x55, 0xb2, 0xf3, 0x5c, 0x21, 0x32, 0x4d, 0x1a, 0xa4, 0x0b,
+	0xc9, 0x83, 0xf4, 0x65, 0xd8, 0xd0, 0xd0, 0x85, 0x98, 0x41, 0x44, 0x85, 0xd4, 0xb7, 0xfd, 0xb9,
+	0xd0, 0x15, 0x8f, 0x84, 0xe3, 0xa2, 0x70, 0xcc, 0x79, 0xc4, 0xfd, 0xee, 0xfc, 0x62, 0x42, 0xee,
+	0xa6, 0x1c, 0xe9, 0xd1, 0x1d, 0xc8, 0xca, 0x1f, 0x0e, 0xa8, 0x99, 0x70, 0x68, 0x0b, 0xbf, 0x32,
+	0xea, 0xe7, 0x56, 0x20, 0x14, 0x1d, 0x3f, 0x05, 0x53, 0x8c, 0xa0, 0x68, 0x2b, 0x01, 0x3b, 0x3f,
+	0xd4, 0xd6, 0x9b, 0xcb, 0x01, 0x33, 0x5b, 0x62, 0x90, 0x4c, 0xb4, 0x35, 0x3f, 0x88, 0x26, 0xda,
+	0x5a, 0x9c, 0x41, 0xf7, 0x21, 0xa7, 0x86, 0x3b, 0x94, 0x9c, 0xc5, 0xfc, 0x30, 0x59, 0xb7, 0x56,
+	0x41, 0x94, 0xc5, 0x3b, 0x90, 0x95, 0xa3, 0x56, 0x62, 0xe1, 0x16, 0x46, 0xba, 0xc4, 0xc2, 0x1d,
+	0x9b, 0xd3, 0xbe, 0x06, 0x98, 0xcd, 0x14, 0xe8, 0x42, 0x52, 0xc7, 0x3d, 0x3e, 0xca, 0xd4, 0x2f,
+	0xbe, 0x04, 0x35, 0xcb, 0x5d, 0x3d, 0xc4, 0x89, 0xb9, 0x2f, 0x4e, 0x1a, 0x89, 0xb9, 0x1f, 0x7f,
+	0xc7, 0xef, 0x40, 0x56, 0xbe, 0x8c, 0x89, 0xb9, 0x2f, 0xbc, 0xb8, 0x89, 0xb9, 0x2f, 0x3e, 0xab,
+	0x3b, 0xbf, 0x1b, 0x60, 0x72, 0x62, 0x52, 0xf4, 0x31, 0x64, 0xc4, 0xcd, 0x68, 0x24, 0x15, 0x6c,
+	0xd6, 0xfc, 0xeb, 0x5b, 0x4b, 0xbf, 0xab, 0x08, 0x0f, 0x20, 0xaf, 0x5b, 0x25, 0x4a, 0xca, 0xe8,
+	0x58, 0xa7, 0xae, 0x9f, 0x5f, 0x89, 0x91, 0x46, 0x77, 0xed, 0xc7, 0xcf, 0x1a, 0xc6, 0x93, 0x67,
+	0x0d, 0xe3, 0xef, 0x67, 0x0d, 0xe3, 0xd7, 0xe7, 0x8d, 0xb5, 0x27, 0xcf, 0x1b, 0x6b, 0x7f, 0x3e,
+	0x6f, 0xac, 0x7d, 0x73, 0xcd, 0xf1, 0x98, 0x3b, 0xe9, 0xb5, 0xfb, 0xe1, 0xa8, 0xa3, 0x0c, 0xbd,
+	0xfd, 0x28, 0x0c, 0x88, 0x16, 0x3a, 0x87, 0xf1, 0x8a, 0xcf, 0xaf, 0x54, 0xfd, 0x33, 0x30, 0xdd,
+	0xee, 0x65, 0xc5, 0x2f, 0xfa, 0x77, 0xfe, 0x0b, 0x00, 0x00, 0xff, 0xff, 0xf0, 0xc3, 0xdb, 0x59,
+	0x34, 0x10, 0x00, 0x00,
 }
 
 // Reference imports to suppress errors if they are not otherwise used.
@@ -1793,6 +2272,119 @@ var _Archive_serviceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Blocks",
 			Handler:    _Archive_Blocks_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "vstream/server/v1/archive.proto",
+}
+
+// PathsClient is the client API for Paths service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://godoc.org/google.golang.org/grpc#ClientConn.NewStream.
+type PathsClient interface {
+	// Path proves one entry against the log. /v1/path
+	Path(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*PathResponse, error)
+	// Ancestry proves where a fork and its ancestors branched. /v1/ancestry
+	Ancestry(ctx context.Context, in *AncestryRequest, opts ...grpc.CallOption) (*AncestryResponse, error)
+}
+
+type pathsClient struct {
+	cc grpc1.ClientConn
+}
+
+func NewPathsClient(cc grpc1.ClientConn) PathsClient {
+	return &pathsClient{cc}
+}
+
+func (c *pathsClient) Path(ctx context.Context, in *PathRequest, opts ...grpc.CallOption) (*PathResponse, error) {
+	out := new(PathResponse)
+	err := c.cc.Invoke(ctx, "/vstream.server.v1.Paths/Path", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *pathsClient) Ancestry(ctx context.Context, in *AncestryRequest, opts ...grpc.CallOption) (*AncestryResponse, error) {
+	out := new(AncestryResponse)
+	err := c.cc.Invoke(ctx, "/vstream.server.v1.Paths/Ancestry", in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// PathsServer is the server API for Paths service.
+type PathsServer interface {
+	// Path proves one entry against the log. /v1/path
+	Path(context.Context, *PathRequest) (*PathResponse, error)
+	// Ancestry proves where a fork and its ancestors branched. /v1/ancestry
+	Ancestry(context.Context, *AncestryRequest) (*AncestryResponse, error)
+}
+
+// UnimplementedPathsServer can be embedded to have forward compatible implementations.
+type UnimplementedPathsServer struct {
+}
+
+func (*UnimplementedPathsServer) Path(ctx context.Context, req *PathRequest) (*PathResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Path not implemented")
+}
+func (*UnimplementedPathsServer) Ancestry(ctx context.Context, req *AncestryRequest) (*AncestryResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Ancestry not implemented")
+}
+
+func RegisterPathsServer(s grpc1.Server, srv PathsServer) {
+	s.RegisterService(&_Paths_serviceDesc, srv)
+}
+
+func _Paths_Path_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PathRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PathsServer).Path(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/vstream.server.v1.Paths/Path",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PathsServer).Path(ctx, req.(*PathRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Paths_Ancestry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AncestryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PathsServer).Ancestry(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: "/vstream.server.v1.Paths/Ancestry",
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PathsServer).Ancestry(ctx, req.(*AncestryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+var Paths_serviceDesc = _Paths_serviceDesc
+var _Paths_serviceDesc = grpc.ServiceDesc{
+	ServiceName: "vstream.server.v1.Paths",
+	HandlerType: (*PathsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Path",
+			Handler:    _Paths_Path_Handler,
+		},
+		{
+			MethodName: "Ancestry",
+			Handler:    _Paths_Ancestry_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
@@ -2216,6 +2808,16 @@ func (m *ProofsRequest) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Log {
+		i--
+		if m.Log {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
+	}
 	if len(m.Ids) > 0 {
 		for iNdEx := len(m.Ids) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.Ids[iNdEx])
@@ -2253,6 +2855,18 @@ func (m *ProofsResponse) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Log != nil {
+		{
+			size, err := m.Log.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintArchive(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x12
+	}
 	if len(m.Proofs) > 0 {
 		for iNdEx := len(m.Proofs) - 1; iNdEx >= 0; iNdEx-- {
 			{
@@ -2450,6 +3064,11 @@ func (m *HistoryRequest) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.LogSize != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.LogSize))
+		i--
+		dAtA[i] = 0x38
+	}
 	if m.MaxBytes != 0 {
 		i = encodeVarintArchive(dAtA, i, uint64(m.MaxBytes))
 		i--
@@ -2510,6 +3129,18 @@ func (m *HistoryResponse) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.Path != nil {
+		{
+			size, err := m.Path.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintArchive(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x12
+	}
 	if len(m.Cells) > 0 {
 		for iNdEx := len(m.Cells) - 1; iNdEx >= 0; iNdEx-- {
 			{
@@ -2739,6 +3370,295 @@ func (m *Leaf) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
+func (m *PathRequest) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *PathRequest) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *PathRequest) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.LogSize != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.LogSize))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Sequence != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.Sequence))
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Stream) > 0 {
+		i -= len(m.Stream)
+		copy(dAtA[i:], m.Stream)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.Stream)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *PathResponse) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *PathResponse) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *PathResponse) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.Path != nil {
+		{
+			size, err := m.Path.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintArchive(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *AncestryRequest) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *AncestryRequest) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *AncestryRequest) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.LogSize != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.LogSize))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Sequence != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.Sequence))
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Stream) > 0 {
+		i -= len(m.Stream)
+		copy(dAtA[i:], m.Stream)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.Stream)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *AncestryResponse) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *AncestryResponse) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *AncestryResponse) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.Branches) > 0 {
+		for iNdEx := len(m.Branches) - 1; iNdEx >= 0; iNdEx-- {
+			{
+				size, err := m.Branches[iNdEx].MarshalToSizedBuffer(dAtA[:i])
+				if err != nil {
+					return 0, err
+				}
+				i -= size
+				i = encodeVarintArchive(dAtA, i, uint64(size))
+			}
+			i--
+			dAtA[i] = 0xa
+		}
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Branch) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Branch) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *Branch) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	{
+		size, err := m.Inherited.MarshalToSizedBuffer(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = encodeVarintArchive(dAtA, i, uint64(size))
+	}
+	i--
+	dAtA[i] = 0x12
+	{
+		size, err := m.First.MarshalToSizedBuffer(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = encodeVarintArchive(dAtA, i, uint64(size))
+	}
+	i--
+	dAtA[i] = 0xa
+	return len(dAtA) - i, nil
+}
+
+func (m *EntryPath) Marshal() (dAtA []byte, err error) {
+	size := m.Size()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBuffer(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *EntryPath) MarshalTo(dAtA []byte) (int, error) {
+	size := m.Size()
+	return m.MarshalToSizedBuffer(dAtA[:size])
+}
+
+func (m *EntryPath) MarshalToSizedBuffer(dAtA []byte) (int, error) {
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if len(m.LogPath) > 0 {
+		for iNdEx := len(m.LogPath) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.LogPath[iNdEx])
+			copy(dAtA[i:], m.LogPath[iNdEx])
+			i = encodeVarintArchive(dAtA, i, uint64(len(m.LogPath[iNdEx])))
+			i--
+			dAtA[i] = 0x5a
+		}
+	}
+	if len(m.JournalPriorDigest) > 0 {
+		i -= len(m.JournalPriorDigest)
+		copy(dAtA[i:], m.JournalPriorDigest)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.JournalPriorDigest)))
+		i--
+		dAtA[i] = 0x52
+	}
+	if m.JournalSequence != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.JournalSequence))
+		i--
+		dAtA[i] = 0x48
+	}
+	if len(m.LeafPath) > 0 {
+		for iNdEx := len(m.LeafPath) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.LeafPath[iNdEx])
+			copy(dAtA[i:], m.LeafPath[iNdEx])
+			i = encodeVarintArchive(dAtA, i, uint64(len(m.LeafPath[iNdEx])))
+			i--
+			dAtA[i] = 0x42
+		}
+	}
+	if m.FirstSequence != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.FirstSequence))
+		i--
+		dAtA[i] = 0x38
+	}
+	if len(m.Entries) > 0 {
+		i -= len(m.Entries)
+		copy(dAtA[i:], m.Entries)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.Entries)))
+		i--
+		dAtA[i] = 0x32
+	}
+	if len(m.PriorDigest) > 0 {
+		i -= len(m.PriorDigest)
+		copy(dAtA[i:], m.PriorDigest)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.PriorDigest)))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if m.UnixNano != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.UnixNano))
+		i--
+		dAtA[i] = 0x20
+	}
+	if m.Height != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.Height))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Sequence != 0 {
+		i = encodeVarintArchive(dAtA, i, uint64(m.Sequence))
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Stream) > 0 {
+		i -= len(m.Stream)
+		copy(dAtA[i:], m.Stream)
+		i = encodeVarintArchive(dAtA, i, uint64(len(m.Stream)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
 func encodeVarintArchive(dAtA []byte, offset int, v uint64) int {
 	offset -= sovArchive(v)
 	base := offset
@@ -2946,6 +3866,9 @@ func (m *ProofsRequest) Size() (n int) {
 			n += 1 + l + sovArchive(uint64(l))
 		}
 	}
+	if m.Log {
+		n += 2
+	}
 	return n
 }
 
@@ -2960,6 +3883,10 @@ func (m *ProofsResponse) Size() (n int) {
 			l = e.Size()
 			n += 1 + l + sovArchive(uint64(l))
 		}
+	}
+	if m.Log != nil {
+		l = m.Log.Size()
+		n += 1 + l + sovArchive(uint64(l))
 	}
 	return n
 }
@@ -3062,6 +3989,9 @@ func (m *HistoryRequest) Size() (n int) {
 	if m.MaxBytes != 0 {
 		n += 1 + sovArchive(uint64(m.MaxBytes))
 	}
+	if m.LogSize != 0 {
+		n += 1 + sovArchive(uint64(m.LogSize))
+	}
 	return n
 }
 
@@ -3076,6 +4006,10 @@ func (m *HistoryResponse) Size() (n int) {
 			l = e.Size()
 			n += 1 + l + sovArchive(uint64(l))
 		}
+	}
+	if m.Path != nil {
+		l = m.Path.Size()
+		n += 1 + l + sovArchive(uint64(l))
 	}
 	return n
 }
@@ -3166,6 +4100,137 @@ func (m *Leaf) Size() (n int) {
 	l = len(m.Digest)
 	if l > 0 {
 		n += 1 + l + sovArchive(uint64(l))
+	}
+	return n
+}
+
+func (m *PathRequest) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Stream)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	if m.Sequence != 0 {
+		n += 1 + sovArchive(uint64(m.Sequence))
+	}
+	if m.LogSize != 0 {
+		n += 1 + sovArchive(uint64(m.LogSize))
+	}
+	return n
+}
+
+func (m *PathResponse) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Path != nil {
+		l = m.Path.Size()
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	return n
+}
+
+func (m *AncestryRequest) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Stream)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	if m.Sequence != 0 {
+		n += 1 + sovArchive(uint64(m.Sequence))
+	}
+	if m.LogSize != 0 {
+		n += 1 + sovArchive(uint64(m.LogSize))
+	}
+	return n
+}
+
+func (m *AncestryResponse) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if len(m.Branches) > 0 {
+		for _, e := range m.Branches {
+			l = e.Size()
+			n += 1 + l + sovArchive(uint64(l))
+		}
+	}
+	return n
+}
+
+func (m *Branch) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = m.First.Size()
+	n += 1 + l + sovArchive(uint64(l))
+	l = m.Inherited.Size()
+	n += 1 + l + sovArchive(uint64(l))
+	return n
+}
+
+func (m *EntryPath) Size() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Stream)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	if m.Sequence != 0 {
+		n += 1 + sovArchive(uint64(m.Sequence))
+	}
+	if m.Height != 0 {
+		n += 1 + sovArchive(uint64(m.Height))
+	}
+	if m.UnixNano != 0 {
+		n += 1 + sovArchive(uint64(m.UnixNano))
+	}
+	l = len(m.PriorDigest)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	l = len(m.Entries)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	if m.FirstSequence != 0 {
+		n += 1 + sovArchive(uint64(m.FirstSequence))
+	}
+	if len(m.LeafPath) > 0 {
+		for _, b := range m.LeafPath {
+			l = len(b)
+			n += 1 + l + sovArchive(uint64(l))
+		}
+	}
+	if m.JournalSequence != 0 {
+		n += 1 + sovArchive(uint64(m.JournalSequence))
+	}
+	l = len(m.JournalPriorDigest)
+	if l > 0 {
+		n += 1 + l + sovArchive(uint64(l))
+	}
+	if len(m.LogPath) > 0 {
+		for _, b := range m.LogPath {
+			l = len(b)
+			n += 1 + l + sovArchive(uint64(l))
+		}
 	}
 	return n
 }
@@ -4376,6 +5441,26 @@ func (m *ProofsRequest) Unmarshal(dAtA []byte) error {
 			}
 			m.Ids = append(m.Ids, string(dAtA[iNdEx:postIndex]))
 			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Log", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Log = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := skipArchive(dAtA[iNdEx:])
@@ -4457,6 +5542,42 @@ func (m *ProofsResponse) Unmarshal(dAtA []byte) error {
 			}
 			m.Proofs = append(m.Proofs, Proof{})
 			if err := m.Proofs[len(m.Proofs)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Log", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Log == nil {
+				m.Log = &Proof{}
+			}
+			if err := m.Log.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -5127,6 +6248,25 @@ func (m *HistoryRequest) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LogSize", wireType)
+			}
+			m.LogSize = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LogSize |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := skipArchive(dAtA[iNdEx:])
@@ -5208,6 +6348,42 @@ func (m *HistoryResponse) Unmarshal(dAtA []byte) error {
 			}
 			m.Cells = append(m.Cells, RawCell{})
 			if err := m.Cells[len(m.Cells)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Path", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Path == nil {
+				m.Path = &EntryPath{}
+			}
+			if err := m.Path.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex
@@ -5755,6 +6931,875 @@ func (m *Leaf) Unmarshal(dAtA []byte) error {
 			if m.Digest == nil {
 				m.Digest = []byte{}
 			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *PathRequest) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: PathRequest: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: PathRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stream", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Stream = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sequence", wireType)
+			}
+			m.Sequence = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Sequence |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LogSize", wireType)
+			}
+			m.LogSize = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LogSize |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *PathResponse) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: PathResponse: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: PathResponse: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Path", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Path == nil {
+				m.Path = &EntryPath{}
+			}
+			if err := m.Path.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *AncestryRequest) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: AncestryRequest: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: AncestryRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stream", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Stream = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sequence", wireType)
+			}
+			m.Sequence = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Sequence |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LogSize", wireType)
+			}
+			m.LogSize = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LogSize |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *AncestryResponse) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: AncestryResponse: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: AncestryResponse: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Branches", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Branches = append(m.Branches, Branch{})
+			if err := m.Branches[len(m.Branches)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Branch) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Branch: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Branch: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field First", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if err := m.First.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Inherited", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if err := m.Inherited.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := skipArchive(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *EntryPath) Unmarshal(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		for shift := uint(0); ; shift += 7 {
+			if shift >= 64 {
+				return ErrIntOverflowArchive
+			}
+			if iNdEx >= l {
+				return io.ErrUnexpectedEOF
+			}
+			b := dAtA[iNdEx]
+			iNdEx++
+			wire |= uint64(b&0x7F) << shift
+			if b < 0x80 {
+				break
+			}
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: EntryPath: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: EntryPath: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stream", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Stream = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sequence", wireType)
+			}
+			m.Sequence = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Sequence |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Height", wireType)
+			}
+			m.Height = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Height |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UnixNano", wireType)
+			}
+			m.UnixNano = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.UnixNano |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PriorDigest", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.PriorDigest = append(m.PriorDigest[:0], dAtA[iNdEx:postIndex]...)
+			if m.PriorDigest == nil {
+				m.PriorDigest = []byte{}
+			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Entries", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Entries = append(m.Entries[:0], dAtA[iNdEx:postIndex]...)
+			if m.Entries == nil {
+				m.Entries = []byte{}
+			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field FirstSequence", wireType)
+			}
+			m.FirstSequence = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.FirstSequence |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LeafPath", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.LeafPath = append(m.LeafPath, make([]byte, postIndex-iNdEx))
+			copy(m.LeafPath[len(m.LeafPath)-1], dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field JournalSequence", wireType)
+			}
+			m.JournalSequence = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.JournalSequence |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field JournalPriorDigest", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.JournalPriorDigest = append(m.JournalPriorDigest[:0], dAtA[iNdEx:postIndex]...)
+			if m.JournalPriorDigest == nil {
+				m.JournalPriorDigest = []byte{}
+			}
+			iNdEx = postIndex
+		case 11:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LogPath", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowArchive
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return ErrInvalidLengthArchive
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return ErrInvalidLengthArchive
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.LogPath = append(m.LogPath, make([]byte, postIndex-iNdEx))
+			copy(m.LogPath[len(m.LogPath)-1], dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

@@ -62,10 +62,12 @@ export interface StreamsResponse {
 export interface ProofsRequest {
   height: bigint;
   ids: string[];
+  log: boolean;
 }
 
 export interface ProofsResponse {
   proofs: Proof[];
+  log: Proof | undefined;
 }
 
 export interface Proof {
@@ -96,10 +98,12 @@ export interface HistoryRequest {
   until: bigint;
   limit: number;
   maxBytes: number;
+  logSize: bigint;
 }
 
 export interface HistoryResponse {
   cells: StreamCell[];
+  path: EntryPath | undefined;
 }
 
 export interface BlocksRequest {
@@ -125,6 +129,20 @@ export interface Leaf {
   stream: string;
   firstSequence: bigint;
   digest: Uint8Array;
+}
+
+export interface EntryPath {
+  stream: string;
+  sequence: bigint;
+  height: bigint;
+  unixNano: bigint;
+  priorDigest: Uint8Array;
+  entries: Uint8Array;
+  firstSequence: bigint;
+  leafPath: Uint8Array[];
+  journalSequence: bigint;
+  journalPriorDigest: Uint8Array;
+  logPath: Uint8Array[];
 }
 
 function createBaseStatusRequest(): StatusRequest {
@@ -818,7 +836,7 @@ export const StreamsResponse: MessageFns<StreamsResponse> = {
 };
 
 function createBaseProofsRequest(): ProofsRequest {
-  return { height: 0n, ids: [] };
+  return { height: 0n, ids: [], log: false };
 }
 
 export const ProofsRequest: MessageFns<ProofsRequest> = {
@@ -831,6 +849,9 @@ export const ProofsRequest: MessageFns<ProofsRequest> = {
     }
     for (const v of message.ids) {
       writer.uint32(18).string(v!);
+    }
+    if (message.log !== false) {
+      writer.uint32(24).bool(message.log);
     }
     return writer;
   },
@@ -864,6 +885,14 @@ export const ProofsRequest: MessageFns<ProofsRequest> = {
             message.ids.push(reader.string());
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.log = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag < 8) {
           throw new globalThis.Error("malformed protobuf");
@@ -881,13 +910,16 @@ export const ProofsRequest: MessageFns<ProofsRequest> = {
 };
 
 function createBaseProofsResponse(): ProofsResponse {
-  return { proofs: [] };
+  return { proofs: [], log: undefined };
 }
 
 export const ProofsResponse: MessageFns<ProofsResponse> = {
   encode(message: ProofsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.proofs) {
       Proof.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.log !== undefined) {
+      Proof.encode(message.log, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -911,6 +943,14 @@ export const ProofsResponse: MessageFns<ProofsResponse> = {
             }
 
             message.proofs.push(Proof.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.log = Proof.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1184,7 +1224,7 @@ export const LightBlockResponse: MessageFns<LightBlockResponse> = {
 };
 
 function createBaseHistoryRequest(): HistoryRequest {
-  return { stream: "", sequence: 0n, forward: false, until: 0n, limit: 0, maxBytes: 0 };
+  return { stream: "", sequence: 0n, forward: false, until: 0n, limit: 0, maxBytes: 0, logSize: 0n };
 }
 
 export const HistoryRequest: MessageFns<HistoryRequest> = {
@@ -1212,6 +1252,12 @@ export const HistoryRequest: MessageFns<HistoryRequest> = {
     }
     if (message.maxBytes !== 0) {
       writer.uint32(48).uint32(message.maxBytes);
+    }
+    if (message.logSize !== 0n) {
+      if (BigInt.asUintN(64, message.logSize) !== message.logSize) {
+        throw new globalThis.Error("value provided for field message.logSize of type uint64 too large");
+      }
+      writer.uint32(56).uint64(message.logSize);
     }
     return writer;
   },
@@ -1277,6 +1323,14 @@ export const HistoryRequest: MessageFns<HistoryRequest> = {
             message.maxBytes = reader.uint32();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.logSize = reader.uint64() as bigint;
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag < 8) {
           throw new globalThis.Error("malformed protobuf");
@@ -1294,13 +1348,16 @@ export const HistoryRequest: MessageFns<HistoryRequest> = {
 };
 
 function createBaseHistoryResponse(): HistoryResponse {
-  return { cells: [] };
+  return { cells: [], path: undefined };
 }
 
 export const HistoryResponse: MessageFns<HistoryResponse> = {
   encode(message: HistoryResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.cells) {
       StreamCell.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.path !== undefined) {
+      EntryPath.encode(message.path, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -1324,6 +1381,14 @@ export const HistoryResponse: MessageFns<HistoryResponse> = {
             }
 
             message.cells.push(StreamCell.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.path = EntryPath.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1630,6 +1695,192 @@ export const Leaf: MessageFns<Leaf> = {
             }
 
             message.digest = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag < 8) {
+          throw new globalThis.Error("malformed protobuf");
+        }
+        reader.skip(tag & 7);
+      }
+      if (reader.pos !== end) {
+        throw new globalThis.Error("malformed protobuf");
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseEntryPath(): EntryPath {
+  return {
+    stream: "",
+    sequence: 0n,
+    height: 0n,
+    unixNano: 0n,
+    priorDigest: new Uint8Array(0),
+    entries: new Uint8Array(0),
+    firstSequence: 0n,
+    leafPath: [],
+    journalSequence: 0n,
+    journalPriorDigest: new Uint8Array(0),
+    logPath: [],
+  };
+}
+
+export const EntryPath: MessageFns<EntryPath> = {
+  encode(message: EntryPath, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stream !== "") {
+      writer.uint32(10).string(message.stream);
+    }
+    if (message.sequence !== 0n) {
+      if (BigInt.asUintN(64, message.sequence) !== message.sequence) {
+        throw new globalThis.Error("value provided for field message.sequence of type uint64 too large");
+      }
+      writer.uint32(16).uint64(message.sequence);
+    }
+    if (message.height !== 0n) {
+      if (BigInt.asIntN(64, message.height) !== message.height) {
+        throw new globalThis.Error("value provided for field message.height of type int64 too large");
+      }
+      writer.uint32(24).int64(message.height);
+    }
+    if (message.unixNano !== 0n) {
+      if (BigInt.asIntN(64, message.unixNano) !== message.unixNano) {
+        throw new globalThis.Error("value provided for field message.unixNano of type int64 too large");
+      }
+      writer.uint32(32).int64(message.unixNano);
+    }
+    if (message.priorDigest.length !== 0) {
+      writer.uint32(42).bytes(message.priorDigest);
+    }
+    if (message.entries.length !== 0) {
+      writer.uint32(50).bytes(message.entries);
+    }
+    if (message.firstSequence !== 0n) {
+      if (BigInt.asUintN(64, message.firstSequence) !== message.firstSequence) {
+        throw new globalThis.Error("value provided for field message.firstSequence of type uint64 too large");
+      }
+      writer.uint32(56).uint64(message.firstSequence);
+    }
+    for (const v of message.leafPath) {
+      writer.uint32(66).bytes(v!);
+    }
+    if (message.journalSequence !== 0n) {
+      if (BigInt.asUintN(64, message.journalSequence) !== message.journalSequence) {
+        throw new globalThis.Error("value provided for field message.journalSequence of type uint64 too large");
+      }
+      writer.uint32(72).uint64(message.journalSequence);
+    }
+    if (message.journalPriorDigest.length !== 0) {
+      writer.uint32(82).bytes(message.journalPriorDigest);
+    }
+    for (const v of message.logPath) {
+      writer.uint32(90).bytes(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EntryPath {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEntryPath();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.stream = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.sequence = reader.uint64() as bigint;
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.height = reader.int64() as bigint;
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.unixNano = reader.int64() as bigint;
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.priorDigest = reader.bytes();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.entries = reader.bytes();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.firstSequence = reader.uint64() as bigint;
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.leafPath.push(reader.bytes());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.journalSequence = reader.uint64() as bigint;
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.journalPriorDigest = reader.bytes();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.logPath.push(reader.bytes());
             continue;
           }
         }
