@@ -42,7 +42,7 @@ fuzz: ## Fuzz each parser for FUZZTIME, ten minutes by default. ONLY=pattern pic
 	scripts/fuzz.sh '$(or $(FUZZTIME),10m)' '$(ONLY)'
 
 soak: build ## Run the long fault campaign. SEED=n repeats one, and FAULTS=n sets its length.
-	VSTREAM_TEST_BINARY='$(BINARY)' VSTREAM_TEST_NO_SKIP=1 go test -count 1 -v -timeout 0 ./scripts/soak \
+	VSTREAM_TEST_BINARY='$(BINARY)' VSTREAM_TEST_NO_SKIP=1 go test -count 1 -v -timeout 0 ./testutil/soak \
 		-args -seed $(or $(SEED),0) -faults $(or $(FAULTS),200)
 
 build-js: $(JS)/node_modules/.package-lock.json ## Compile the TypeScript package.
