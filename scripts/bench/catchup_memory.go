@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"runtime"
 	"runtime/metrics"
 	"slices"
@@ -62,16 +60,10 @@ func catchupMemory(ctx context.Context, r *report, network *localnet.Network) er
 }
 
 func peakHeapOf(ctx context.Context, job heapJob) (peak uint64, err error) {
-	self, err := os.Executable()
+	cmd, err := selfWithJob(ctx, heapJobVariable, job)
 	if err != nil {
 		return 0, err
 	}
-	encoded, err := json.Marshal(job)
-	if err != nil {
-		return 0, err
-	}
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), heapJobVariable+"="+string(encoded)), os.Stderr
 	output, err := cmd.Output()
 	if err == nil {
 		_, err = fmt.Sscan(string(output), &peak)

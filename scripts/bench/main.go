@@ -35,12 +35,14 @@ var suites = []suite{
 }
 
 func main() {
-	if job := os.Getenv(heapJobVariable); job != "" {
-		if err := runHeapJob(job); err != nil {
-			fmt.Fprintln(os.Stderr, "bench:", err)
-			os.Exit(1)
+	for variable, runJob := range map[string]func(string) error{heapJobVariable: runHeapJob, serverJobVariable: runServerJob} {
+		if job := os.Getenv(variable); job != "" {
+			if err := runJob(job); err != nil {
+				fmt.Fprintln(os.Stderr, "bench:", err)
+				os.Exit(1)
+			}
+			return
 		}
-		return
 	}
 	output := flag.String("o", "build/bench.json", "write this run's figures to `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to `file`")

@@ -40,7 +40,7 @@ func archiveSuite(ctx context.Context, r *report) error {
 }
 
 // withArchive calls use with a new server, once its archive is complete through a height.
-func withArchive(ctx context.Context, reader client.Config, height int64, use func(*server.Server) error) error {
+func withArchive(ctx context.Context, reader client.Config, height int64, use func(*server.Server) error, edits ...func(*server.Config)) error {
 	home, err := os.MkdirTemp("", "vstream-bench-")
 	if err != nil {
 		return err
@@ -48,14 +48,14 @@ func withArchive(ctx context.Context, reader client.Config, height int64, use fu
 	defer os.RemoveAll(home)
 	config := server.DefaultConfig(home)
 	config.Reader, config.HTTPAddress, config.GRPCAddress, config.Logger = reader, "127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
+	for _, edit := range edits {
+		edit(&config)
+	}
 	s, err := server.Start(ctx, config)
 	if err != nil {
 		return err
 	}
-	var status serverv1.StatusResponse
-	for ; err == nil && status.ArchiveHeight < height; time.Sleep(10 * time.Millisecond) {
-		err = errors.Join(ctx.Err(), archiveStatus(s.URL(), &status))
-	}
+	status, err := awaitArchive(ctx, s.URL(), height)
 	if err == nil {
 		err = expectCount("missing entries and gaps", int(status.MissingEntries+status.Gaps), 0)
 	}
@@ -63,6 +63,14 @@ func withArchive(ctx context.Context, reader client.Config, height int64, use fu
 		err = use(s)
 	}
 	return errors.Join(err, s.Close())
+}
+
+// awaitArchive returns a server's status once its archive is complete through a height.
+func awaitArchive(ctx context.Context, url string, height int64) (status serverv1.StatusResponse, err error) {
+	for ; err == nil && status.ArchiveHeight < height; time.Sleep(10 * time.Millisecond) {
+		err = errors.Join(ctx.Err(), archiveStatus(url, &status))
+	}
+	return status, err
 }
 
 func archiveStatus(url string, status *serverv1.StatusResponse) error {

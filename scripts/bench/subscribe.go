@@ -1,21 +1,17 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/mem"
 
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -26,33 +22,21 @@ const (
 	fanoutRounds      = 120 // enough for each server to collect its garbage several times
 	fanoutWarmRounds  = 3
 	idleSubscribers   = 1000
-
-	// The servers run in a program of their own, which may use the server's internal packages.
-	fanoutServerPackage = "github.com/vstream-zone/vstream/x/vstream/server/internal/subscribe/benchserver"
 )
 
 // subscribeSuite measures what a stream server's subscribers cost in time and in memory.
 func subscribeSuite(ctx context.Context, r *report) error {
-	dir, err := os.MkdirTemp("", "vstream-bench")
-	if err != nil {
+	if err := measureFanout(ctx, r); err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	program := filepath.Join(dir, "benchserver")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, fanoutServerPackage).CombinedOutput(); err != nil {
-		return fmt.Errorf("building the server: %w: %s", err, output)
-	}
-	if err := measureFanout(ctx, r, program); err != nil {
-		return err
-	}
-	overGRPC, err := idleKiB(ctx, program, func(ctx context.Context, s *fanoutServer) error {
+	overGRPC, err := idleKiB(ctx, func(ctx context.Context, s *fanoutServer) error {
 		_, err := s.subscribe(ctx, 1)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	overSSE, err := idleKiB(ctx, program, subscribeOverHTTP)
+	overSSE, err := idleKiB(ctx, subscribeOverHTTP)
 	if err != nil {
 		return err
 	}
@@ -62,59 +46,56 @@ func subscribeSuite(ctx context.Context, r *report) error {
 	return nil
 }
 
-// fanoutServer is a running benchserver.
+// fanoutServer is a running [serverJob].
 type fanoutServer struct {
-	process    *exec.Cmd
-	in         io.WriteCloser
-	out        *bufio.Reader
-	grpc, http string
+	*program
+	grpc, url string
 }
 
-func startFanoutServer(ctx context.Context, program string, args ...string) (*fanoutServer, error) {
-	s := &fanoutServer{process: exec.CommandContext(ctx, program, args...)}
-	s.process.Stderr = os.Stderr
-	var err error
-	if s.in, err = s.process.StdinPipe(); err != nil {
-		return nil, err
-	}
-	out, err := s.process.StdoutPipe()
+func startFanoutServer(ctx context.Context, job serverJob) (*fanoutServer, error) {
+	s := new(fanoutServer)
+	cmd, err := selfWithJob(ctx, serverJobVariable, job)
 	if err == nil {
-		err = s.process.Start()
+		s.program, err = startProgram(cmd)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.out = bufio.NewReader(out)
-	if _, err := fmt.Fscanln(s.out, &s.grpc, &s.http); err != nil {
-		s.stop()
-		return nil, fmt.Errorf("starting the server: %w", err)
+	if _, err := fmt.Fscanln(s.out, &s.grpc, &s.url); err != nil {
+		return nil, fmt.Errorf("starting the server: %w", errors.Join(err, s.close()))
 	}
 	return s, nil
 }
 
-func (s *fanoutServer) stop() {
-	_ = s.in.Close()
-	_ = s.process.Wait()
+// feed is a chain whose newest block has an entry that no header proves yet.
+type feed struct{ *simulated }
+
+func newFeed() feed {
+	f := feed{newSimulated()}
+	f.release()
+	return f
 }
 
-func (s *fanoutServer) ask(command string) (answer int64, err error) {
-	if _, err = fmt.Fprintln(s.in, command); err == nil {
-		_, err = fmt.Fscanln(s.out, &answer)
-	}
-	return answer, err
-}
+// release makes the block that proves the waiting entry, and that holds the next.
+func (f feed) release() { f.Publish("bench/feed", benchValue) }
 
-// rawCodec leaves responses undecoded, so that the subscribers take little of the CPU.
+func (f feed) job() serverJob { return serverJob{f.reader.Nodes, f.reader.Trust, f.Height() - 1} }
+
+// rawCodec leaves messages as bytes, so that the subscribers and the floor take little of the CPU.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }
 
-func (rawCodec) Marshal(request any) ([]byte, error) {
-	return request.(*serverv1.SubscribeRequest).Marshal()
+func (rawCodec) Marshal(message any) (_ mem.BufferSlice, err error) {
+	encoded, ok := message.([]byte)
+	if !ok {
+		encoded, err = message.(*serverv1.SubscribeRequest).Marshal()
+	}
+	return mem.BufferSlice{mem.SliceBuffer(encoded)}, err
 }
 
-func (rawCodec) Unmarshal(data []byte, into any) error {
-	*into.(*[]byte) = append((*into.(*[]byte))[:0], data...)
+func (rawCodec) Unmarshal(data mem.BufferSlice, into any) error {
+	*into.(*[]byte) = data.Materialize()
 	return nil
 }
 
@@ -127,7 +108,7 @@ func (s *fanoutServer) subscribe(ctx context.Context, count int) (streams []grpc
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	request := &serverv1.SubscribeRequest{Filters: []*serverv1.Filter{{Prefixes: []string{"bench/"}}}}
 	for range count {
-		stream, err := serverv1.NewSubscriptionsClient(conn).Subscribe(ctx, request, grpc.ForceCodec(rawCodec{}))
+		stream, err := serverv1.NewSubscriptionsClient(conn).Subscribe(ctx, request, grpc.ForceCodecV2(rawCodec{}))
 		if err == nil {
 			err = stream.RecvMsg(new([]byte))
 		}
@@ -140,7 +121,7 @@ func (s *fanoutServer) subscribe(ctx context.Context, count int) (streams []grpc
 }
 
 func subscribeOverHTTP(ctx context.Context, s *fanoutServer) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.http+"/v1/subscribe?prefix=bench/", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url+"/v1/subscribe?prefix=bench/", nil)
 	if err != nil {
 		return err
 	}
@@ -179,12 +160,8 @@ func (s *fanoutServer) audience(ctx context.Context) (<-chan receipt, error) {
 	return receipts, nil
 }
 
-// broadcast has the server send one block, and returns each subscriber's delay and what all received.
-func (s *fanoutServer) broadcast(command string, receipts <-chan receipt) (delays []time.Duration, last receipt, err error) {
-	sent, err := s.ask(command)
-	if err != nil {
-		return nil, last, err
-	}
+// collect returns each subscriber's delay in receiving one block, and what all received.
+func collect(sent time.Time, receipts <-chan receipt) (delays []time.Duration, last receipt, err error) {
 	for i := range fanoutSubscribers {
 		r := <-receipts
 		if r.err != nil {
@@ -193,7 +170,7 @@ func (s *fanoutServer) broadcast(command string, receipts <-chan receipt) (delay
 		if i > 0 && (!slices.Equal(r.entry, last.entry) || !slices.Equal(r.checkpoint, last.checkpoint)) {
 			return nil, last, errors.New("two subscribers received different messages")
 		}
-		delays, last = append(delays, r.at.Sub(time.Unix(0, sent))), r
+		delays, last = append(delays, r.at.Sub(sent)), r
 	}
 	var message serverv1.SubscribeResponse
 	if err := message.Unmarshal(last.entry); err != nil || message.GetEntry() == nil {
@@ -202,7 +179,7 @@ func (s *fanoutServer) broadcast(command string, receipts <-chan receipt) (delay
 	return delays, last, nil
 }
 
-func measureFanout(ctx context.Context, r *report, program string) error {
+func measureFanout(ctx context.Context, r *report) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	var (
@@ -211,25 +188,35 @@ func measureFanout(ctx context.Context, r *report, program string) error {
 		delays    [2][]time.Duration
 		err       error
 	)
-	for i, mode := range []string{"hub", "floor"} {
-		if servers[i], err = startFanoutServer(ctx, program, mode); err != nil {
+	chain := newFeed()
+	defer chain.close()
+	for i, job := range []serverJob{chain.job(), {}} {
+		if servers[i], err = startFanoutServer(ctx, job); err != nil {
 			return err
 		}
-		defer servers[i].stop()
+		defer servers[i].close()
 		if audiences[i], err = servers[i].audience(ctx); err != nil {
 			return err
 		}
 	}
 	for round := range fanoutWarmRounds + fanoutRounds {
-		command := "block"
+		var received receipt // from ours, for the floor to repeat
 		for i, server := range servers {
 			runtime.GC()                      // of the subscribers, which would otherwise fall in either side's round by chance
 			time.Sleep(50 * time.Millisecond) // for the acknowledgements of the last broadcast
-			measured, received, err := server.broadcast(command, audiences[i])
-			if err != nil {
+			sent := time.Now()
+			if i == 0 {
+				chain.release()
+			} else if began, err := server.ask(fmt.Sprintf("%x %x", received.entry, received.checkpoint)); err != nil {
+				return err
+			} else {
+				sent = time.Unix(0, began)
+			}
+			var measured []time.Duration
+			if measured, received, err = collect(sent, audiences[i]); err != nil {
 				return err
 			}
-			if command = fmt.Sprintf("block %x %x", received.entry, received.checkpoint); round >= fanoutWarmRounds {
+			if round >= fanoutWarmRounds {
 				delays[i] = append(delays[i], measured...)
 			}
 		}
@@ -246,22 +233,25 @@ func measureFanout(ctx context.Context, r *report, program string) error {
 }
 
 // idleKiB returns what each subscriber, on a connection of its own, adds to a server's memory.
-func idleKiB(ctx context.Context, program string, subscribe func(context.Context, *fanoutServer) error) (float64, error) {
+func idleKiB(ctx context.Context, subscribe func(context.Context, *fanoutServer) error) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	s, err := startFanoutServer(ctx, program, "hub")
+	chain := newFeed()
+	defer chain.close()
+	s, err := startFanoutServer(ctx, chain.job())
 	if err != nil {
 		return 0, err
 	}
-	defer s.stop()
+	defer s.close()
 	before, err := s.ask("memory")
 	for i := 0; i < idleSubscribers && err == nil; i++ {
 		err = subscribe(ctx, s)
 	}
-	if err == nil {
-		_, err = s.ask("block") // so that their stacks and buffers have been used
-	}
 	if err != nil {
+		return 0, err
+	}
+	chain.release() // so that their stacks and buffers have been used
+	if _, err := awaitArchive(ctx, s.url, chain.Height()-1); err != nil {
 		return 0, err
 	}
 	time.Sleep(time.Second)

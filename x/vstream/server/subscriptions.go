@@ -10,8 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/inside"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/subscribe"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -103,5 +101,3 @@ func (s *Server) mountSubscriptions() error {
 	s.run(func(ctx context.Context) error { hub.Run(ctx); return nil })
 	return nil
 }
-
-func init() { inside.Archive = func(s any) *archive.Archive { return s.(*Server).archive } }
