@@ -9,9 +9,10 @@ import (
 	"net/http"
 	"net/url"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/rs/cors"
 
 	"github.com/vstream-zone/vstream/x/internal/textfile"
 )
@@ -32,7 +33,7 @@ func (s *Server) listen() (*http.Server, error) {
 	}
 	s.grpc = s.newGRPCServer(secure)
 	return &http.Server{
-		Handler:           http.HandlerFunc(s.serveHTTP),
+		Handler:           allowOrigins(s.config.CORSOrigins, http.HandlerFunc(s.serveHTTP)),
 		TLSConfig:         secure,
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
 		ReadHeaderTimeout: 10 * time.Second,
@@ -70,9 +71,6 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if s.answerCORS(w, r) {
-		return
-	}
 	s.mux.ServeHTTP(w, r)
 }
 
@@ -81,24 +79,14 @@ func (s *Server) reportPanic(request string, cause any) {
 	s.config.Logger.Error("a request ended in a panic", "request", request, "panic", cause, "stack", string(debug.Stack()))
 }
 
-// answerCORS adds the headers for an allowed origin, and reports whether that was the whole answer.
-func (s *Server) answerCORS(w http.ResponseWriter, r *http.Request) bool {
-	header, origin := w.Header(), r.Header.Get("Origin")
-	if len(s.config.CORSOrigins) > 0 {
-		header.Add("Vary", "Origin")
+// allowOrigins lets web pages from these origins call a handler.
+func allowOrigins(origins []string, handler http.Handler) http.Handler {
+	if len(origins) == 0 { // which the library would take for all
+		return handler
 	}
-	if origin == "" || !slices.ContainsFunc(s.config.CORSOrigins, func(o string) bool { return o == "*" || strings.EqualFold(o, origin) }) {
-		return false
-	}
-	header.Set("Access-Control-Allow-Origin", origin)
-	if r.Method != http.MethodOptions {
-		return false
-	}
-	header.Set("Access-Control-Allow-Methods", "GET, POST")
-	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID")
-	header.Set("Access-Control-Max-Age", "7200")
-	w.WriteHeader(http.StatusNoContent)
-	return true
+	return cors.New(cors.Options{
+		AllowedOrigins: origins, AllowedHeaders: []string{"Authorization", "Content-Type", "Last-Event-ID"}, MaxAge: 7200,
+	}).Handler(handler)
 }
 
 func checkOrigins(origins []string) error {

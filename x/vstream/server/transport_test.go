@@ -51,6 +51,10 @@ func TestTransports(t *testing.T) {
 		req, err := http.NewRequestWithContext(t.Context(), method, s.URL()+path, strings.NewReader(body))
 		require.NoError(t, err)
 		req.Header.Set("Origin", origin)
+		if method == http.MethodOptions {
+			req.Header.Set("Access-Control-Request-Method", http.MethodPost)
+			req.Header.Set("Access-Control-Request-Headers", "authorization,content-type")
+		}
 		res, err := web.Do(req)
 		require.NoError(t, err)
 		defer res.Body.Close()
