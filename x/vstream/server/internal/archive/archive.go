@@ -26,6 +26,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // registers the driver
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
+	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 const maxConnections = 8
@@ -44,6 +47,7 @@ type Archive struct {
 	readers  *sql.DB
 	writers  *sql.DB // on SQLite one connection, so that writers queue and never spin
 	ack      atomic.Pointer[sql.Stmt]
+	leaves   *bytecache.Cache[types.Digest, [][]types.JournalLeaf] // checked, by their journal cell's digest
 	logger   *slog.Logger
 
 	stop  context.CancelFunc
@@ -65,7 +69,7 @@ func IsURL(location string) bool { return strings.Contains(location, "://") }
 // Open opens the archive at a file's path or a postgres:// URL, creating and migrating
 // it as needed.
 func Open(ctx context.Context, location string, logger *slog.Logger) (*Archive, error) {
-	a := &Archive{logger: logger, changed: make(chan struct{})}
+	a := &Archive{logger: logger, changed: make(chan struct{}), leaves: bytecache.New[types.Digest, [][]types.JournalLeaf](leafCacheBytes)}
 	connect := a.connectSQLite
 	if IsPostgres(location) {
 		connect = a.connectPostgres

@@ -144,16 +144,44 @@ var conformance = map[string]func(t *testing.T, location string){
 			many.Prefixes = append(many.Prefixes, fmt.Sprint("c", i))
 		}
 		for _, only := range []*archive.Selection{{Prefixes: []string{"b"}}, many} {
-			sparse := page(t, a, archive.Query{Only: only, Sparse: true})
+			sparse := page(t, a, archive.Query{Only: only})
 			require.Len(t, sparse.Blocks, 3)
 			require.Len(t, sparse.Blocks[0].Cells, 1)
 			require.NotNil(t, sparse.Blocks[0].Cell("b/y"))
 			require.EqualValues(t, 6, sparse.Position)
 		}
 		none := page(t, a, archive.Query{Only: &archive.Selection{}})
-		require.Len(t, none.Blocks, 6)
-		require.Empty(t, none.Blocks[0].Cells)
-		require.NoError(t, none.Blocks[0].CheckLeaves())
+		require.Empty(t, none.Blocks)
+		require.EqualValues(t, 6, none.Position)
+	},
+	"a damaged block is refused": func(t *testing.T, location string) {
+		a, h := open(t, location), newHistory(0)
+		for range 4 {
+			add(t, a, h.block("a/x", "a/y", "b/z"))
+		}
+		require.NoError(t, a.Update(t.Context(), func(tx *archive.Tx) error {
+			for _, damage := range []string{
+				"DELETE FROM cells WHERE block = 2 AND stream = 'a/y'",
+				"UPDATE cells SET cell = (SELECT cell FROM cells WHERE block = 1 AND stream = 'a/x') WHERE block = 3 AND stream = 'a/x'",
+				"UPDATE blocks SET leaves = (SELECT leaves FROM blocks WHERE sequence = 1) WHERE sequence = 4",
+			} {
+				_, err := tx.Exec(damage)
+				require.NoError(t, err)
+			}
+			return nil
+		}))
+		for cells, only := range map[int]*archive.Selection{3: nil, 2: {Streams: []string{"a/y"}, Prefixes: []string{"a/"}}} {
+			sound, err := a.CheckedBlocks(t.Context(), archive.Query{MaxBlocks: 1, Only: only})
+			require.NoError(t, err)
+			require.Len(t, sound.Blocks[0].Cells, cells)
+			require.Len(t, sound.Blocks[0].Leaves[0], cells)
+			for after := uint64(1); after <= 3; after++ {
+				query := archive.Query{After: after, MaxBlocks: 1, Only: only}
+				require.Len(t, page(t, a, query).Blocks, 1, "the unchecked read")
+				_, err := a.CheckedBlocks(t.Context(), query)
+				require.ErrorIs(t, err, archive.ErrDamaged, after)
+			}
+		}
 	},
 	"cells come in both directions and stop at a gap": func(t *testing.T, location string) {
 		a, h := open(t, location), newHistory(8)

@@ -26,10 +26,8 @@ type Query struct {
 	MaxBlocks int
 	// MaxBytes ends the page with the block that reaches it. The default is 1 MiB.
 	MaxBytes int
-	// Only, if set, makes the database leave out the cells of all other streams.
+	// Only, if set, leaves out all leaves, the cells of other streams, and the blocks that have no cell left.
 	Only *Selection
-	// Sparse leaves out all leaves, and the blocks that have no cell left.
-	Sparse bool
 }
 
 // Page is a run of blocks with none missing in between.
@@ -57,7 +55,8 @@ type Range struct {
 	Pruned bool
 }
 
-// Blocks returns a page of whole blocks.
+// Blocks returns a page of blocks as they are stored, for a caller or client that verifies
+// them. Whoever delivers their entries uses [Archive.CheckedBlocks].
 func (tx *Tx) Blocks(q Query) (Page, error) {
 	state, err := tx.State()
 	if err != nil {
@@ -111,7 +110,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 	from := " FROM cells WHERE block > ? AND block <= ? AND stream <> ? AND " + condition
 	args = append([]any{q.After, extents[len(extents)-1].position, types.JournalID}, args...)
 	var selected map[uint64]int64
-	if q.Sparse && q.Only != nil {
+	if q.Only != nil {
 		selected = map[uint64]int64{}
 		err := tx.each(func(rows *sql.Rows) error {
 			var e extent
@@ -152,7 +151,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		return err
 	}
 	leaves := "leaves"
-	if q.Sparse {
+	if q.Only != nil {
 		leaves = "NULL"
 	}
 	reached := q.After
@@ -165,7 +164,7 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 			return fmt.Errorf("%w: it has no block after position %d", ErrDamaged, reached)
 		}
 		reached = message.Journal.Sequence
-		if message.Cells = cells[message.Journal.Sequence]; !q.Sparse || len(message.Cells) > 0 {
+		if message.Cells = cells[message.Journal.Sequence]; q.Only == nil || len(message.Cells) > 0 {
 			page.Blocks = append(page.Blocks, journal.BlockFromProto(message))
 		}
 		return nil

@@ -10,8 +10,7 @@ import (
 )
 
 // inOrder yields the entries of a block's cells by journal entry, ID and sequence, each
-// with its cell. Stored offsets count in this order. A block needs its leaves only if
-// it has several flushes and several cells.
+// with its cell. Stored offsets count in this order.
 func inOrder(block *archive.Block) iter.Seq2[client.Entry, *types.StreamCell] {
 	return func(yield func(client.Entry, *types.StreamCell) bool) {
 		if len(block.Leaves) <= 1 {

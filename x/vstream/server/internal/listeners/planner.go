@@ -113,7 +113,11 @@ func (p *planner) skip(quiet *changes) {
 // read plans one page of an unread span, and reports whether the span changed.
 func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	s := p.at.Unread[i]
-	page, err := archive.Read(ctx, p.archive, func(tx *archive.Tx) (archive.Page, error) { return p.page(tx, s) })
+	query := archive.Query{After: s.After, Only: p.selection, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks)}
+	if s.Last > 0 {
+		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
+	}
+	page, err := p.archive.CheckedBlocks(ctx, query)
 	if err != nil {
 		return false, err
 	}
@@ -144,27 +148,6 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 		p.mendedAt = time.Time{} // the block after a hole gives the time that places cells in it, so look again
 	}
 	return page.Position > s.After, nil
-}
-
-func (p *planner) page(tx *archive.Tx, s archive.Span) (archive.Page, error) {
-	query := archive.Query{After: s.After, Only: p.selection, Sparse: true, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks)}
-	if s.Last > 0 {
-		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
-	}
-	page, err := tx.Blocks(query)
-	if err != nil {
-		return page, err
-	}
-	for i, block := range page.Blocks {
-		if len(block.Journal.Values) > 1 && len(block.Cells) > 1 { // only the leaves give the order
-			whole, err := tx.Blocks(archive.Query{After: block.Position() - 1, Only: p.selection, MaxBlocks: 1})
-			if err != nil {
-				return page, err
-			}
-			page.Blocks[i] = whole.Blocks[0]
-		}
-	}
-	return page, nil
 }
 
 // moveTo records that the unread span i is read through a position, which is at a height.

@@ -88,7 +88,7 @@ func (h *Hub) Run(ctx context.Context) {
 }
 
 // readAhead spares those who are up to date the queue for permits. If it fails, even by a
-// panic on a damaged block, each of them meets the same failure and reports it.
+// panic, each of them meets the same failure and reports it.
 func (h *Hub) readAhead(ctx context.Context, after uint64) {
 	defer func() { _ = recover() }()
 	_, _ = h.read(ctx, after)
@@ -139,7 +139,7 @@ func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
 	}
 	// A page must fit the cache many times over, or readers would evict each other's unread blocks.
 	query := archive.Query{After: after, MaxBlocks: pageBlocks, MaxBytes: max(1, min(pageBytes, h.limits.CacheBytes/64))}
-	page, err := archive.Read(ctx, h.archive, func(tx *archive.Tx) (archive.Page, error) { return tx.Blocks(query) })
+	page, err := h.archive.CheckedBlocks(ctx, query)
 	if err != nil || page.Missing != nil {
 		return step{missing: page.Missing}, err
 	}
