@@ -1,4 +1,5 @@
-// Package cmdline holds what the reader's and the server's commands share.
+// Package cmdline holds what the commands of the reader, the server and the relayer share: the
+// loader of settings files, and the flags that say how a node or server is reached.
 package cmdline
 
 import (
@@ -34,4 +35,24 @@ func Home(cmd *cobra.Command) string {
 func IsTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+type usageError struct{ error }
+
+func (e usageError) Error() string { return Redact(e.error.Error()) }
+func (e usageError) Unwrap() error { return e.error }
+func (usageError) ExitCode() int   { return 2 }
+
+// Usage gives an error the exit status of a mistake in the command line. It may quote an
+// argument, but shows no more of a URL than [Redact] does.
+func Usage(err error) error { return usageError{err} }
+
+// Node returns the address of a command with a single --node: the one given, or else that of
+// client.toml, or else the flag's default.
+func Node(cmd *cobra.Command) string {
+	flag := cmd.Flag(flags.FlagNode)
+	if configured := sdkclient.GetClientContextFromCmd(cmd).NodeURI; !flag.Changed && configured != "" {
+		return configured
+	}
+	return flag.Value.String()
 }

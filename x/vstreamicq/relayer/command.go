@@ -18,6 +18,7 @@ import (
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/version"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
@@ -55,6 +56,7 @@ func Command() *cobra.Command {
 	cli.AddReaderFlags(cmd)
 	set := cmd.Flags()
 	set.StringVar(&o.Node, "to", "", "RPC `URL` of a node of the destination")
+	cmdline.AddConnectionFlags(cmd, "to")
 	set.StringVar(&o.from, flags.FlagFrom, "", "name or address of the `key` that signs on the destination")
 	set.StringVar(&o.ClientID, "client", "", "`ID` of the destination's IBC client of the source")
 	set.DurationVar(&o.UnbondingPeriod, "unbonding-period", defaultUnbondingPeriod, "the source's unbonding time, for a new client")
@@ -94,7 +96,13 @@ func (o *options) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	o.Logger = source.Logger
+	destination := []string{o.Node}
+	connection, err := cmdline.ReadConnection(cmd, destination)
+	if err != nil {
+		return err
+	}
+	o.Node, o.Logger = destination[0], source.Logger
+	o.Headers, o.RootCAs, o.RequestTimeout = connection.Headers, connection.RootCAs, connection.RequestTimeout
 	if o.metrics != "" {
 		stop, err := o.serveMetrics(cmd.Context())
 		if err != nil {

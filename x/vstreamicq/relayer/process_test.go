@@ -15,6 +15,7 @@ import (
 
 	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/testutil/clitest"
+	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 	streamtypes "github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstreamicq/types"
@@ -101,6 +102,29 @@ func testKillAndRace(f fixture) {
 		require.Zero(f, result.Status, result.Stderr)
 		require.Contains(f, result.Stderr, "found a query")
 	}
+}
+
+// Each chain's provider wants a key of its own, and the destination's is busy and has a cache.
+func testProviders(f fixture) {
+	source, destination := faultproxy.Start(f, f.source.RPC), faultproxy.Start(f, f.destination.RPC)
+	source.Set(faultproxy.Fault{Name: faultproxy.RequireKey, In: faultproxy.InHeader, Other: "s3cr3t-source"})
+	destination.Set(
+		faultproxy.Fault{Name: faultproxy.RequireKey, In: faultproxy.InQuery, Other: "s3cr3t-destination"},
+		faultproxy.Fault{Name: faultproxy.TooManyRequests, Times: 3},
+		faultproxy.Fault{Name: faultproxy.RateError, Method: "broadcast_tx_sync,block_results", Times: 3},
+		faultproxy.Fault{Name: faultproxy.CacheInfo},
+	)
+	process := f.command(f.key, "--node", source.URL(), "--header", "X-Api-Key: s3cr3t-source", "--to", destination.URL()+"/?apikey=s3cr3t-destination")
+	f.publish(f.update("s", []byte("a")), f.finish("s", []byte("b")))
+	f.requireMirrored("s", f.mirror(f.clientOf(process), "s"), 2)
+	process.WaitFor(f, "msg=delivered")
+	require.NotContains(f, process.Stderr(), "nothing was relayed")
+	require.Zero(f, source.Fired(faultproxy.RequireKey)+destination.Fired(faultproxy.RequireKey))
+	require.Equal(f, 3, destination.Fired(faultproxy.RateError))
+
+	destination.Set(faultproxy.Fault{Name: faultproxy.ErrorPage})
+	process.WaitFor(f, "nothing was relayed")
+	require.NotContains(f, process.Stop(f).Stderr, "s3cr3t")
 }
 
 func testCommands(f fixture) {

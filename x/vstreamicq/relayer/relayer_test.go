@@ -40,6 +40,7 @@ func TestRelayer(t *testing.T) {
 		"validators":    testValidatorsChange,
 		"kill-and-race": testKillAndRace,
 		"commands":      testCommands,
+		"providers":     testProviders,
 	}
 	names := slices.Sorted(maps.Keys(tests))
 	source := localnet.New(t, localnet.Config{ChainID: "source-3"})

@@ -44,7 +44,8 @@ func addClientCommands(root *cobra.Command, blank *app.App) error {
 		authcli.GetSimulateCmd(),
 		authcli.GetValidateSignaturesCommand(),
 	)
-	root.AddCommand(query, tx, keys.Commands(), server.StatusCommand())
+	status := server.StatusCommand()
+	root.AddCommand(query, tx, keys.Commands(), status)
 
 	modules := map[string]appmodule.AppModule{}
 	for name, module := range blank.Modules.Modules {
@@ -59,6 +60,9 @@ func addClientCommands(root *cobra.Command, blank *app.App) error {
 	}.EnhanceRootCommand(root)
 	for _, group := range append(query.Commands(), tx.Commands()...) {
 		completeExamples(group)
+	}
+	for _, cmd := range []*cobra.Command{query, tx, status} {
+		cli.AddProviderFlags(cmd)
 	}
 	return err
 }

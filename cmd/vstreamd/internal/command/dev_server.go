@@ -40,11 +40,11 @@ func startDevServer(ctx context.Context, chain devnet.Config, logs io.Writer) (*
 	if err != nil {
 		return nil, err
 	}
-	peers := config.Reader.Servers
+	peers := config.Reader
 	if config.Reader, err = cli.HomeConfig(chain.Home); err != nil {
 		return nil, err
 	}
-	config.Reader.Servers = peers
+	config.Reader.Servers, config.Reader.Headers = peers.Servers, peers.Headers
 	config.HTTPAddress = fmt.Sprintf("127.0.0.1:%d", chain.PortBase+3)
 	config.GRPCAddress = fmt.Sprintf("127.0.0.1:%d", chain.PortBase+4)
 	config.TLSCert, config.TLSKey = "", ""

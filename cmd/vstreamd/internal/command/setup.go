@@ -1,6 +1,8 @@
 package command
 
 import (
+	"errors"
+	"net/url"
 	"runtime/debug"
 
 	cmtcfg "github.com/cometbft/cometbft/config"
@@ -25,7 +27,10 @@ func setUp(cmd *cobra.Command, clientCtx client.Context) error {
 	case "dev", "version", "help", "completion", cobra.ShellCompRequestCmd:
 		return nil
 	}
-	if err := setUpClient(cmd, clientCtx); err != nil {
+	err := setUpClient(cmd, clientCtx)
+	if _, quotesAddress := errors.AsType[*url.Error](err); quotesAddress { // which may hold a key
+		return errors.New("the node of --node, " + envPrefix + "_NODE or client.toml is not a URL such as http://localhost:26657")
+	} else if err != nil {
 		return err
 	}
 	if top.GroupID == streamGroup {

@@ -3,7 +3,8 @@
 //
 // [ExitCode] gives the process's exit status for a command's error:
 // 2 usage, 3 a followed stream failed, 4 a gap
-// in history, 5 verification failed with no honest source left, 6 no such stream.
+// in history, 5 verification failed with no honest source left, 6 no such stream,
+// 7 a height that the chain has not reached.
 package cli
 
 import "github.com/spf13/cobra"

@@ -33,6 +33,7 @@ func AddReaderFlags(cmd *cobra.Command) {
 	addSourceFlags(cmd)
 	set := cmd.Flags()
 	set.StringArray(flagWitness, nil, "RPC `URL` of a node that must confirm new headers; with several, any one")
+	cmdline.AddConnectionFlags(cmd, flagWitness)
 	set.Bool(flagNoVerify, false, "believe the sources: check no headers and no proofs")
 	set.Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones; keep it below the unbonding time (default 336h)")
 	set.Duration(flagTimeout, 0, "how long to retry, or to wait for the next header (default 20s)")
@@ -41,19 +42,18 @@ func AddReaderFlags(cmd *cobra.Command) {
 func addSourceFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArray(flags.FlagNode, nil, "RPC `URL` of a node; repeat it for failover. Replaces the configured nodes and servers")
 	cmd.Flags().StringArray(flagServer, nil, "HTTP `URL` of a stream server; repeat it for failover. Replaces the configured nodes and servers")
+	cmdline.AddConnectionFlags(cmd, flags.FlagNode, flagServer)
 }
 
 // ReaderConfig returns the client configuration of a command that has the flags of
-// [AddReaderFlags]: those, over the files in its home. It logs to standard error.
+// [AddReaderFlags]: those, over the environment and the files in its home.
+// It logs to standard error.
 func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 	config, err := sourceConfig(cmd)
 	if err != nil {
 		return config, err
 	}
 	set := cmd.Flags()
-	if set.Changed(flagWitness) {
-		config.Witnesses, _ = set.GetStringArray(flagWitness)
-	}
 	period, _ := set.GetDuration(flagTrustingPeriod)
 	config.TrustingPeriod = cmp.Or(period, config.TrustingPeriod)
 	config.Timeout, _ = set.GetDuration(flagTimeout)
@@ -68,23 +68,31 @@ func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 	return config, err
 }
 
-// sourceConfig is ReaderConfig without the trust root, for a command that has only
-// the flags of addSourceFlags.
+// sourceConfig is the part of ReaderConfig that says where to read, and how.
 func sourceConfig(cmd *cobra.Command) (client.Config, error) {
 	home := cmdline.Home(cmd)
 	if home == "" {
 		return client.Config{}, errors.New("there is no home folder; give the root command a --home flag")
 	}
-	config, err := settingsConfig(home)
+	settings, err := cmdline.ReadSettings(home)
 	if err != nil {
-		return config, err
+		return client.Config{}, err
 	}
-	if cmd.Flags().Changed(flags.FlagNode) || cmd.Flags().Changed(flagServer) {
-		config.Nodes, _ = cmd.Flags().GetStringArray(flags.FlagNode)
-		config.Servers, _ = cmd.Flags().GetStringArray(flagServer)
-	} else if len(config.Nodes)+len(config.Servers) == 0 {
-		config.Nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, defaultNode)}
+	set := cmd.Flags()
+	if set.Changed(flags.FlagNode) || set.Changed(flagServer) {
+		settings.Nodes, _ = set.GetStringArray(flags.FlagNode)
+		settings.Servers, _ = set.GetStringArray(flagServer)
+	} else if len(settings.Nodes)+len(settings.Servers) == 0 {
+		settings.Nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, defaultNode)}
 	}
+	if set.Changed(flagWitness) {
+		settings.Witnesses, _ = set.GetStringArray(flagWitness)
+	}
+	connection, err := cmdline.ReadConnection(cmd, settings.Nodes, settings.Servers, settings.Witnesses)
+	if err != nil {
+		return client.Config{}, err
+	}
+	config := readerConfig(home, settings, connection)
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
 			if attr.Key == slog.TimeKey {

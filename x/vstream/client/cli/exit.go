@@ -6,15 +6,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 )
 
 const (
-	exitUsage        = 2
 	exitStreamFailed = 3
 	exitGap          = 4
 	exitVerification = 5
 	exitNotFound     = 6
+	exitFutureHeight = 7
 )
 
 type exitError struct {
@@ -39,7 +40,7 @@ func ExitCode(err error) int {
 }
 
 func usagef(format string, args ...any) error {
-	return exitError{fmt.Errorf(format, args...), exitUsage}
+	return cmdline.Usage(fmt.Errorf(format, args...))
 }
 
 // WithExitCode gives an error from the client the exit status that its kind has.
@@ -51,8 +52,10 @@ func WithExitCode(err error) error {
 		return exitError{err, exitVerification}
 	case errors.Is(err, client.ErrNotFound):
 		return exitError{err, exitNotFound}
+	case errors.Is(err, client.ErrFutureHeight):
+		return exitError{err, exitFutureHeight}
 	case errors.Is(err, client.ErrBadRequest) && !errors.Is(err, client.ErrBadCursor):
-		return exitError{err, exitUsage}
+		return cmdline.Usage(err)
 	case errors.Is(err, client.ErrTrustExpired):
 		return fmt.Errorf("%w with the command \"trust set\"", err)
 	}

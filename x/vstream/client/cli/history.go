@@ -22,7 +22,8 @@ func historyCommand() *cobra.Command {
 		Short: "Print a stream's verified entries, newest first",
 		Long: `Print a stream's verified entries, newest first, through those that a fork inherited.
 
-Where no source has the rest, it prints all that it can reach and exits with status 4.`,
+Where no source has the rest, it prints all that it can reach and exits with status 4. The status
+is 7 if the chain has not reached --height.`,
 		Example: cmdline.Examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000"),
 		Args:    cobra.ExactArgs(1),
 		RunE: reading(func(cmd *cobra.Command, ids []string) (err error) {

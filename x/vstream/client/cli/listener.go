@@ -44,6 +44,7 @@ what it was sent. These commands use the servers in the home's config/reader.tom
 	for _, child := range cmd.Commands() {
 		child.Flags().StringArray(flagServer, nil, "HTTP `URL` of the stream server; repeat it for servers that share an archive")
 		child.Flags().String(flagTokenFile, "", "read the server's token from `FILE` (default: config/server-token in the home)")
+		cmdline.AddConnectionFlags(child, flagServer)
 		addOutputFlag(child)
 	}
 	return cmd
@@ -64,7 +65,7 @@ func withListeners(run func(cmd *cobra.Command, args []string, server *listener.
 			err = flushErr
 		}
 		if errors.Is(err, listener.ErrInvalid) {
-			return exitError{err, exitUsage}
+			return cmdline.Usage(err)
 		}
 		return err
 	}
@@ -82,6 +83,10 @@ func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 			servers = []string{defaultServer}
 		}
 	}
+	connection, err := cmdline.ReadConnection(cmd, servers)
+	if err != nil {
+		return nil, err
+	}
 	path, _ := cmd.Flags().GetString(flagTokenFile)
 	if path == "" {
 		path = tokenfile.Path(home)
@@ -92,7 +97,10 @@ func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return listener.New(listener.Config{Servers: servers, Token: token, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))})
+	return listener.New(listener.Config{
+		Servers: servers, Token: token, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+		Headers: connection.Headers, RootCAs: connection.RootCAs, RequestTimeout: connection.RequestTimeout,
+	})
 }
 
 func listenerAction(verb, short string, act func(*listener.Client, context.Context, string) (listener.Info, error)) *cobra.Command {

@@ -44,6 +44,7 @@ func Mount(root *cobra.Command) error {
 			}
 		}
 	}
+	AddProviderFlags(ours)
 	txGroup.AddCommand(ours)
 	return nil
 }

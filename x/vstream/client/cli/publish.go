@@ -18,6 +18,7 @@ import (
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	"github.com/cosmos/cosmos-sdk/version"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -73,7 +74,8 @@ func PublishCommand() *cobra.Command {
 
 	set.String(flags.FlagFrom, "", "name or address of the `key` that signs")
 	set.StringVar(&o.config.Owner, flagOwner, "", ownerUsage)
-	set.String(flags.FlagNode, "tcp://localhost:26657", "`URL` of a node's CometBFT RPC")
+	set.String(flags.FlagNode, defaultNode, "`URL` of a node's CometBFT RPC")
+	cmdline.AddConnectionFlags(cmd, flags.FlagNode)
 	set.String(flags.FlagChainID, "", "refuse a node of any other chain than this `ID`")
 	set.StringVar(&o.gasPrices, flags.FlagGasPrices, "", "`price` of gas, such as 0.025stake")
 	set.StringVar(&o.fees, flags.FlagFees, "", "fixed `fee` of each transaction, such as 5000stake")
@@ -184,7 +186,13 @@ func (o *publishOptions) dial(cmd *cobra.Command) (*publish.Publisher, error) {
 	if config.Signer, err = publish.FromKeyring(clientCtx.Keyring, name); err != nil {
 		return nil, err
 	}
-	config.Node, config.ChainID = clientCtx.NodeURI, clientCtx.ChainID
+	nodes := []string{cmdline.Node(cmd)}
+	connection, err := cmdline.ReadConnection(cmd, nodes)
+	if err != nil {
+		return nil, err
+	}
+	config.Node, config.ChainID = nodes[0], clientCtx.ChainID
+	config.Headers, config.RootCAs, config.RequestTimeout = connection.Headers, connection.RootCAs, connection.RequestTimeout
 	report := rate.Sometimes{Interval: 5 * time.Second}
 	config.OnRetry = func(err error) {
 		report.Do(func() { fmt.Fprintf(cmd.ErrOrStderr(), "retrying: %q\n", err) })

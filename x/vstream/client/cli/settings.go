@@ -1,47 +1,35 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/pflag"
 
-	"github.com/vstream-zone/vstream/x/internal/textfile"
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/atomicfile"
 )
 
-const maxSettingsBytes = 1 << 20
+const trustFile = "trust.toml"
 
-func settingsPath(home string) string  { return filepath.Join(home, "config", "reader.toml") }
-func trustRootPath(home string) string { return filepath.Join(home, "config", "trust.toml") }
-
-// Settings are what config/reader.toml in a home holds. Flags win over them.
-type Settings struct {
-	Nodes          []string `toml:"nodes"           comment:"RPC addresses to read from. With no source here, the node of client.toml is used."`
-	Servers        []string `toml:"servers"         comment:"HTTP addresses of stream servers to read from, beside the nodes or in their place."`
-	Witnesses      []string `toml:"witnesses"       comment:"RPC addresses, one of which must confirm each new header."`
-	TrustingPeriod string   `toml:"trusting-period" comment:"How long a header vouches for later ones, such as \"336h\". Keep it below the unbonding time."`
-	MaxAge         string   `toml:"max-age"         comment:"How old the newest header may be for \"latest\", such as \"30s\". Empty is no limit."`
-}
+// Settings are what config/reader.toml in a home holds, as it was typed: the lists Nodes,
+// Servers and Witnesses, the durations TrustingPeriod, MaxAge and RequestTimeout, CAFile, and
+// Headers, which has lines like "Name: value" for each address. Flags win over them.
+type Settings cmdline.Settings
 
 // ReadSettings returns a home's settings, which are empty if it has none.
-func ReadSettings(home string) (settings Settings, err error) {
-	if err = readTOML(settingsPath(home), &settings); errors.Is(err, fs.ErrNotExist) {
-		return Settings{}, nil
-	}
-	return settings, err
+func ReadSettings(home string) (Settings, error) {
+	settings, err := cmdline.ReadSettings(home)
+	return Settings(settings), err
 }
 
 // WriteSettings replaces a home's settings.
 func WriteSettings(home string, settings Settings) error {
-	return writeTOML(settingsPath(home), settings)
+	return writeTOML(cmdline.SettingsPath(home, cmdline.ReaderFile), settings)
 }
 
 type trustRootFile struct {
@@ -55,16 +43,17 @@ func WriteTrustRoot(home string, root client.TrustRoot) error {
 	if err := root.Validate(); err != nil {
 		return err
 	}
-	return writeTOML(trustRootPath(home), trustRootFile{root.ChainID, root.Height, fmt.Sprintf("%X", root.Hash)})
+	return writeTOML(cmdline.SettingsPath(home, trustFile), trustRootFile{root.ChainID, root.Height, fmt.Sprintf("%X", root.Hash)})
 }
 
 // readTrustRoot returns a home's trust root, which is zero if it has none.
 func readTrustRoot(home string) (client.TrustRoot, error) {
 	var file trustRootFile
-	path := trustRootPath(home)
-	if err := readTOML(path, &file); errors.Is(err, fs.ErrNotExist) {
-		return client.TrustRoot{}, nil
-	} else if err != nil {
+	keys := pflag.NewFlagSet("", pflag.ContinueOnError)
+	keys.StringVar(&file.ChainID, "chain-id", "", "")
+	keys.Int64Var(&file.Height, "height", 0, "")
+	keys.StringVar(&file.Hash, "hash", "", "")
+	if found, err := cmdline.LoadSettings(home, trustFile, keys); !found || err != nil {
 		return client.TrustRoot{}, err
 	}
 	hash, err := parseHash(file.Hash)
@@ -73,7 +62,7 @@ func readTrustRoot(home string) (client.TrustRoot, error) {
 		err = root.Validate()
 	}
 	if err != nil { // not wrapped: a bad file is no mistake in usage
-		return client.TrustRoot{}, fmt.Errorf("%s: %s; replace it with the command \"trust set\"", path, err.Error())
+		return client.TrustRoot{}, fmt.Errorf("%s: %s; replace it with the command \"trust set\"", cmdline.SettingsPath(home, trustFile), err.Error())
 	}
 	return root, nil
 }
@@ -89,55 +78,27 @@ func parseHash(text string) ([]byte, error) {
 // HomeConfig returns the client configuration that a home's files give. Its trust
 // root is zero if the home has none.
 func HomeConfig(home string) (client.Config, error) {
-	config, err := settingsConfig(home)
-	if err == nil {
-		config.Trust, err = readTrustRoot(home)
-	}
-	return config, err
-}
-
-func settingsConfig(home string) (client.Config, error) {
-	settings, err := ReadSettings(home)
+	settings, err := cmdline.ReadSettings(home)
 	if err != nil {
 		return client.Config{}, err
 	}
-	config := client.Config{Nodes: settings.Nodes, Servers: settings.Servers, Witnesses: settings.Witnesses, StateDir: filepath.Join(home, "trust-state")}
-	for _, d := range []struct {
-		key, text string
-		into      *time.Duration
-	}{{"trusting-period", settings.TrustingPeriod, &config.TrustingPeriod}, {"max-age", settings.MaxAge, &config.MaxAge}} {
-		if d.text == "" {
-			continue
-		}
-		if *d.into, err = time.ParseDuration(d.text); err != nil || *d.into < 0 {
-			return client.Config{}, fmt.Errorf("%s: %s is %q; give a duration in h, m or s, such as \"336h\"", settingsPath(home), d.key, d.text)
-		}
+	connection, err := settings.Connection(home, settings.Nodes, settings.Servers, settings.Witnesses)
+	if err != nil {
+		return client.Config{}, err
 	}
-	return config, nil
+	config := readerConfig(home, settings, connection)
+	config.Trust, err = readTrustRoot(home)
+	return config, err
 }
 
-func readTOML(path string, into any) error {
-	text, err := textfile.Read(path, maxSettingsBytes)
-	if err != nil {
-		return err
+// readerConfig lacks the trust root.
+func readerConfig(home string, settings cmdline.Settings, connection cmdline.Connection) client.Config {
+	return client.Config{
+		Nodes: settings.Nodes, Servers: settings.Servers, Witnesses: settings.Witnesses,
+		Headers: connection.Headers, RootCAs: connection.RootCAs, RequestTimeout: connection.RequestTimeout,
+		TrustingPeriod: cmdline.Duration(settings.TrustingPeriod), MaxAge: cmdline.Duration(settings.MaxAge),
+		StateDir: filepath.Join(home, "trust-state"),
 	}
-	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
-	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(into)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("%s, line %d: unknown setting %q", path, line, strings.Join(unknown.Errors[0].Key(), "."))
-	}
-	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := malformed.Position()
-		if lines := strings.Split(string(text), "\n"); line <= len(lines) && strings.Contains(lines[line-1], "\u00a0") {
-			return fmt.Errorf("%s, line %d has a no-break space, as text pasted from a page may: %w", path, line, err)
-		}
-		return fmt.Errorf("%s, line %d: %w", path, line, err)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }
 
 func writeTOML(path string, value any) error {

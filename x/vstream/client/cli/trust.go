@@ -28,9 +28,10 @@ func trustCommand() *cobra.Command {
 	cmd.Long = `Show or set the trust root: the block from which readers verify all later headers.
 
 Take its height and hash from somewhere other than the nodes that you will read from. It lasts for
-as long as some reader uses this home once in each trusting period.`
+as long as some reader uses this home once in each trusting period. Once readers have seen two
+validly signed headers conflict, they read nothing until the root is another block.`
 	cmd.Example = cmdline.Examples("trust show", "trust set --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657")
-	cmd.AddCommand(show("show", "Show the trust root, and the newest header verified from it"), trustSetCommand())
+	cmd.AddCommand(show("show", "Show the trust root, the newest header verified from it, and any conflict"), trustSetCommand())
 	return cmd
 }
 
@@ -39,8 +40,13 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	config, err := HomeConfig(cmdline.Home(cmd))
+	home := cmdline.Home(cmd)
+	settings, err := cmdline.ReadSettings(home)
 	if err != nil {
+		return err
+	}
+	config := readerConfig(home, settings, cmdline.Connection{}) // no source is asked, so no key is needed
+	if config.Trust, err = readTrustRoot(home); err != nil {
 		return err
 	}
 	root := config.Trust
@@ -51,18 +57,27 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	conflict := client.SavedConflict(config)
+	if conflict != nil && !errors.Is(conflict, client.ErrVerification) {
+		return conflict
+	}
 	status := struct {
 		ChainID        string    `json:"chain_id"`
 		Height         int64     `json:"height"`
 		Hash           string    `json:"hash"`
 		VerifiedHeight int64     `json:"verified_height,omitzero"`
 		Expires        time.Time `json:"expires,omitzero"`
+		Conflict       string    `json:"conflict,omitzero"`
 	}{ChainID: root.ChainID, Height: root.Height, Hash: fmt.Sprintf("%X", root.Hash)}
 	progress := "nothing yet"
 	if newest != nil {
 		status.VerifiedHeight = newest.Height
 		status.Expires = newest.Time.Add(cmp.Or(config.TrustingPeriod, client.DefaultTrustingPeriod)).UTC()
 		progress = fmt.Sprintf("up to height %d, trusted until %s", newest.Height, status.Expires.Format(time.RFC3339))
+	}
+	if conflict != nil {
+		status.Conflict = conflict.Error()
+		progress += "\nconflict  " + printable([]byte(status.Conflict))
 	}
 	if out.json {
 		err = out.object(status)

@@ -82,6 +82,7 @@ func TxCommand() *cobra.Command {
 		cmd.AddCommand(spec.command())
 	}
 	cmd.AddCommand(grantCommand(), revokeCommand())
+	AddProviderFlags(cmd)
 	return cmd
 }
 

@@ -148,15 +148,12 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 }
 
 func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, error) {
-	config, err := serverConfig(cmd)
+	config, err := serverConfig(cmd, false)
 	if err != nil {
 		return nil, err
 	}
 	if config.Reader.NoVerify {
 		return nil, fmt.Errorf("%w: an archive cannot be verified with --no-verify", client.ErrBadRequest)
-	}
-	if cmd.Flags().Changed(flagServer) && !cmd.Flags().Changed(flags.FlagNode) {
-		config.Reader.Nodes = nil
 	}
 	reader, err := client.Dial(cmd.Context(), config.Reader)
 	if err != nil {

@@ -32,7 +32,8 @@ It verifies the chain from the home's trust root, and keeps all streams' history
 outlives the node's pruning. Readers reach it with --server and its HTTP address. A line that starts
 with "listening" gives the addresses; GET /readyz says when the archive has caught up.
 
-Its settings, and --node and --server, may also stand in config/server.toml under the flags' names.`,
+Its settings, and --node and --server, may also stand in config/server.toml under the flags' names.
+Witnesses, headers, the CA file and the request time-out stand in config/reader.toml.`,
 		Example: cmdline.Examples("serve --node http://localhost:26657",
 			"serve --db postgres://vstream@localhost/streams --http-address 0.0.0.0:26660 --cors-origin '*'",
 			"serve --server https://streams.example.com   # backfill from another server"),
@@ -48,17 +49,17 @@ Its settings, and --node and --server, may also stand in config/server.toml unde
 
 // serverConfig returns a command's settings with the reader's. The servers that the home
 // gives to readers are left out, since this may be one of them.
-func serverConfig(cmd *cobra.Command) (server.Config, error) {
-	config, err := loadConfig(cmdline.Home(cmd), cmd.Flags())
+func serverConfig(cmd *cobra.Command, needsNode bool) (server.Config, error) {
+	home, set := cmdline.Home(cmd), cmd.Flags()
+	config, err := loadConfig(home, set)
 	if err != nil {
 		return config, err
 	}
-	nodes, servers := config.Reader.Nodes, config.Reader.Servers
-	if config.Reader, err = readercli.ReaderConfig(cmd); err != nil {
-		return config, err
-	}
-	if len(nodes) == 0 {
-		settings, err := readercli.ReadSettings(cmdline.Home(cmd))
+	nodes := config.Reader.Nodes
+	if !needsNode && set.Changed(flagServer) {
+		nodes = nil
+	} else if len(nodes) == 0 {
+		settings, err := cmdline.ReadSettings(home)
 		if err != nil {
 			return config, err
 		}
@@ -66,8 +67,19 @@ func serverConfig(cmd *cobra.Command) (server.Config, error) {
 			nodes = []string{cmp.Or(sdkclient.GetClientContextFromCmd(cmd).NodeURI, "tcp://localhost:26657")}
 		}
 	}
-	config.Reader.Nodes, config.Reader.Servers = nodes, servers
-	return config, nil
+	// As flags, these replace the readers' sources.
+	for name, addresses := range map[string][]string{flags.FlagNode: nodes, flagServer: config.Reader.Servers} {
+		if set.Changed(name) {
+			continue
+		}
+		for _, address := range addresses {
+			if err := set.Set(name, address); err != nil {
+				return config, err
+			}
+		}
+	}
+	config.Reader, err = readercli.ReaderConfig(cmd)
+	return config, err
 }
 
 // serverLogger follows the root command's --log_format and --log_level, if it has them.
@@ -94,7 +106,7 @@ func serverLogger(cmd *cobra.Command) *slog.Logger {
 }
 
 func serve(cmd *cobra.Command) error {
-	config, err := serverConfig(cmd)
+	config, err := serverConfig(cmd, true)
 	if err != nil {
 		return err
 	}
