@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -231,18 +232,22 @@ type activeFault struct {
 	cleared chan struct{}
 	chances int
 
-	served     map[int64]int       // commits by height, for TwoWayHeader
-	firstAsked map[int64]time.Time // by height, for LateResults
-	kept       map[string][]byte   // for the caches
-	bucket     *rate.Limiter       // for TokenBucket
-	random     *rand.Rand          // for BalanceAtRandom
+	served     map[int64]int        // commits by height, for TwoWayHeader
+	firstAsked map[int64]time.Time  // by height, for LateResults
+	kept       map[string][]byte    // for the caches
+	bucket     func() *rate.Limiter // for TokenBucket
+	random     *rand.Rand           // for BalanceAtRandom
 }
 
 func activate(f Fault) *activeFault {
 	return &activeFault{
 		Fault: f, cleared: make(chan struct{}),
 		served: map[int64]int{}, firstAsked: map[int64]time.Time{}, kept: map[string][]byte{},
-		bucket: rate.NewLimiter(rate.Limit(f.Index), f.Index),
+		bucket: sync.OnceValue(func() *rate.Limiter {
+			bucket := rate.NewLimiter(rate.Limit(f.Index), f.Index)
+			bucket.AllowN(time.Now(), f.Index)
+			return bucket
+		}),
 		random: rand.New(rand.NewPCG(uint64(f.Index), 0)),
 	}
 }

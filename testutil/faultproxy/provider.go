@@ -20,7 +20,7 @@ const (
 	// RateErrorAlone answers with that one error under HTTP 200, even to a batch.
 	RateErrorAlone Name = "rate-error-alone"
 	// TokenBucket lets through Index requests a second, and as many at once. The others get
-	// HTTP 429 with Retry-After: 1.
+	// HTTP 429 with Retry-After: 1. It is empty at the first request, so that even a slow sender meets it.
 	TokenBucket Name = "token-bucket"
 	// PaymentRequired answers with HTTP 402.
 	PaymentRequired Name = "payment-required"
@@ -59,7 +59,7 @@ func (p *Proxy) turnAway(w http.ResponseWriter, r *http.Request, size int, calls
 		writeRPCError(w, http.StatusTooManyRequests, errRate)
 		return true
 	}
-	if f := p.active(TokenBucket, calls...); f != nil && !f.bucket.Allow() && p.fire(f) {
+	if f := p.active(TokenBucket, calls...); f != nil && !f.bucket().Allow() && p.fire(f) {
 		w.Header().Set("Retry-After", "1")
 		writeRPCError(w, http.StatusTooManyRequests, errRate)
 		return true

@@ -84,11 +84,11 @@ func TestFaultsThatPass(t *testing.T) {
 	require.GreaterOrEqual(t, time.Since(start), 40*time.Millisecond)
 
 	f.only(fault{Name: faultproxy.TokenBucket, Index: 1})
+	status, header, _ := f.send(f.proxy.URL(), infoCall)
+	require.Equal(t, http.StatusTooManyRequests, status)
+	require.Equal(t, "1", header.Get("Retry-After"))
+	time.Sleep(time.Second)
 	require.Contains(t, f.post(f.proxy.URL(), resultsCall), id)
-	require.Eventually(t, func() bool {
-		status, header, _ := f.send(f.proxy.URL(), infoCall)
-		return status == http.StatusTooManyRequests && header.Get("Retry-After") == "1"
-	}, time.Minute, time.Millisecond)
 }
 
 func TestRequiredKeys(t *testing.T) {
