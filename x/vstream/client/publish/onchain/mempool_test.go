@@ -1,7 +1,8 @@
-package publish_test
+package onchain_test
 
 import (
 	"errors"
+	"reflect"
 	"testing"
 	"time"
 
@@ -73,7 +74,8 @@ func TestMempool(t *testing.T) {
 	run(t, network, "out of gas in its block", func(f fixture) {
 		var ranOut bool
 		publisher := f.dial(publish.Config{OnRetry: func(err error) { ranOut = ranOut || errors.Is(err, sdkerrors.ErrOutOfGas) }})
-		publisher.Underestimate(0.7)
+		adjustment := reflect.ValueOf(publisher).Elem().FieldByName("config").FieldByName("GasAdjustment")
+		*(*float64)(adjustment.Addr().UnsafePointer()) = 0.7 // which Dial would refuse
 		stream, err := publisher.Open(f.Context(), f.name)
 		require.NoError(f, err)
 		f.mustUpdate(stream, numbered(1, types.MaxValueBytes)...)

@@ -1,4 +1,4 @@
-package publish_test
+package onchain_test
 
 import (
 	"strings"

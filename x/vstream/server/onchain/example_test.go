@@ -1,4 +1,4 @@
-package server_test
+package onchain_test
 
 import (
 	"context"

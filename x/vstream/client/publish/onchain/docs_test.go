@@ -1,4 +1,4 @@
-package publish_test
+package onchain_test
 
 import (
 	"os"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestDocsShowTheExample(t *testing.T) {
-	page, err := os.ReadFile("../../../../docs/publishing.md")
+	page, err := os.ReadFile("../../../../../docs/publishing.md")
 	require.NoError(t, err)
 	example, err := os.ReadFile("example_test.go")
 	require.NoError(t, err)
