@@ -34,9 +34,13 @@ type archiveEditor struct {
 func (p *Proxy) editArchiveReply(upstream, path string, request, reply []byte) ([]byte, error) {
 	e := archiveEditor{p, upstream}
 	switch path {
-	case "/v1/proofs":
+	case routeProofs:
 		return editMessages(request, reply, e.proofs)
-	case "/v1/history":
+	case routePath:
+		return editMessages(request, reply, e.path)
+	case routeAncestry:
+		return editMessages(request, reply, e.ancestry)
+	case routeHistory:
 		return editMessages(request, reply, e.history)
 	case "/v1/light_block":
 		return editMessages(request, reply, e.lightBlock)
@@ -106,7 +110,7 @@ func (e archiveEditor) proofs(req *serverv1.ProofsRequest, res *serverv1.ProofsR
 			res.Proofs[i].Ops = append(res.Proofs[i].Ops, serverv1.ProofOp(op))
 		}
 	}
-	return nil
+	return e.editLog(req.Height, res)
 }
 
 // history treats each cell as the unproved answer at its own height.
@@ -122,6 +126,7 @@ func (e archiveEditor) history(req *serverv1.HistoryRequest, res *serverv1.Histo
 		}
 		res.Cells[i] = answer.Value
 	}
+	e.editPagePath(req, res)
 	return nil
 }
 
@@ -180,7 +185,7 @@ func (e archiveEditor) ask(method string, params any) (a answer, err error) {
 		query := coretypes.ResultABCIQuery{Response: abci.ResponseQuery{Code: 1}}
 		var res serverv1.ProofsResponse
 		id := string(bytes.ReplaceAll(bytes.TrimPrefix(c.query.Data, types.StreamKey("")), []byte{0}, []byte("-")))
-		if c.query.Path == pathStore && e.call("/v1/proofs", &serverv1.ProofsRequest{Height: c.height, Ids: []string{id}}, &res) == nil {
+		if c.query.Path == pathStore && e.call(routeProofs, &serverv1.ProofsRequest{Height: c.height, Ids: []string{id}}, &res) == nil {
 			query.Response = *asQueryResponse(c.height, res.Proofs[0])
 		}
 		result = query

@@ -12,7 +12,8 @@
 // In front of a stream server's HTTP port, it also lies in subscriptions with proof
 // material (see [ChangeEntry]), and tells the lies about cells, proofs and headers in
 // answer to protobuf requests. A cell of history then counts as an unproved answer at
-// its own height. [OtherStore] needs a node.
+// its own height. [OtherStore] needs a node. For lies about paths, ancestries and the log,
+// see [ChangeLeafPath], [OtherParent] and [ChangeLog].
 package faultproxy
 
 import (

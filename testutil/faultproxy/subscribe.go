@@ -109,7 +109,7 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	}
 	p.count(1, []*call{c})
 	p.admit(c)
-	if p.turnAway(w, r, len(body), c) {
+	if p.turnAway(w, r, len(body), c) || p.hidePaths(w, r, c) {
 		return
 	}
 	upstream := p.upstream(c)
