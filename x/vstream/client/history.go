@@ -70,19 +70,39 @@ type history struct {
 	id       string
 	height   int64
 	sequence uint64
+	period   period
 }
 
 func (h *history) read(ctx context.Context, send func(Entry) error) error {
-	start, err := h.provedStart(ctx)
+	first, last, err := h.bounds(ctx)
 	if err != nil {
 		return err
 	}
+	if err := h.walk(ctx, first.Sequence, last, send); err != nil || first.Doubt == nil {
+		return err
+	}
+	return first.Doubt
+}
+
+// walk yields the entries after a sequence, and before the period's end.
+func (h *history) walk(ctx context.Context, after uint64, last reader.Boundary, send func(Entry) error) error {
+	options, newest := h.client.reader.WalkOptions(h.client.reader.Config.Timeout), h.sequence
+	if !h.period.until.IsZero() {
+		newest = min(newest, last.Sequence)
+	}
+	var start *types.StreamCell
+	cells := walk.FromLink(options, last.First)
+	if last.First.Sequence == 0 || h.height != unbounded || h.sequence != unbounded {
+		var err error
+		if start, err = h.provedStart(ctx); err != nil {
+			return err
+		}
+		cells = walk.FromCell(options, types.Stream{ID: h.id, Cell: start})
+	}
 	// Where the start is newer than asked, the walk skips verified entries up to the
 	// boundary, so a source cannot pass off an older cell as the one that was current.
-	skipping := !start.Imported
-	cells := walk.FromCell(h.client.reader.WalkOptions(h.client.reader.Config.Timeout), types.Stream{ID: h.id, Cell: start})
-	newer := start
-	for stream, err := range cells.Back(ctx, 0) {
+	skipping, newer := start != nil && !start.Imported, start
+	for stream, err := range cells.Back(ctx, after) {
 		if err != nil {
 			return err
 		}
@@ -95,7 +115,7 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 			continue
 		}
 		for _, entry := range slices.Backward(slices.Collect(Entries(h.client.ChainID(), h.id, stream.Cell))) {
-			if entry.Sequence > h.sequence {
+			if entry.Sequence > newest || entry.Sequence <= after {
 				continue
 			}
 			if err := send(entry); err != nil {
@@ -103,7 +123,7 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 			}
 		}
 	}
-	if skipping {
+	if skipping && after == 0 {
 		return fmt.Errorf("%w: %s has no entry at or before height %d", ErrNotFound, h.id, h.height)
 	}
 	return nil

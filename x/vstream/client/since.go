@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
-	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -20,8 +18,9 @@ type SinceOption func(*since)
 // follows the gap.
 func SkipGaps(report func(*GapError)) SinceOption { return func(s *since) { s.reportGap = report } }
 
-// OnProgress makes Since call report, in the loop's goroutine, while it fetches a
-// backlog: so many entries of the total are verified. None is yielded until all are.
+// OnProgress makes Since call report, in the loop's goroutine, while it walks back through
+// a stretch of backlog for which it has no path: so many of the stretch's entries are
+// verified. None is yielded until all are.
 func OnProgress(report func(verified, total uint64)) SinceOption {
 	return func(s *since) { s.reportProgress = report }
 }
@@ -39,7 +38,10 @@ func (c *Client) Since(ctx context.Context, cursor Cursor, options ...SinceOptio
 		if cursor.Sequence == 0 && cursor.Digest != (types.Digest{}) {
 			return s.refuse("it has a digest but no sequence")
 		}
-		return c.follow(ctx, cursor.Stream, false, func(snapshot *reader.State) error { return s.catchUp(ctx, snapshot) })
+		if err := s.period.validate(); err != nil {
+			return err
+		}
+		return c.follow(ctx, cursor.Stream, false, s.period.until, func(snapshot *reader.State) error { return s.catchUp(ctx, snapshot) })
 	})
 }
 
@@ -50,10 +52,20 @@ type since struct {
 	send           func(Entry) error
 	reportGap      func(*GapError)
 	reportProgress func(verified, total uint64)
+
+	period       period
+	sought       bool // the period's start has been looked for
+	early        bool // and is still to come
+	reportPassed func(Cursor)
 }
 
 // catchUp delivers everything between the cursor and the snapshot.
 func (s *since) catchUp(ctx context.Context, snapshot *reader.State) error {
+	if !s.sought {
+		if err := s.seek(ctx, snapshot); err != nil {
+			return err
+		}
+	}
 	id, head := s.cursor.Stream, snapshot.Cell(s.cursor.Stream)
 	switch {
 	case head.GetSequence() < s.cursor.Sequence:
@@ -64,15 +76,7 @@ func (s *since) catchUp(ctx context.Context, snapshot *reader.State) error {
 		return s.checkDigest(types.Digest(head.Digest))
 	}
 
-	total, verified := head.Sequence-s.cursor.Sequence, uint64(0)
-	linked := func(oldest *types.StreamCell) {
-		if count := min(head.Sequence-oldest.FirstSequence()+1, total); count > verified && s.reportProgress != nil {
-			verified = count
-			s.reportProgress(verified, total)
-		}
-	}
-	history := walk.FromCell(s.client.reader.WalkOptions(pool.Forever), types.Stream{ID: id, Cell: head})
-	for cell, err := range history.Forward(ctx, s.cursor.Sequence, linked) {
+	for cell, err := range s.client.reader.Forward(ctx, snapshot, id, s.cursor.Sequence, s.reportProgress) {
 		if err == nil {
 			err = s.deliver(cell)
 		} else if gap, ok := errors.AsType[*GapError](publicError(id, err)); ok {
@@ -95,14 +99,25 @@ func (s *since) deliver(cell *types.StreamCell) error {
 			if err := s.checkDigest(previous); err != nil {
 				return err
 			}
-			s.cursor = entry.Cursor()
-			if err := s.send(entry); err != nil {
+			if err := s.take(entry); err != nil {
 				return err
 			}
 		}
 		previous = entry.Digest
 	}
 	return nil
+}
+
+func (s *since) take(entry Entry) error {
+	if s.early = s.early && entry.Time.Before(s.period.since); s.early {
+		s.pass(entry.Cursor())
+		return nil
+	}
+	if until := s.period.until; !until.IsZero() && !entry.Time.Before(until) {
+		return errStopped
+	}
+	s.cursor = entry.Cursor()
+	return s.send(entry)
 }
 
 func (s *since) skip(gap *GapError) error {

@@ -14,8 +14,8 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// ErrOutOfRange is an [ErrBadRequest] for a subscription that starts further back than
-// any of the servers allows.
+// ErrOutOfRange is an [ErrBadRequest] that no read returns: a subscription that starts
+// further back than the servers allow reads their whole blocks until it is near enough.
 var ErrOutOfRange = fmt.Errorf("%w: the start is too far back", ErrBadRequest)
 
 // A SubscribeOption changes how [Client.Subscribe] reads.
@@ -45,7 +45,7 @@ func OnGap(report func(*GapError)) SubscribeOption {
 
 // Subscribe yields every entry that one of the filters matches, once each, by block,
 // journal entry, stream ID and sequence. It starts with the next block unless told
-// otherwise, never ends by itself, and outlasts any outage. It needs [Config.Servers].
+// otherwise, ends by itself only with [SubscribeBetween], and outlasts any outage. It needs [Config.Servers].
 //
 // Each match is checked against the proved journal, which also shows that none was
 // left out. For that the server sends all that the streams and prefixes name, and kinds
@@ -68,9 +68,7 @@ func (c *Client) Subscribe(ctx context.Context, filters []filter.Filter, options
 		if err = s.start(ctx, fingerprint(filters)); err == nil {
 			err = s.run(ctx)
 		}
-		if refusal, refused := errors.AsType[*feed.Refusal](err); refused && refusal.OutOfRange {
-			return fmt.Errorf("%w: %w", ErrOutOfRange, err)
-		} else if refused {
+		if _, refused := errors.AsType[*feed.Refusal](err); refused {
 			return reader.BadRequestf("%w", err)
 		}
 		return err

@@ -18,7 +18,7 @@ import (
 const longWalk = 1000
 
 // subscription is one run of [Client.Subscribe]. It follows the journal as Since follows
-// any stream, so a backlog of any length takes one proof and bounded memory, and asks
+// any stream, so a backlog of any length takes bounded memory, and asks
 // the feed for what each verified journal entry flushed.
 type subscription struct {
 	client           *Client
@@ -27,6 +27,7 @@ type subscription struct {
 	send             func(Match) error
 	startHeight      *int64
 	resume           *Cursor
+	period           period
 	reportCheckpoint func(int64, Cursor) error
 	reportGap        func(*GapError)
 
@@ -40,6 +41,11 @@ func (s *subscription) start(ctx context.Context, filters string) error {
 	switch saved := s.resume; {
 	case s.startHeight != nil && *s.startHeight < 1:
 		return reader.BadRequestf("the start is height %d, and heights start at 1", *s.startHeight)
+	case s.period.validate() != nil:
+		return s.period.validate()
+	case saved == nil && s.startHeight == nil && !s.period.since.IsZero(): // the run seeks its start
+		s.cursor = Cursor{Stream: types.JournalID, Subscription: SubscriptionPlace{Filters: filters}}
+		return s.feed.Check(ctx)
 	case saved == nil || *saved == Cursor{Stream: types.JournalID} && s.startHeight != nil:
 	case saved.Stream != types.JournalID:
 		return fmt.Errorf("%w: it is for the stream %.80q, not for a subscription", ErrBadCursor, saved.Stream)
@@ -50,7 +56,7 @@ func (s *subscription) start(ctx context.Context, filters string) error {
 	default:
 		s.cursor = *saved
 		s.cursor.Subscription.Filters = filters
-		return s.feed.Check(ctx, 0, s.cursor.Sequence+1)
+		return s.feed.Check(ctx)
 	}
 
 	snapshot, err := s.client.reader.Head(ctx, reader.HeadRead{IDs: []string{types.JournalID}, Patience: pool.Forever})
@@ -61,19 +67,16 @@ func (s *subscription) start(ctx context.Context, filters string) error {
 	if s.startHeight != nil {
 		from = *s.startHeight
 	}
+	if err := s.feed.Check(ctx); err != nil {
+		return err
+	}
 	if snapshot.Height-from > longWalk {
-		if err := s.feed.Check(ctx, from, 0); err != nil {
-			return err
-		}
 		snapshot = cmp.Or(s.client.reader.ProvePast(ctx, types.JournalID, from-1), snapshot)
 	}
 	if s.cursor, err = s.cursorBefore(ctx, snapshot.Cell(types.JournalID), from); err != nil {
 		return err
 	}
 	s.cursor.ChainID, s.cursor.Subscription = s.client.ChainID(), SubscriptionPlace{Filters: filters, FromHeight: from}
-	if err := s.feed.Check(ctx, 0, s.cursor.Sequence+1); err != nil {
-		return err
-	}
 	s.complete = -1
 	return s.checkpoint(from - 1)
 }
@@ -109,11 +112,11 @@ func (s *subscription) cursorBefore(ctx context.Context, head *types.StreamCell,
 func marksImport(entry Entry) bool { return len(entry.Value) == 0 }
 
 func (s *subscription) run(ctx context.Context) error {
-	flushes := &since{client: s.client, cursor: s.cursor, send: func(entry Entry) error { return s.flush(ctx, entry) }}
+	flushes := &since{client: s.client, cursor: s.cursor, period: s.period, reportPassed: s.moveTo, send: func(entry Entry) error { return s.flush(ctx, entry) }}
 	if s.reportGap != nil {
 		flushes.reportGap = s.skip
 	}
-	return s.client.follow(ctx, types.JournalID, false, func(snapshot *reader.State) error {
+	return s.client.follow(ctx, types.JournalID, false, s.period.until, func(snapshot *reader.State) error {
 		s.head = snapshot.Cell(types.JournalID).GetSequence()
 		if err := flushes.catchUp(ctx, snapshot); err != nil || s.head < s.cursor.Sequence {
 			return err

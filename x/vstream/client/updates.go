@@ -23,7 +23,7 @@ const followPatience = 20 * time.Second
 func (c *Client) Updates(ctx context.Context, id string) iter.Seq2[Entry, error] {
 	return iterate(ctx, c, id, func(ctx context.Context, send func(Entry) error) error {
 		var delivered uint64
-		return c.follow(ctx, id, true, func(snapshot *reader.State) error {
+		return c.follow(ctx, id, true, time.Time{}, func(snapshot *reader.State) error {
 			if snapshot.Cell(id).GetSequence() <= delivered {
 				return nil
 			}
@@ -51,9 +51,9 @@ func (c *Client) WaitFor(ctx context.Context, id string, sequence uint64) (Entry
 }
 
 // follow passes a stream's state to handle, now and whenever it may have changed,
-// until the stream has ended. With committed, the first state is not one that the
-// sources already know to be outdated, unless the chain has stopped.
-func (c *Client) follow(ctx context.Context, id string, committed bool, handle func(*reader.State) error) error {
+// until the stream has ended, or the chain has passed a time that is not zero. With committed,
+// the first state is not one that the sources know to be outdated, unless the chain has stopped.
+func (c *Client) follow(ctx context.Context, id string, committed bool, until time.Time, handle func(*reader.State) error) error {
 	waiter := c.reader.Watcher.Watch(id)
 	defer waiter.Close()
 	if !committed {
@@ -75,10 +75,14 @@ func (c *Client) follow(ctx context.Context, id string, committed bool, handle f
 			return err
 		}
 		cell := snapshot.Cell(id)
-		if cell != nil && cell.EndState != types.EndStateOpen {
+		if cell != nil && cell.EndState != types.EndStateOpen || !until.IsZero() && c.reader.Passed(ctx, snapshot, until) {
 			return nil
 		}
-		if err := waiter.Wait(ctx, snapshot.Height, cell.GetSequence()); err != nil {
+		longest := pool.Forever
+		if !until.IsZero() { // no change announces the end
+			longest = max(time.Until(until), c.reader.Config.PollInterval)
+		}
+		if err := waiter.Wait(ctx, snapshot.Height, cell.GetSequence(), longest); err != nil {
 			return err
 		}
 	}

@@ -116,7 +116,7 @@ func TestSubscribingAcrossARestartFromAnExport(t *testing.T) {
 	}
 }
 
-func TestSubscribingTooFarBack(t *testing.T) {
+func TestSubscribingFromAnyDistance(t *testing.T) {
 	t.Parallel()
 	chain := simchain.New(t, simchain.Options{})
 	for _, value := range []string{"1", "2", "3"} {
@@ -133,9 +133,10 @@ func TestSubscribingTooFarBack(t *testing.T) {
 		return s.Dial()
 	}
 	strict := start(2)
-	for _, from := range []client.SubscribeOption{client.StartAt(3), client.Resume(client.Cursor{Stream: "vstream/journal"})} {
-		_, _, err := firstMatches(t, strict, 1, from)
-		require.ErrorIs(t, err, client.ErrOutOfRange)
+	for first, from := range map[int]client.SubscribeOption{2: client.StartAt(3), 0: client.Resume(client.Cursor{Stream: "vstream/journal"})} {
+		values, _, err := firstMatches(t, strict, 4-first, from)
+		require.NoError(t, err)
+		require.Equal(t, []string{"1", "2", "3", "4"}[first:], values)
 	}
 	values, _, err := firstMatches(t, start(2000), 2, client.StartAt(3))
 	require.NoError(t, err)

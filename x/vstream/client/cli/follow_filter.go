@@ -133,8 +133,6 @@ func (s selection) subscribe(ctx context.Context, reader *client.Client, saved c
 			switch {
 			case errors.Is(err, stopped):
 				return
-			case errors.Is(err, client.ErrOutOfRange):
-				err = fmt.Errorf("%w; choose the start with --%s HEIGHT or --%[2]s next, and without a saved cursor", err, flagFromHeight)
 			case err == nil && slices.Contains(s.ids, match.Stream):
 				continue
 			}

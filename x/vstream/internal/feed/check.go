@@ -23,6 +23,9 @@ type Flush struct {
 type announced sse.Gap
 
 func (g announced) Error() string {
+	if g.LastHeight == 0 {
+		return fmt.Sprintf("it lacks the block of journal entry %d", g.FirstJournalSequence)
+	}
 	return fmt.Sprintf("it lacks history between heights %d and %d", g.FirstHeight, g.LastHeight)
 }
 
@@ -49,7 +52,7 @@ func (c *conn) readLeaves(f Flush) ([]types.JournalLeaf, error) {
 			return nil, fmt.Errorf("it gives journal entry %d %d leaves, and the limit is %d", f.Sequence, j.LeafCount, journal.MaxLeaves)
 		}
 		for _, leaf := range j.Leaves {
-			if types.ValidateID(leaf.ID) != nil {
+			if len(leaf.ID) > types.MaxIDBytes { // so that the limit on leaves bounds memory
 				return nil, m.lie("its leaf %.80q of journal entry %d is invalid", leaf.ID, f.Sequence)
 			}
 			leaves = append(leaves, types.JournalLeaf(leaf))

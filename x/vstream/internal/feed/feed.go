@@ -21,10 +21,7 @@ import (
 )
 
 // Refusal says that every server refuses the request itself, so retrying is of no use.
-type Refusal struct {
-	OutOfRange bool // at least one refuses only its start
-	reasons    []string
-}
+type Refusal struct{ reasons []string }
 
 func (r *Refusal) Error() string { return strings.Join(r.reasons, "; ") }
 
@@ -37,6 +34,12 @@ type Options struct {
 	Logger   *slog.Logger
 }
 
+// flushReader gives what one server says that a flush holds, once that is checked.
+type flushReader interface {
+	readLeaves(Flush) ([]types.JournalLeaf, error)
+	readCell(Flush, types.JournalLeaf) (*types.StreamCell, error)
+}
+
 // Feed stays with one server for as long as that works.
 type Feed struct {
 	Options
@@ -44,6 +47,7 @@ type Feed struct {
 	names   []filter.Filter
 	conn    *conn
 	next    uint64 // the journal sequence that conn sends next
+	blocks  blockPage
 }
 
 // New returns a feed, or nil if the pool has no stream server.
@@ -66,10 +70,10 @@ func (f *Feed) Close() {
 	}
 }
 
-// Check asks the servers once whether they would start at a height or a journal
-// sequence, so that a refusal comes before any long work. An outage is no error.
-func (f *Feed) Check(ctx context.Context, height int64, sequence uint64) error {
-	_, err := f.round(ctx, sse.Request{FromHeight: height, FromJournalSequence: sequence}, func() error { return nil })
+// Check asks the servers once whether they take the filters, so that a refusal comes
+// before any long work. An outage is no error.
+func (f *Feed) Check(ctx context.Context) error {
+	_, err := f.round(ctx, 0, func(context.Context, *source.Endpoint) error { return nil })
 	if errors.Is(err, pool.ErrUnavailable) {
 		f.Logger.Warn("no stream server takes the subscription yet", "error", err)
 		return nil
@@ -81,8 +85,14 @@ func (f *Feed) Check(ctx context.Context, height int64, sequence uint64) error {
 // filter names, in order of ID. When it changes servers it starts the flush again. It
 // outlasts any outage. If no server has the flush, the error is a [*walk.Gap] in the journal.
 func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, cell *types.StreamCell) error) error {
-	read := func() error {
-		leaves, err := f.conn.readLeaves(flush)
+	read := func(ctx context.Context, e *source.Endpoint) (err error) {
+		var from flushReader = f.conn
+		if f.conn == nil {
+			if from, err = f.blocks.reader(ctx, e, flush.Sequence); err != nil {
+				return err
+			}
+		}
+		leaves, err := from.readLeaves(flush)
 		if err != nil {
 			return err
 		}
@@ -90,7 +100,7 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 			if f.Matcher.Names(leaf.ID) == 0 {
 				continue
 			}
-			cell, err := f.conn.readCell(flush, leaf)
+			cell, err := from.readCell(flush, leaf)
 			if err != nil {
 				return err
 			}
@@ -104,7 +114,7 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 	var lacking map[*source.Endpoint]uint64
 	warned := time.Now()
 	err := pool.Seek(ctx, pool.Forever, 0, func() (err error) {
-		lacking, err = f.round(ctx, sse.Request{FromJournalSequence: flush.Sequence}, read)
+		lacking, err = f.round(ctx, flush.Sequence, read)
 		if errors.Is(err, pool.ErrUnavailable) && time.Since(warned) > f.Patience {
 			warned = time.Now()
 			f.Logger.Warn("still waiting for a stream server", "height", flush.Height, "error", err)
@@ -117,47 +127,44 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 	return err
 }
 
-// round runs read on the present connection, and failing that on a new one to each
-// server in turn. It also returns where the gaps that servers announced end.
-func (f *Feed) round(ctx context.Context, request sse.Request, read func() error) (lacking map[*source.Endpoint]uint64, err error) {
-	request.Filters, request.Prove = f.names, true
-	if f.conn != nil && (f.next != request.FromJournalSequence || f.conn.endpoint.Banned()) {
+// round runs read on the server in use, and failing that on each in turn. By then f.conn
+// is at the journal sequence, or nil if the server takes no subscription that far back.
+// It also returns where the gaps that servers announced end.
+func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.Source]) (lacking map[*source.Endpoint]uint64, err error) {
+	if f.conn != nil && (f.next != sequence || f.conn.endpoint.Banned()) {
 		f.Close()
 	}
-	var current *source.Endpoint
+	current := f.blocks.holder(sequence)
 	if f.conn != nil {
 		current = f.conn.endpoint
 	}
-	lacking, refusals := map[*source.Endpoint]uint64{}, map[*source.Endpoint]string{}
+	lacking, refusals := map[*source.Endpoint]uint64{}, map[*source.Endpoint]bool{}
 	err = f.Pool.Among(ctx, f.servers, current, func(ctx context.Context, e *source.Endpoint) (err error) {
-		if f.conn == nil || f.conn.endpoint != e {
+		if f.conn != nil && f.conn.endpoint != e {
 			f.Close()
-			f.conn, err = dial(ctx, e, request, f.Patience)
-			f.next = request.FromJournalSequence
 		}
-		if problem, ok := errors.AsType[*sse.Problem](err); ok && final(problem, request) {
-			refusals[e] = problem.Code
+		if f.conn == nil && f.blocks.holder(sequence) != e {
+			f.conn, err = dial(ctx, e, sse.Request{Filters: f.names, Prove: true, FromJournalSequence: sequence}, f.Patience)
+			f.next = sequence
+		}
+		switch problem, refused := errors.AsType[*sse.Problem](err); {
+		case refused && problem.Code == sse.CodeInvalidArgument:
+			refusals[e] = true
 			return pool.Behindf("%v", problem) // it has not said that it lacks anything
-		}
-		if err == nil {
-			err = read()
+		case err == nil, refused && problem.Code == sse.CodeOutOfRange:
+			err = read(ctx, e)
 		}
 		if gap, ok := errors.AsType[announced](err); ok {
 			lacking[e], err = gap.LastJournalSequence, pool.Missingf("%v", gap)
 		}
 		if err != nil {
 			f.Close()
+			f.blocks = blockPage{}
 		}
 		return err
 	})
 	if unavailable, ok := errors.AsType[*pool.Unavailable](err); ok && len(refusals) == unavailable.Sources() {
-		return nil, &Refusal{slices.Contains(slices.Collect(maps.Values(refusals)), sse.CodeOutOfRange), unavailable.Reasons}
+		return nil, &Refusal{unavailable.Reasons}
 	}
 	return lacking, err
-}
-
-// final reports whether a refusal would come again. One of a start that the server has
-// yet to reach would not, and only a start by height can be that.
-func final(problem *sse.Problem, request sse.Request) bool {
-	return problem.Code == sse.CodeInvalidArgument || problem.Code == sse.CodeOutOfRange && problem.Height >= request.FromHeight
 }

@@ -99,8 +99,8 @@ func (b *Block) CheckLeaves() error {
 // and value commits to, in order. The empty value that marks an import has none.
 func CheckFlush(sequence uint64, value []byte, leaves []types.JournalLeaf) error {
 	for i := range leaves {
-		if i > 0 && leaves[i].ID <= leaves[i-1].ID {
-			return fmt.Errorf("its leaf %.80q of the journal's entry %d is repeated or out of order", leaves[i].ID, sequence)
+		if types.ValidateID(leaves[i].ID) != nil || i > 0 && leaves[i].ID <= leaves[i-1].ID {
+			return fmt.Errorf("its leaf %.80q of the journal's entry %d is invalid, repeated or out of order", leaves[i].ID, sequence)
 		}
 	}
 	if len(value)+len(leaves) > 0 && !bytes.Equal(types.JournalRoot(leaves), value) {

@@ -41,3 +41,14 @@ func Cut(cell *types.StreamCell, sequence uint64) *types.StreamCell {
 	cut.Values = slices.Clone(cell.Values[:sequence-cell.FirstSequence()+1])
 	return &cut
 }
+
+// From returns a valid cell without its values before a sequence, which it must hold.
+func From(cell *types.StreamCell, sequence uint64) *types.StreamCell {
+	if sequence == cell.FirstSequence() {
+		return cell
+	}
+	rest := *cell
+	rest.Prior = &types.Position{Height: cell.Height, Sequence: sequence - 1, Digest: digestBefore(cell, sequence)}
+	rest.Values = cell.Values[sequence-cell.FirstSequence():]
+	return &rest
+}

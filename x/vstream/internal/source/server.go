@@ -29,10 +29,16 @@ func Unhurried(ctx context.Context) context.Context {
 	return context.WithValue(ctx, unhurriedKey{}, true)
 }
 
+// Progress returns the server's status.
+func (s *Server) Progress(ctx context.Context) (*serverv1.StatusResponse, error) {
+	res := new(serverv1.StatusResponse)
+	return res, s.call(ctx, "status", &serverv1.StatusRequest{}, res)
+}
+
 // ChainID implements [Source].
 func (s *Server) ChainID(ctx context.Context) (string, error) {
-	var res serverv1.StatusResponse
-	if err := s.call(ctx, "status", &serverv1.StatusRequest{}, &res); err != nil {
+	res, err := s.Progress(ctx)
+	if err != nil {
 		return "", err
 	}
 	if res.ChainId == "" {

@@ -91,16 +91,25 @@ func (s *Server) Locate(ctx context.Context, id string, sequence uint64) (int64,
 	return 0, pool.Missingf("it does not have sequence %d of %s", sequence, id)
 }
 
+// BlocksAfter returns up to limit unchecked blocks, from the one with the journal's entry after a sequence.
+func (s *Server) BlocksAfter(ctx context.Context, after uint64, limit int) ([]serverv1.Block, error) {
+	var res serverv1.BlocksResponse
+	err := s.insist(0, func() error {
+		return s.call(ctx, "blocks", &serverv1.BlocksRequest{After: after, Limit: uint32(limit)}, &res)
+	})
+	if tooLarge(err) && limit > 1 {
+		return s.BlocksAfter(ctx, after, limit/2)
+	}
+	return res.Blocks, err
+}
+
 // Blocks implements [Source].
 func (s *Server) Blocks(ctx context.Context, cells []*types.StreamCell) (blocks []*journal.Block, _ error) {
-	var res serverv1.BlocksResponse
-	req := serverv1.BlocksRequest{After: cells[0].FirstSequence() - 1, Limit: uint32(len(cells))}
-	if err := s.insist(0, func() error { return s.call(ctx, "blocks", &req, &res) }); tooLarge(err) && len(cells) > 1 {
-		return s.Blocks(ctx, cells[:len(cells)/2])
-	} else if err != nil {
+	messages, err := s.BlocksAfter(ctx, cells[0].FirstSequence()-1, len(cells))
+	if err != nil {
 		return nil, err
 	}
-	for i, message := range res.Blocks {
+	for i, message := range messages {
 		if i == len(cells) || message.Journal.GetSequence() != cells[i].Sequence || len(message.Flushes) != len(cells[i].Values) {
 			break
 		}

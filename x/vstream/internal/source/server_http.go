@@ -24,6 +24,10 @@ const (
 	WatchTime = 25 * time.Second
 	// MaxProofIDs is the most streams in one Proofs request.
 	MaxProofIDs = 100
+	// MaxPageCells is the most cells in a page of History.
+	MaxPageCells = 10_000
+	// MaxPageBlocks is the most blocks in a page of Blocks.
+	MaxPageBlocks = 1000
 	// MaxHistoryBytes is the most that a History request may ask for.
 	MaxHistoryBytes = 3 << 20
 )

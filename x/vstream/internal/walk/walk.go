@@ -91,7 +91,11 @@ func (w *Walk) advance(ctx context.Context, after uint64, yield func(types.Strea
 			if w.link.Sequence <= after {
 				return nil
 			}
-			return w.read(ctx, e, after, yield)
+			err := w.read(ctx, e, after, yield)
+			if errors.Is(err, pool.ErrMissing) && w.lags(e) {
+				return pool.Behindf("it is at height %d: %v", e.Height(), err)
+			}
+			return err
 		})
 		if errors.Is(err, pool.ErrUnavailable) && w.link.Sequence < start {
 			return nil
@@ -102,6 +106,13 @@ func (w *Walk) advance(ctx context.Context, after uint64, yield func(types.Strea
 		return &Gap{First: after + 1, Last: w.link.Sequence, Reasons: denial.Reasons}
 	}
 	return err
+}
+
+// lags reports whether a source has yet to pass the wanted entry's block, though another
+// has. The height alone would not do: an imported cell's is an earlier chain's.
+func (w *Walk) lags(e *source.Endpoint) bool {
+	past := func(other *source.Endpoint) bool { return other.Healthy() && other.Height() > w.link.Height }
+	return e.Height() > 0 && e.Height() <= w.link.Height && slices.ContainsFunc(w.opts.Pool.Sources(), past)
 }
 
 // read takes cells from one source for as long as it has them.

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 )
@@ -46,8 +47,8 @@ func (w *Waiter) nudge() {
 }
 
 // Wait records that the stream stood at a sequence at a height, and returns when
-// another read is worthwhile.
-func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64) error {
+// another read is worthwhile, or after so long.
+func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64, longest time.Duration) error {
 	w.watcher.mu.Lock()
 	w.height, w.sequence = height, sequence
 	if w.last <= height {
@@ -57,8 +58,12 @@ func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64) error 
 	}
 	w.watcher.mu.Unlock()
 
+	timeout := time.NewTimer(longest)
+	defer timeout.Stop()
 	for !w.take() {
 		select {
+		case <-timeout.C:
+			return nil
 		case <-w.signal:
 		case <-ctx.Done():
 			return context.Cause(ctx)
