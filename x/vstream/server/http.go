@@ -85,7 +85,8 @@ func allowOrigins(origins []string, handler http.Handler) http.Handler {
 		return handler
 	}
 	return cors.New(cors.Options{
-		AllowedOrigins: origins, AllowedHeaders: []string{"Authorization", "Content-Type", "Last-Event-ID"}, MaxAge: 7200,
+		AllowedOrigins: origins, MaxAge: 7200, ExposedHeaders: []string{"Retry-After"},
+		AllowedHeaders: []string{"*"}, // a page may send a key that is meant for a provider in between
 	}).Handler(handler)
 }
 

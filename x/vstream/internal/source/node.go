@@ -87,7 +87,7 @@ func (n *Node) queryStore(ctx context.Context, queries []transport.Query, limit 
 			case answer.Err == nil:
 				n.balanced.CompareAndSwap(false, denials > 0)
 			case !absent(answer.Err):
-				return nil, answer.Err
+				return nil, noState(asked[i].Height, answer.Err)
 			case n.passed(asked[i].Height):
 				denied = append(denied, pending[i])
 			}
@@ -95,6 +95,10 @@ func (n *Node) queryStore(ctx context.Context, queries []transport.Query, limit 
 		pending = denied
 	}
 	return results, nil
+}
+
+func noState(height int64, answer error) error {
+	return fmt.Errorf("no state of the vstream module at height %d: %w", height, answer)
 }
 
 // read takes streams from the store at a positive height. One that does not exist has no value.
@@ -110,7 +114,7 @@ func (n *Node) read(ctx context.Context, height int64, ids []string, prove bool)
 	proofs := make([]Proof, len(results))
 	for i, result := range results {
 		if proofs[i] = (Proof{result.Value, result.Proof}); result.Err != nil {
-			return nil, n.lacks(height, result.Err)
+			return nil, n.lacks(height, noState(height, result.Err))
 		}
 	}
 	return proofs, err
@@ -118,11 +122,7 @@ func (n *Node) read(ctx context.Context, height int64, ids []string, prove bool)
 
 // Prove implements [Source].
 func (n *Node) Prove(ctx context.Context, height int64, ids []string) ([]Proof, error) {
-	proofs, err := n.read(ctx, height, ids, true)
-	if err != nil {
-		return nil, fmt.Errorf("no state of the vstream module at height %d: %w", height, err)
-	}
-	return proofs, nil
+	return n.read(ctx, height, ids, true)
 }
 
 // Heads implements [Source].
