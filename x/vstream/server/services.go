@@ -44,6 +44,7 @@ func (s *Server) mountArchive() (err error) {
 	service := &api.Service{Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Ingester: ingester, Logger: c.Logger}
 	service.Mount(s.mux)
 	serverv1.RegisterArchiveServer(s.grpc, service)
+	serverv1.RegisterPathsServer(s.grpc, service)
 	s.mountOperations(service)
 	s.run(func(ctx context.Context) error { tip.Run(ctx); return nil })
 	s.run(func(ctx context.Context) error { return publicError(ingester.Run(ctx)) })

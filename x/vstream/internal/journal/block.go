@@ -26,6 +26,8 @@ type Block struct {
 	Leaves [][]types.JournalLeaf
 	// Cells are those of the streams that changed, in order of ID. The journal's is not among them.
 	Cells []types.Stream
+
+	trees []flushTree // of the leaves, once HashLeaves has run
 }
 
 // Position returns the sequence of the block's last journal entry.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -165,7 +164,7 @@ func (b *Block) findLeaf(path *serverv1.EntryPath, last uint64) uint64 {
 			last = leaves[i].FirstSequence - 1
 			continue
 		}
-		path.FirstSequence, path.LeafPath = leaves[i].FirstSequence, leafPath(leaves, i)
+		path.FirstSequence, path.LeafPath = leaves[i].FirstSequence, b.leafPath(flush, i)
 		path.JournalSequence = b.Journal.FirstSequence() + uint64(flush)
 		path.JournalPriorDigest = digestBefore(b.Journal, path.JournalSequence)
 		return last
@@ -173,15 +172,52 @@ func (b *Block) findLeaf(path *serverv1.EntryPath, last uint64) uint64 {
 	return 0
 }
 
-func leafPath(leaves []types.JournalLeaf, i int) [][]byte {
-	if len(leaves) == 1 {
-		return nil
+// flushTree has a flush's hashes level by level, from its leaves up to below its root.
+type flushTree [][][sha256.Size]byte
+
+func newFlushTree(leaves []types.JournalLeaf) (tree flushTree) {
+	level := make([][sha256.Size]byte, len(leaves))
+	for i := range leaves {
+		level[i] = [sha256.Size]byte(types.JournalRoot(leaves[i : i+1]))
 	}
-	split := 1 << (bits.Len(uint(len(leaves)-1)) - 1) // the largest power of two below their number
-	if i < split {
-		return append(leafPath(leaves[:split], i), append([]byte{siblingRight}, types.JournalRoot(leaves[split:])...))
+	for len(level) > 1 {
+		above := make([][sha256.Size]byte, 0, (len(level)+1)/2)
+		for pair := range slices.Chunk(level, 2) {
+			if above = append(above, pair[0]); len(pair) == 2 { // an odd one moves up as it is
+				above[len(above)-1] = [sha256.Size]byte(NodeHash(pair[0][:], pair[1][:]))
+			}
+		}
+		tree, level = append(tree, level), above
 	}
-	return append(leafPath(leaves[split:], i-split), append([]byte{siblingLeft}, types.JournalRoot(leaves[:split])...))
+	return tree
+}
+
+// HashLeaves spares each later [Block.Path] the hashing of its whole flush. It returns
+// the memory that this takes, in bytes.
+func (b *Block) HashLeaves() (bytes int) {
+	b.trees = make([]flushTree, len(b.Leaves))
+	for flush, leaves := range b.Leaves {
+		b.trees[flush], bytes = newFlushTree(leaves), bytes+2*sha256.Size*len(leaves)
+	}
+	return bytes
+}
+
+func (b *Block) leafPath(flush, i int) (steps [][]byte) {
+	var tree flushTree
+	if b.trees != nil {
+		tree = b.trees[flush]
+	} else {
+		tree = newFlushTree(b.Leaves[flush])
+	}
+	for _, level := range tree {
+		if i%2 == 1 {
+			steps = append(steps, append([]byte{siblingLeft}, level[i-1][:]...))
+		} else if i+1 < len(level) {
+			steps = append(steps, append([]byte{siblingRight}, level[i+1][:]...))
+		}
+		i /= 2
+	}
+	return steps
 }
 
 func digestBefore(cell *types.StreamCell, sequence uint64) []byte {

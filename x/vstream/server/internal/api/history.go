@@ -33,6 +33,10 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 		return nil, invalidf("max_bytes: %d is above %d", req.MaxBytes, source.MaxHistoryBytes)
 	case max(req.Sequence, req.Until) > math.MaxInt64:
 		return nil, invalidf("sequence and until: no stream is that long")
+	case req.LogSize > math.MaxInt64:
+		return nil, invalidf("log_size: no log is that long")
+	case req.LogSize > 0 && !req.Forward:
+		return nil, invalidf("log_size: only a page that goes forward has a path")
 	case req.Sequence > 0 && req.Until > 0 && req.Sequence != req.Until && req.Forward != (req.Until > req.Sequence):
 		return nil, invalidf("until: %d lies in the other direction from sequence %d", req.Until, req.Sequence)
 	}
@@ -40,12 +44,23 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 	if req.Sequence > 0 {
 		what = fmt.Sprintf("sequence %d of %s", req.Sequence, req.Stream)
 	}
+	var withPath bool
+	if req.LogSize > 0 { // first, so that the page has all that the log does
+		withPath, _ = s.awaitLog(ctx, req.LogSize) // the cells are of use without a path
+	}
 	res := new(serverv1.HistoryResponse)
-	return res, s.find(ctx, what, func(tx *archive.Tx) (_ bool, err error) {
+	err := s.find(ctx, what, func(tx *archive.Tx) (_ bool, err error) {
 		res.Cells, err = tx.Cells(archive.CellQuery{
 			Stream: req.Stream, Sequence: req.Sequence, Forward: req.Forward, Until: req.Until, MaxCells: int(req.Limit), MaxBytes: int(req.MaxBytes),
 		})
 		return len(res.Cells) > 0, err
+	})
+	if err != nil || !withPath {
+		return res, err
+	}
+	return res, s.prove(ctx, req.LogSize, func(p *archive.Prover) (err error) {
+		res.Cells, res.Path, err = p.Page(req.Stream, res.Cells)
+		return err
 	})
 }
 
@@ -64,6 +79,11 @@ func (s *Service) Blocks(ctx context.Context, req *serverv1.BlocksRequest) (*ser
 	})
 }
 
+// caughtUp reports whether the archive has all that can be proved at a tip.
+func (s *Service) caughtUp(state archive.State, tip int64) bool {
+	return tip > 0 && state.ChainID == s.Reader.Pool.ChainID() && state.Height >= tip-1
+}
+
 // find reads something from the archive. Readers take NOT_FOUND for a gap, so that is the
 // answer only once the archive has all that could be proved when they asked, and
 // backfill has looked for the rest.
@@ -79,7 +99,7 @@ func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) 
 		if err != nil || found {
 			return err
 		}
-		if tip > 0 && state.ChainID == s.Reader.Pool.ChainID() && state.Height >= tip-1 && state.Searched >= state.Holes {
+		if s.caughtUp(state, tip) && state.Searched >= state.Holes {
 			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
 		}
 		if !await(ctx, changed, until) {

@@ -44,6 +44,8 @@ func (s *Service) Mount(mux *http.ServeMux) {
 		"light_block": unary(unread, s.LightBlock),
 		"history":     unary(unread, s.History),
 		"blocks":      unary(unread, s.Blocks),
+		"path":        unary(unread, s.Path),
+		"ancestry":    unary(unread, s.Ancestry),
 	} {
 		mux.Handle("GET /v1/"+name, handler)
 		mux.Handle("POST /v1/"+name, handler)

@@ -1,4 +1,4 @@
-// Package api is the Archive service, over gRPC and over HTTP.
+// Package api is the services Archive and Paths, over gRPC and over HTTP.
 package api
 
 import (
@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +31,7 @@ const (
 	maxChanges     = 10_000
 )
 
-// Service implements [serverv1.ArchiveServer].
+// Service implements [serverv1.ArchiveServer] and [serverv1.PathsServer].
 type Service struct {
 	Archive  *archive.Archive
 	Relay    *relay.Relay
@@ -38,6 +39,9 @@ type Service struct {
 	Reader   *reader.Reader
 	Tip      *watch.Tip
 	Logger   *slog.Logger
+
+	once    sync.Once
+	provers chan struct{} // has an element for each request that is making paths
 }
 
 func invalidf(format string, args ...any) error {
@@ -142,13 +146,20 @@ func (s *Service) Streams(ctx context.Context, req *serverv1.StreamsRequest) (*s
 
 // Proofs implements [serverv1.ArchiveServer].
 func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*serverv1.ProofsResponse, error) {
-	if req.Height < 1 || len(req.Ids) == 0 {
-		return nil, invalidf("give a positive height and at least one of ids")
+	if req.Height < 1 || len(req.Ids) == 0 && !req.Log {
+		return nil, invalidf("give a positive height and at least one of ids, or log")
 	}
 	if err := checkIDs(req.Ids, source.MaxProofIDs); err != nil {
 		return nil, err
 	}
 	res, size := new(serverv1.ProofsResponse), 0
+	if req.Log {
+		head, err := s.Relay.Log(ctx, req.Height)
+		if err != nil {
+			return nil, err
+		}
+		res.Log, size = &head, head.Size()
+	}
 	for ids := req.Ids; len(ids) > 0; {
 		proofs := make([]serverv1.Proof, min(len(ids), parallelProofs))
 		var group errgroup.Group

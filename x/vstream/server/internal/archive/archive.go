@@ -4,7 +4,7 @@
 // Its order is the journal's sequence, called a position, since heights repeat after a
 // restart from an export. A [Block] is either held whole or lies in a missing [Range].
 // A stream's cells from a missing range may still be held on their own; what a stream
-// lacks is a [Gap].
+// lacks is a [Gap]. On a chain with a log, a [Prover] makes paths from the archive's tree.
 //
 // Everything is read and written in a [Tx]. Writes are idempotent, and refuse history
 // that contradicts what is held, so any number of processes may share one archive.
@@ -48,6 +48,7 @@ type Archive struct {
 	writers  *sql.DB // on SQLite one connection, so that writers queue and never spin
 	ack      atomic.Pointer[sql.Stmt]
 	leaves   *bytecache.Cache[types.Digest, [][]types.JournalLeaf] // checked, by their journal cell's digest
+	flushes  *bytecache.Cache[uint64, *Block]                      // by position
 	logger   *slog.Logger
 
 	stop  context.CancelFunc
@@ -77,6 +78,7 @@ func Open(ctx context.Context, location string, logger *slog.Logger) (*Archive, 
 	if err := connect(location); err != nil {
 		return nil, err
 	}
+	a.flushes = bytecache.New[uint64, *Block](flushCacheBytes)
 	background, stop := context.WithCancel(context.Background())
 	a.stop = stop
 	err := a.migrate(ctx)

@@ -10,11 +10,13 @@ import (
 const pruneStep = 200
 
 // Prune removes the blocks and cells from before a time, apart from the newest block and
-// all that a listener, started or not, has yet to deliver.
+// all that a listener, started or not, has yet to deliver. It waits for the tree to take
+// in the journal, since the paths of the remaining entries need the hashes of the others.
 func (a *Archive) Prune(ctx context.Context, before time.Time) error {
 	for more := true; more; {
 		err := a.Update(ctx, func(tx *Tx) (err error) {
-			if err := tx.Lock(); err != nil {
+			if err := tx.Lock(); err != nil || tx.state.Hashing() {
+				more = false
 				return err
 			}
 			var keep uint64
@@ -68,5 +70,5 @@ func (tx *Tx) prune(before time.Time, limit uint64) (more bool, err error) {
 			return false, err
 		}
 	}
-	return blocks == pruneStep, nil
+	return blocks == pruneStep, tx.pruneTree()
 }

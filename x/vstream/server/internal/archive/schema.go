@@ -8,10 +8,12 @@ import (
 
 // migrations bring a database from each version of the schema to the next. One that
 // was released never changes: append another. They are written for SQLite, in the
-// types BIGINT, BOOLEAN, TEXT and BLOB; text sorts by bytes on both databases.
+// types BIGINT, BOOLEAN, TEXT and BLOB; text sorts by bytes on both databases. INTEGER is
+// a BIGINT that SQLite keeps its rows by.
 var migrations = []string{
 	historySchema,
 	listenerSchema,
+	treeSchema,
 }
 
 const historySchema = `
@@ -48,7 +50,7 @@ CREATE TABLE pruned (stream TEXT PRIMARY KEY, sequence BIGINT NOT NULL);
 CREATE TABLE headers (height BIGINT PRIMARY KEY, unix_nano BIGINT NOT NULL, validators BLOB NOT NULL, signed_header BLOB NOT NULL);
 CREATE TABLE validator_sets (hash BLOB PRIMARY KEY, validator_set BLOB NOT NULL)`
 
-var postgresTypes = strings.NewReplacer(" BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`)
+var postgresTypes = strings.NewReplacer(" INTEGER", " BIGINT", " BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`)
 
 // migrationLock is the advisory lock that servers starting together queue on.
 const migrationLock = 0x7673747265616d

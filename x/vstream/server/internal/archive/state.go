@@ -35,8 +35,19 @@ type State struct {
 	Holes, Searched uint64
 	// Backfills rises whenever something other than the newest blocks is added.
 	Backfills uint64
+	// LogFirst is the journal entry that is the log's first leaf, or 0 if no log is known.
+	// The tree has the leaves of all cells through Hashed, and of those that come now.
+	LogFirst, Hashed uint64
 	// Revision rises with every change.
 	Revision uint64
+}
+
+// Hashing reports whether the tree lacks the leaves of some cells that are held.
+func (s State) Hashing() bool { return s.LogFirst > 0 && s.Hashed < s.Position }
+
+// ReachesLog reports whether the archive goes as far as the log of some size.
+func (s State) ReachesLog(size uint64) bool {
+	return s.LogFirst > 0 && s.Position+1 >= s.LogFirst && size <= s.Position+1-s.LogFirst
 }
 
 // Watch returns the newest state without asking the database, and a channel that is
@@ -102,8 +113,8 @@ func (tx *Tx) State() (State, error) {
 }
 
 func (tx *Tx) readState(suffix string) (s State, err error) {
-	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, revision FROM state"+suffix).
-		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Holes, &s.Searched, &s.Backfills, &s.Revision)
+	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, log_first, hashed, revision FROM state"+suffix).
+		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Holes, &s.Searched, &s.Backfills, &s.LogFirst, &s.Hashed, &s.Revision)
 	return s, err
 }
 
@@ -126,8 +137,8 @@ func (tx *Tx) Lock() error {
 func (tx *Tx) saveState() error {
 	s := tx.state
 	s.Revision++
-	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, revision = ?",
-		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Holes, s.Searched, s.Backfills, s.Revision)
+	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, log_first = ?, hashed = ?, revision = ?",
+		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Holes, s.Searched, s.Backfills, s.LogFirst, s.Hashed, s.Revision)
 	if err == nil && tx.archive.Postgres() {
 		_, err = tx.exec("NOTIFY " + notifyChannel)
 	}

@@ -39,6 +39,12 @@ func (tx *Tx) addCells(cells []placedCell) (bool, error) {
 	slices.SortFunc(cells, func(a, b placedCell) int {
 		return cmp.Or(strings.Compare(a.id, b.id), cmp.Compare(a.Sequence, b.Sequence))
 	})
+	var journalCells []*types.StreamCell
+	for _, cell := range cells {
+		if cell.id == types.JournalID {
+			journalCells = append(journalCells, cell.StreamCell)
+		}
+	}
 	w := cellWriter{tx: tx}
 	if err := tx.queryRow("SELECT EXISTS (SELECT 1 FROM gaps), EXISTS (SELECT 1 FROM pruned)").Scan(&w.anyGaps, &w.anyPruned); err != nil {
 		return false, err
@@ -65,7 +71,7 @@ func (tx *Tx) addCells(cells []placedCell) (bool, error) {
 			return false, err
 		}
 	}
-	return w.added, nil
+	return w.added, tx.addLeaves(journalCells)
 }
 
 // follows reports whether a cell goes on from another of its own stream, which may be nil.

@@ -33,12 +33,17 @@ func (in *Ingester) follow(ctx context.Context) error {
 	for last := int64(-1); ; {
 		tip, moved := in.Tip.Height()
 		announced := last >= 0 && tip > last
-		if err := in.retry(ctx, func() error { return in.catchUp(ctx, announced) }); err != nil {
+		if err := in.retry(ctx, func() error { return in.mend(ctx, in.catchUp(ctx, announced)) }); err != nil {
 			return fmt.Errorf("ingest stopped after height %d: %w", in.Archive.State().Height, err)
 		}
-		if last = tip; !wait(ctx, idleRound, moved) {
+		select {
+		case <-ctx.Done():
 			return nil
+		case <-moved:
+		case <-in.woken():
+		case <-time.After(idleRound):
 		}
+		last = tip
 	}
 }
 
@@ -61,7 +66,7 @@ func (in *Ingester) catchUp(ctx context.Context, announced bool) error {
 		if _, err := in.compare(ctx, proved, types.JournalID); err != nil || head.GetSequence() < state.Position {
 			return err
 		}
-		return in.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.Complete(in.chainID(), state.Position, proved.Height) })
+		return in.update(ctx, proved, func(tx *archive.Tx) error { return tx.Complete(in.chainID(), state.Position, proved.Height) })
 	}
 	run := catchUp{Ingester: in, proved: proved, batch: 4}
 	return run.from(ctx, state)
@@ -81,6 +86,7 @@ func (c *catchUp) from(ctx context.Context, state archive.State) error {
 	noteBoundary := func(cell *types.StreamCell) {
 		if len(cell.Values[0]) == 0 {
 			c.boundary = max(c.boundary, cell.FirstSequence())
+			c.log.next.Store(0) // the new chain may have another log
 		}
 	}
 	history := walk.FromCell(c.Reader.WalkOptions(c.Reader.Config.Timeout), types.Stream{ID: types.JournalID, Cell: c.proved.Cell(types.JournalID)})
@@ -94,6 +100,7 @@ func (c *catchUp) from(ctx context.Context, state archive.State) error {
 	var pending []*types.StreamCell
 	for stream, err := range wholeCells(types.JournalID, cells) {
 		if gap, ok := errors.AsType[*walk.Gap](err); ok {
+			c.log.next.Store(0) // the tree needs an edge after the hole
 			if err = nil; gap.First == state.Position+1 && state.Position > 0 {
 				err = c.compareAcrossGap(ctx, state, c.boundary > 0)
 			}
@@ -147,7 +154,7 @@ func (c *catchUp) take(ctx context.Context, cells []*types.StreamCell) ([]*types
 	if err := c.settleForks(ctx, cellsOf(blocks)); err != nil {
 		return nil, err
 	}
-	if err := c.Archive.Update(ctx, func(tx *archive.Tx) error { return c.commit(tx, cells[:missing], blocks) }); err != nil {
+	if err := c.update(ctx, c.proved, func(tx *archive.Tx) error { return c.commit(tx, cells[:missing], blocks) }); err != nil {
 		return nil, err
 	}
 	c.report(nil)

@@ -40,9 +40,11 @@ type Ingester struct {
 	Logger                 *slog.Logger
 
 	leading atomic.Bool
+	log     logCheck
 
 	mu       sync.Mutex
-	working  bool // it has started, and nothing holds it up
+	wake     chan struct{} // starts a round of ingest without a new block
+	working  bool          // it has started, and nothing holds it up
 	heldUpAt time.Time
 	warnedAt time.Time
 }
@@ -108,6 +110,7 @@ func (in *Ingester) lead(ctx context.Context, owner string) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return in.follow(groupCtx) })
 	group.Go(func() error { in.backfill(groupCtx); return nil })
+	group.Go(func() error { in.tendTree(groupCtx); return nil })
 	group.Go(func() error { in.keepHeaders(groupCtx); return nil })
 	group.Go(func() error { in.prune(groupCtx); return nil })
 	group.Go(func() error {

@@ -152,29 +152,51 @@ func (r *Relay) verified(height int64) *cmttypes.LightBlock {
 	return r.reader.Light.Known(height)
 }
 
-// Proof returns a stream's proof at a height. A recent one is checked first, so that a
-// node which lies does not make a liar of the server.
+// Proof returns a stream's proof at a height.
 func (r *Relay) Proof(ctx context.Context, height int64, id string) (serverv1.Proof, error) {
+	fetch := func(n *source.Node, ctx context.Context, height int64) (source.Proof, error) { //nolint:revive // it has the form of a method
+		proofs, err := n.Prove(ctx, height, []string{id})
+		if err != nil {
+			return source.Proof{}, err
+		}
+		return proofs[0], nil
+	}
+	return r.prove(ctx, height, "proof of "+id, fetch, func(appHash []byte, proof source.Proof) error { return verify.Proof(appHash, id, proof) })
+}
+
+// Log returns the proof of the log's head at a height, or of its absence.
+func (r *Relay) Log(ctx context.Context, height int64) (serverv1.Proof, error) {
+	return r.prove(ctx, height, "log", (*source.Node).ProveLog, func(appHash []byte, proof source.Proof) error {
+		_, err := verify.Log(appHash, proof)
+		return err
+	})
+}
+
+// prove checks a recent proof first, so that a node which lies does not make a liar of the server.
+func (r *Relay) prove(
+	ctx context.Context, height int64, key string,
+	fetch func(*source.Node, context.Context, int64) (source.Proof, error), check func(appHash []byte, proof source.Proof) error,
+) (serverv1.Proof, error) {
 	if height < reader.FirstProvableHeight {
 		return serverv1.Proof{}, status.Errorf(codes.NotFound, "no state below height %d can be proved", reader.FirstProvableHeight)
 	}
 	if err := r.reach(ctx, height); err != nil {
 		return serverv1.Proof{}, err
 	}
-	return shared(ctx, r, fmt.Sprint("proof ", height, " ", id), func(ctx context.Context) (proof serverv1.Proof, size int, err error) {
-		var proofs []source.Proof
+	return shared(ctx, r, fmt.Sprint(key, " at ", height), func(ctx context.Context) (proof serverv1.Proof, size int, err error) {
+		var fetched source.Proof
 		err = r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
-			proofs, err = n.Prove(ctx, height, []string{id})
+			fetched, err = fetch(n, ctx, height)
 			if header := r.verified(height + 1); err == nil && header != nil {
-				return verify.Proof(header.AppHash, id, proofs[0])
+				return check(header.AppHash, fetched)
 			}
 			return err
 		})
 		if err != nil {
 			return proof, 0, err
 		}
-		proof.Value = proofs[0].Value
-		for _, op := range proofs[0].Ops.GetOps() {
+		proof.Value = fetched.Value
+		for _, op := range fetched.Ops.GetOps() {
 			proof.Ops = append(proof.Ops, serverv1.ProofOp(op))
 		}
 		return proof, proof.Size(), nil
