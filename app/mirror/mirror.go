@@ -13,6 +13,7 @@ import (
 	"strconv"
 
 	"cosmossdk.io/core/address"
+	errorsmod "cosmossdk.io/errors"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
@@ -103,6 +104,9 @@ func (s msgServer) Start(ctx context.Context, msg *MsgStart) (*MsgStartResponse,
 		Mode:             icqtypes.ModeEvery,
 		CallbackGasLimit: callbackGas + extraGas,
 	}, nil)
+	if errors.Is(err, icqtypes.ErrInvalidRequest) && extraGas > 0 {
+		return nil, errorsmod.Wrapf(err, "a copy needs a max_callback_gas of %d, which includes vstream's create_stream_gas", callbackGas+extraGas)
+	}
 	return &MsgStartResponse{QueryID: id, Stream: Stream(id)}, err
 }
 

@@ -38,6 +38,9 @@ func (app *App) registerUpgrade() error {
 func (app *App) registerLogUpgrade() {
 	app.upgradeKeeper.SetUpgradeHandler("start-log",
 		func(ctx context.Context, _ upgradetypes.Plan, versions module.VersionMap) (module.VersionMap, error) {
+			if err := app.streams.StartLog(ctx); err != nil {
+				return nil, err
+			}
 			return app.modules.RunMigrations(ctx, app.configurator, versions)
 		})
 }

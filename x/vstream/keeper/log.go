@@ -11,8 +11,8 @@ import (
 // StartLog moves the store to format 2: from now on, every journal entry is also a leaf of
 // the log. Leaf 0 is the newest entry that is already stored. It does nothing if the log exists.
 //
-// InitGenesis and the migration to consensus version 2 call it. Call it yourself only in an
-// upgrade handler that does not run the module's migrations.
+// InitGenesis and the migration to consensus version 2 call it. An upgrade handler may too,
+// which a module that was left out of genesis needs.
 func (k *Keeper) StartLog(ctx context.Context) error {
 	b := k.block(sdk.UnwrapSDKContext(ctx))
 	if b.store.Has(logKey) {
