@@ -57,7 +57,11 @@ func dexChain(t *testing.T) *simchain.Chain {
 
 // serverOf starts a stream server, and returns its URL once it has all that is provable.
 func serverOf(t *testing.T, chain *simchain.Chain) string {
-	config := server.DefaultConfig(t.TempDir())
+	url, _ := startServer(t, chain, server.DefaultConfig(t.TempDir()))
+	return url
+}
+
+func startServer(t *testing.T, chain *simchain.Chain, config server.Config) (string, *server.Server) {
 	config.Reader = configFor(chain, chain.Node().URL())
 	config.HTTPAddress, config.GRPCAddress, config.Logger = "127.0.0.1:0", "127.0.0.1:0", config.Reader.Logger
 	s, err := server.Start(t.Context(), config)
@@ -70,7 +74,7 @@ func serverOf(t *testing.T, chain *simchain.Chain) string {
 		var status serverv1.StatusResponse
 		return jsonpb.Unmarshal(res.Body, &status) == nil && status.ArchiveHeight >= chain.Height()-1 && status.MissingEntries == 0
 	})
-	return s.URL()
+	return s.URL(), s
 }
 
 func throughServers(chain *simchain.Chain, servers ...string) client.Config {
