@@ -24,7 +24,7 @@ func TestLiesAboutPaths(t *testing.T) {
 			p, value := m.Publisher("test"), fmt.Appendf(nil, "v%d", n)
 			_, copied := p.UpdateState(ctx, "copy", value)
 			_, other := p.UpdateState(ctx, "other", []byte("other"))
-			var err error
+			var err, trunk error
 			switch {
 			case n <= 10:
 				_, err = p.UpdateState(ctx, "trunk", value)
@@ -32,8 +32,9 @@ func TestLiesAboutPaths(t *testing.T) {
 				_, err = p.Fork(ctx, "feed", "test/trunk", 0, value)
 			default:
 				_, err = p.UpdateState(ctx, "feed", value)
+				_, trunk = p.UpdateState(ctx, "trunk", []byte("not inherited"))
 			}
-			require.NoError(t, errors.Join(copied, other, err))
+			require.NoError(t, errors.Join(copied, other, trunk, err))
 		}})
 	}
 	m.publish(t, 31)
@@ -46,9 +47,9 @@ func TestLiesAboutPaths(t *testing.T) {
 	lies := []lie{
 		{fault{Name: faultproxy.OtherParent, Other: "test/other"}, true},
 		{fault{Name: faultproxy.ShiftBranch}, true},
-		{fault{Name: faultproxy.ShiftBranch, Consistent: true}, false},
-		{fault{Name: faultproxy.InventBranch, Stream: feed, Other: "test/other"}, true},
-		{fault{Name: faultproxy.InventBranch, Stream: feed, Other: "test/copy"}, false},
+		{fault{Name: faultproxy.ShiftBranch, Consistent: true}, true},
+		{fault{Name: faultproxy.InventBranch, Stream: "test/trunk", Other: "test/other"}, true},
+		{fault{Name: faultproxy.InventBranch, Stream: "test/trunk", Other: "test/copy"}, false},
 		{fault{Name: faultproxy.ChangeLog}, true},
 		{fault{Name: faultproxy.DenyLog}, true},
 		{fault{Name: faultproxy.WithholdLog}, false},
