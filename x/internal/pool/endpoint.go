@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/vstream-zone/vstream/x/internal/transport"
 )
 
 // A source that takes longer than [grace] counts as slow for so many times as long, up to a limit.
@@ -41,12 +43,13 @@ type Endpoint[S Source] struct {
 
 // record is what is known of a source at one moment.
 type record struct {
-	admitted bool // it named the right chain
-	lie      *Lie
-	failure  error // of the last call, if that failed
-	restEnds time.Time
-	slowEnds time.Time
-	height   int64
+	admitted  bool // it named the right chain
+	lie       *Lie
+	failure   error // of the last call, if that failed
+	downSince time.Time
+	restEnds  time.Time
+	slowEnds  time.Time
+	height    int64
 }
 
 func (r record) healthy() bool { return r.admitted && r.failure == nil && r.lie == nil }
@@ -119,6 +122,9 @@ func (e *Endpoint[S]) failed(err error) (first bool) {
 	return e.update(func(r *record) {
 		if !r.resting() { // calls that fail together count once
 			r.restEnds = time.Now().Add(e.rests.NextBackOff())
+		}
+		if r.failure == nil || transport.MeaningOf(r.failure) == transport.Busy {
+			r.downSince = time.Now()
 		}
 		r.failure = err
 	}).failure == nil

@@ -15,6 +15,8 @@ import (
 var (
 	// ErrMissing marks an honest "I don't have it", from [Missingf] or [Behindf].
 	ErrMissing = errors.New("not there")
+	// ErrCatchingUp marks the failure of a source that says it will have what was asked for.
+	ErrCatchingUp = errors.New("it is catching up")
 	// ErrUnavailable means that no source could answer now, though one may later.
 	ErrUnavailable = errors.New("no source is available")
 	// ErrLie is matched by every [*Lie].
@@ -72,7 +74,8 @@ type Unavailable struct {
 	Busy    int
 	Failed  int
 
-	hope time.Duration // how long those that are behind or failed are worth waiting for
+	hope       time.Duration // how long those that are behind or failed are worth waiting for
+	catchingUp bool
 }
 
 const (
@@ -81,6 +84,19 @@ const (
 	// hopeForRestart is for a source that has worked, and may be the only one with old history.
 	hopeForRestart = 2 * time.Minute
 )
+
+// hope returns how long a source that does not answer is worth waiting for: not at all,
+// once it has been down for that long.
+func (r record) hope() time.Duration {
+	hope := hopeForStranger
+	if r.admitted {
+		hope = hopeForRestart
+	}
+	if r.failure != nil && time.Since(r.downSince) > hope {
+		return 0
+	}
+	return hope
+}
 
 func (u *Unavailable) Error() string {
 	return ErrUnavailable.Error() + ": " + strings.Join(u.Reasons, "; ")
@@ -108,10 +124,9 @@ func exhausted[S Source](endpoints []*Endpoint[S], outcomes map[*Endpoint[S]]err
 			u.Behind, u.hope = u.Behind+1, hopeForRestart
 		case transport.MeaningOf(reason) == transport.Busy:
 			u.Busy++
-		case state.admitted:
-			u.Failed, u.hope = u.Failed+1, hopeForRestart
 		default:
-			u.Failed, u.hope = u.Failed+1, max(u.hope, hopeForStranger)
+			u.Failed, u.hope = u.Failed+1, max(u.hope, state.hope())
+			u.catchingUp = u.catchingUp || errors.Is(reason, ErrCatchingUp)
 		}
 		u.Reasons = append(u.Reasons, e.Name()+": "+reason.Error())
 	}

@@ -44,25 +44,45 @@ type Denial struct{ Reasons []string }
 
 func (d *Denial) Error() string { return "no source has it: " + strings.Join(d.Reasons, "; ") }
 
-// Seek is Retry for history, and the one place that decides on a gap. It returns a
-// [*Denial] once some sources have kept denying it for at least the given time, none is
-// busy, and those that are down or behind have had their chance or all the patience.
-func Seek(ctx context.Context, patience, atLeast time.Duration, op func() error) error {
-	began, rounds, denials := time.Now(), 0, 0
-	var firstDenial time.Time
-	return Retry(ctx, patience, func() error {
+// Seeker is the one place that decides on a gap. Something is denied once some sources have
+// kept saying that they lack it, none is busy, and those that are down or behind have had
+// their chance. What is sought right after a denial needs no second wait.
+type Seeker struct {
+	Patience time.Duration // for each Seek
+	AtLeast  time.Duration // that the denials must last
+	// Peer is set by a server. It waits only so long for another that is catching up, since
+	// that may be waiting for this one.
+	Peer bool
+
+	denials int
+	since   time.Time
+}
+
+// Seek is [Retry] that also ends with a [*Denial].
+func (s *Seeker) Seek(ctx context.Context, op func() error) error {
+	began, unbroken := time.Now(), true
+	return Retry(ctx, s.Patience, func() error {
 		err := op()
 		u, ok := errors.AsType[*Unavailable](err)
-		if rounds++; !ok || u.Missing == 0 || u.Busy > 0 {
+		if !ok || u.Busy > 0 || u.catchingUp && !s.Peer {
+			s.denials, unbroken = 0, false
+			return err
+		} else if u.Missing == 0 {
+			unbroken = false
 			return err
 		}
-		if denials++; denials == 1 {
-			firstDenial = time.Now()
+		if s.denials++; s.denials == 1 {
+			s.since = time.Now()
 		}
-		outOfTime := time.Since(began) >= patience
-		if denials >= denialRounds && (outOfTime || time.Since(firstDenial) >= max(u.hope, atLeast)) || outOfTime && denials == rounds {
+		waited := time.Since(s.since)
+		if waited >= u.hope && (s.denials >= denialRounds && waited >= s.AtLeast || unbroken && time.Since(began) >= s.Patience) {
 			return &Denial{u.Reasons}
 		}
 		return err
 	})
+}
+
+// Seek is [Seeker.Seek] for one thing.
+func Seek(ctx context.Context, patience time.Duration, op func() error) error {
+	return (&Seeker{Patience: patience}).Seek(ctx, op)
 }

@@ -124,10 +124,13 @@ func callSplitting[T any](ctx context.Context, c *Client, method string, params 
 			size, split = n/2, true
 			continue
 		} else if err != nil {
+			if e, _ := errors.AsType[*Error](err); n > 1 && MeaningOf(err) == Busy && e.retryAfter < c.timeout {
+				c.batches.lower(n/2, c.timeout) // a provider that counts calls may never have room for so many
+			}
 			return err
 		}
 		if split {
-			c.batches.lower(size)
+			c.batches.lower(size, smallBatchTime)
 		}
 		params, results = params[n:], results[n:]
 	}
@@ -219,9 +222,9 @@ func (b *batchLimit) get() int {
 	return b.size
 }
 
-func (b *batchLimit) lower(size int) {
+func (b *batchLimit) lower(size int, duration time.Duration) {
 	size = min(size, b.get())
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.size, b.until = size, time.Now().Add(smallBatchTime)
+	b.size, b.until = size, time.Now().Add(duration)
 }

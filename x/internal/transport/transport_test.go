@@ -170,6 +170,20 @@ func TestABusyProviderOnlySlowsUsDown(t *testing.T) {
 		requireEchoes(t, c, 10)
 		require.EqualValues(t, 19, calls.Load())
 	})
+	t.Run("a batch that never fits the rate gets smaller", func(t *testing.T) {
+		t.Parallel()
+		c := openOne(t, Options{Timeout: 2 * time.Second}, serve(t, func(w http.ResponseWriter, r *http.Request) {
+			echo(w, r, func(batch int) string {
+				if batch > 5 {
+					return `{"code":-32005,"message":"rate limit"}`
+				}
+				return ""
+			})
+		}))
+		_, err := CallEach[int](t.Context(), c, "echo", make([]any, 10), SmallReply)
+		require.Equal(t, Busy, MeaningOf(err))
+		requireEchoes(t, c, 10)
+	})
 	t.Run("a long pause is kept without waiting in it", func(t *testing.T) {
 		t.Parallel()
 		var requests atomic.Int64

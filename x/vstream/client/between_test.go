@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
@@ -114,6 +115,28 @@ func TestAPeriodThatIsStillToCome(t *testing.T) {
 	_, err, more := next()
 	require.NoError(t, err)
 	require.False(t, more)
+}
+
+func TestHistoryFromTomorrowIsEmptyOnABusyStream(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 3, 1)
+	proxy := faultproxy.Start(t, chain.Node().URL())
+	proxy.Set(fault{Name: faultproxy.Delay, Millis: 20})
+	r, done := dial(t, configFor(chain, proxy.URL())), make(chan struct{})
+	go func() {
+		defer close(done)
+		entries, err := take(r.History(deadline(t), feed, client.HistoryBetween(time.Now().Add(24*time.Hour), time.Time{})), 0)
+		assert.NoError(t, err)
+		assert.Empty(t, texts(entries))
+	}()
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(20 * time.Millisecond):
+			chain.Publish(feed, "new")
+		}
+	}
 }
 
 func TestSeekingCostsNoBacklog(t *testing.T) {

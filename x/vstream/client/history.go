@@ -78,7 +78,10 @@ func (h *history) read(ctx context.Context, send func(Entry) error) error {
 	if err != nil {
 		return err
 	}
-	if err := h.walk(ctx, first.Sequence, last, send); err != nil || first.Doubt == nil {
+	if h.period.since.IsZero() || first.First.Sequence > 0 { // or else nothing had reached the start
+		err = h.walk(ctx, first.Sequence, last, send)
+	}
+	if err != nil || first.Doubt == nil {
 		return err
 	}
 	return first.Doubt

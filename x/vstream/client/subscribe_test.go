@@ -6,6 +6,9 @@ import (
 	"iter"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,8 +60,8 @@ func dexChain(t *testing.T) *simchain.Chain {
 
 // serverOf starts a stream server, and returns its URL once it has all that is provable.
 func serverOf(t *testing.T, chain *simchain.Chain) string {
-	url, _ := startServer(t, chain, server.DefaultConfig(t.TempDir()))
-	return url
+	address, _ := startServer(t, chain, server.DefaultConfig(t.TempDir()))
+	return address
 }
 
 func startServer(t *testing.T, chain *simchain.Chain, config server.Config) (string, *server.Server) {
@@ -291,8 +294,21 @@ func TestSubscribeOutlastsFaults(t *testing.T) {
 
 	t.Run("gap", func(t *testing.T) {
 		t.Parallel()
-		lacking := faultproxy.Start(t, server)
-		lacking.Set(fault{Name: faultproxy.ClaimGap, From: 2, To: 2})
+		claim := fault{Name: faultproxy.ClaimGap, From: 2, To: 2}
+		claiming := faultproxy.Start(t, server)
+		claiming.Set(claim)
+		require.Equal(t, numbered(1, 9), mustRead(t, dial(t, throughServers(chain, claiming.URL())).subscribe(t, client.StartAt(1)), 9),
+			"behind a balancer, one machine's word is not the last")
+
+		upstream, err := url.Parse(server)
+		require.NoError(t, err)
+		noBlocks := http.NewServeMux()
+		noBlocks.Handle("/", httputil.NewSingleHostReverseProxy(upstream))
+		noBlocks.HandleFunc("/v1/blocks", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"code":5}`, http.StatusNotFound) })
+		front := httptest.NewServer(noBlocks)
+		t.Cleanup(front.Close)
+		lacking := faultproxy.Start(t, front.URL)
+		lacking.Set(claim)
 		r := dial(t, throughServers(chain, lacking.URL()))
 		taken, err := take(r.subscribe(t, client.StartAt(1)), 1)
 		require.ErrorIs(t, err, client.ErrGap)

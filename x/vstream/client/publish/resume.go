@@ -78,7 +78,7 @@ func (s *Stream) priorCell(ctx context.Context, cell *types.StreamCell) (prior *
 	}
 	p := s.publisher
 	err = p.retry(ctx, func(ctx context.Context) error {
-		return pool.Fatal(pool.Seek(ctx, pool.Forever, 0, func() (err error) {
+		return pool.Fatal(pool.Seek(ctx, pool.Forever, func() (err error) {
 			prior, err = p.node.cell(ctx, s.id, max(cell.Height-1, 1))
 			return err
 		}))

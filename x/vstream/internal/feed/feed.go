@@ -7,8 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
+	"math"
 	"strings"
 	"time"
 
@@ -111,10 +110,10 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 		f.next++
 		return nil
 	}
-	var lacking map[*source.Endpoint]uint64
-	warned := time.Now()
-	err := pool.Seek(ctx, pool.Forever, 0, func() (err error) {
-		lacking, err = f.round(ctx, flush.Sequence, read)
+	last, warned := uint64(math.MaxUint64), time.Now()
+	err := pool.Seek(ctx, pool.Forever, func() error {
+		gapEnd, err := f.round(ctx, flush.Sequence, read)
+		last = min(last, gapEnd)
 		if errors.Is(err, pool.ErrUnavailable) && time.Since(warned) > f.Patience {
 			warned = time.Now()
 			f.Logger.Warn("still waiting for a stream server", "height", flush.Height, "error", err)
@@ -122,15 +121,15 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 		return err
 	})
 	if denial, ok := errors.AsType[*pool.Denial](err); ok {
-		return &walk.Gap{First: flush.Sequence, Last: slices.Min(slices.Collect(maps.Values(lacking))), Reasons: denial.Reasons}
+		return &walk.Gap{First: flush.Sequence, Last: last, Reasons: denial.Reasons}
 	}
 	return err
 }
 
 // round runs read on the server in use, and failing that on each in turn. By then f.conn
 // is at the journal sequence, or nil if the server takes no subscription that far back.
-// It also returns where the gaps that servers announced end.
-func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.Source]) (lacking map[*source.Endpoint]uint64, err error) {
+// It also returns where the shortest of the gaps that servers announced ends.
+func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.Source]) (gapEnd uint64, err error) {
 	if f.conn != nil && (f.next != sequence || f.conn.endpoint.Banned()) {
 		f.Close()
 	}
@@ -138,7 +137,7 @@ func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.S
 	if f.conn != nil {
 		current = f.conn.endpoint
 	}
-	lacking, refusals := map[*source.Endpoint]uint64{}, map[*source.Endpoint]bool{}
+	gapEnd, refusals := math.MaxUint64, map[*source.Endpoint]bool{}
 	err = f.Pool.Among(ctx, f.servers, current, func(ctx context.Context, e *source.Endpoint) (err error) {
 		if f.conn != nil && f.conn.endpoint != e {
 			f.Close()
@@ -155,7 +154,14 @@ func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.S
 			err = read(ctx, e)
 		}
 		if gap, ok := errors.AsType[announced](err); ok {
-			lacking[e], err = gap.LastJournalSequence, pool.Missingf("%v", gap)
+			// Behind a balancer another machine may have it, and a request for blocks is repeated until one does.
+			if f.conn != nil {
+				f.Close()
+				err = read(ctx, e)
+			}
+			if _, confirmed := errors.AsType[announced](err); confirmed {
+				gapEnd, err = min(gapEnd, gap.LastJournalSequence), pool.Missingf("%v", gap)
+			}
 		}
 		if err != nil {
 			f.Close()
@@ -164,7 +170,7 @@ func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.S
 		return err
 	})
 	if unavailable, ok := errors.AsType[*pool.Unavailable](err); ok && len(refusals) == unavailable.Sources() {
-		return nil, &Refusal{unavailable.Reasons}
+		return gapEnd, &Refusal{unavailable.Reasons}
 	}
-	return lacking, err
+	return gapEnd, err
 }

@@ -152,6 +152,9 @@ func (s *seek) scan(ctx context.Context, from walk.Walk, after uint64, oneStretc
 	s.earliest, s.latest = time.Time{}, time.Time{}
 	for stream, err := range from.Back(ctx, after) {
 		if gap, ok := errors.AsType[*walk.Gap](err); ok {
+			if s.gap != nil && latest.Equal(earliest) { // the one before it is still in doubt
+				gap.First = s.gap.First
+			}
 			s.gap = gap
 			return boundary, nil
 		} else if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 )
@@ -22,6 +23,8 @@ const (
 	Protobuf = "application/x-protobuf"
 	// WatchTime is the longest that a server holds a Watch request.
 	WatchTime = 25 * time.Second
+	// CatchingUp begins the message of an UNAVAILABLE that time will cure.
+	CatchingUp = "the archive is still catching up"
 	// MaxProofIDs is the most streams in one Proofs request.
 	MaxProofIDs = 100
 	// MaxPageCells is the most cells in a page of History.
@@ -90,6 +93,9 @@ func (s *Server) refusal(got transport.Reply) error {
 		return errGRPCPort
 	}
 	refusal := s.ServerRefusal(got)
+	if refusal.Answer.Code == int(codes.Unavailable) && strings.Contains(refusal.Answer.Text, CatchingUp) {
+		return fmt.Errorf("%w: %w", pool.ErrCatchingUp, refusal)
+	}
 	foreign := refusal.Answer.From != transport.StreamServer && refusal.Meaning != transport.Busy && got.Status != http.StatusUnauthorized &&
 		got.Status != http.StatusForbidden && got.Status < http.StatusInternalServerError
 	if foreign || refusal.Answer.Code == int(codes.Unimplemented) { // the latter is a node's REST port

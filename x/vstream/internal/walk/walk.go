@@ -32,6 +32,7 @@ type Options struct {
 	Pool     *source.Pool
 	Budget   int           // bytes of cells to hold
 	Patience time.Duration // how long to retry while no source works
+	Peer     bool          // as in [pool.Seeker]
 }
 
 // Walk is a place in a stream's history. A copy is an anchor: it can go back from
@@ -86,7 +87,8 @@ func (w *Walk) Back(ctx context.Context, after uint64) iter.Seq2[types.Stream, e
 // advance yields at least one cell, or says why it cannot.
 func (w *Walk) advance(ctx context.Context, after uint64, yield func(types.Stream, error) bool) error {
 	start := w.link.Sequence
-	err := pool.Seek(ctx, w.opts.Patience, 0, func() error {
+	seeker := pool.Seeker{Patience: w.opts.Patience, Peer: w.opts.Peer}
+	err := seeker.Seek(ctx, func() error {
 		err := w.opts.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) error {
 			if w.link.Sequence <= after {
 				return nil

@@ -103,7 +103,7 @@ func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) 
 			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
 		}
 		if !await(ctx, changed, until) {
-			return status.Errorf(codes.Unavailable, "the archive is still catching up, and does not have %s yet", what)
+			return status.Errorf(codes.Unavailable, "%s, and does not have %s yet", source.CatchingUp, what)
 		}
 	}
 }

@@ -50,7 +50,10 @@ func (in *Ingester) search(ctx context.Context, state archive.State) error {
 	if err := in.fillGaps(ctx, &archive.Selection{Streams: []string{types.JournalID}}); err != nil {
 		return err
 	}
-	err := in.eachMissing(ctx, func(cells []*types.StreamCell) (bool, error) { return in.fillBlocks(ctx, cells, state.Boundary) })
+	seeker := pool.Seeker{Patience: blockPatience, Peer: true}
+	err := in.eachMissing(ctx, func(cells []*types.StreamCell) (bool, error) {
+		return in.fillBlocks(ctx, &seeker, cells, state.Boundary)
+	})
 	if err == nil && fresh {
 		err = in.addHeads(ctx)
 	}
@@ -107,11 +110,11 @@ func (in *Ingester) eachMissing(ctx context.Context, visit func([]*types.StreamC
 
 // fillBlocks adds the blocks that the sources have, and reports whether older ones are
 // worth asking for. Nodes prune the oldest first, but another server may have any.
-func (in *Ingester) fillBlocks(ctx context.Context, cells []*types.StreamCell, boundary uint64) (bool, error) {
+func (in *Ingester) fillBlocks(ctx context.Context, seeker *pool.Seeker, cells []*types.StreamCell, boundary uint64) (bool, error) {
 	var blocks []*journal.Block
 	for len(cells) > 0 {
 		var got []*journal.Block
-		err := pool.Seek(ctx, 0, 0, func() (err error) { // the search is repeated anyway
+		err := seeker.Seek(ctx, func() (err error) {
 			got, err = in.fetch(ctx, cells, boundary)
 			return err
 		})
@@ -216,7 +219,7 @@ func (in *Ingester) fillGap(ctx context.Context, gap archive.Gap) error {
 		return in.addCells(ctx, cells)
 	}
 	link := source.Link{Stream: gap.Stream, Height: gap.LastHeight, Sequence: gap.Last, Digest: gap.Digest}
-	history := walk.FromLink(in.Reader.WalkOptions(in.Reader.Config.Timeout), link)
+	history := walk.FromLink(in.walkOptions(), link)
 	for stream, err := range wholeCells(gap.Stream, history.Back(ctx, gap.First-1)) {
 		if _, lacking := errors.AsType[*walk.Gap](err); lacking {
 			break

@@ -22,7 +22,8 @@ const (
 	// lateness is how long the sources must deny a block before it counts as missing. A
 	// provider may announce a height before all of its machines can serve it.
 	lateness = 5 * time.Second
-	// blockPatience is how long a block is tried before the journal is walked afresh.
+	// blockPatience is how long a block or a cell is tried before the journal is walked afresh.
+	// It outlasts the wait for a source that is down.
 	blockPatience = 3 * time.Minute
 	// idleRound is how often a chain that makes no blocks is looked at.
 	idleRound = 30 * time.Second
@@ -47,6 +48,12 @@ func (in *Ingester) follow(ctx context.Context) error {
 	}
 }
 
+func (in *Ingester) walkOptions() walk.Options {
+	options := in.Reader.WalkOptions(blockPatience)
+	options.Peer = true
+	return options
+}
+
 // prove reads streams at the newest height that can be proved.
 func (in *Ingester) prove(ctx context.Context, ids ...string) (*reader.State, error) {
 	return in.Reader.Head(ctx, reader.HeadRead{IDs: ids, Patience: in.Reader.Config.Timeout})
@@ -68,7 +75,7 @@ func (in *Ingester) catchUp(ctx context.Context, announced bool) error {
 		}
 		return in.update(ctx, proved, func(tx *archive.Tx) error { return tx.Complete(in.chainID(), state.Position, proved.Height) })
 	}
-	run := catchUp{Ingester: in, proved: proved, batch: 4}
+	run := catchUp{Ingester: in, proved: proved, batch: 4, seeker: pool.Seeker{Patience: blockPatience, AtLeast: lateness, Peer: true}}
 	return run.from(ctx, state)
 }
 
@@ -78,6 +85,7 @@ type catchUp struct {
 	proved   *reader.State
 	boundary uint64 // the journal's first sequence on the present chain, if the walk has passed it
 	batch    int
+	seeker   pool.Seeker
 	skipping bool // the last block was missing
 }
 
@@ -89,7 +97,7 @@ func (c *catchUp) from(ctx context.Context, state archive.State) error {
 			c.log.next.Store(0) // the new chain may have another log
 		}
 	}
-	history := walk.FromCell(c.Reader.WalkOptions(c.Reader.Config.Timeout), types.Stream{ID: types.JournalID, Cell: c.proved.Cell(types.JournalID)})
+	history := walk.FromCell(c.walkOptions(), types.Stream{ID: types.JournalID, Cell: c.proved.Cell(types.JournalID)})
 	cells := func(yield func(types.Stream, error) bool) {
 		for cell, err := range history.Forward(ctx, state.Position, noteBoundary) {
 			if !yield(types.Stream{ID: types.JournalID, Cell: cell}, err) {
@@ -126,12 +134,7 @@ func (c *catchUp) take(ctx context.Context, cells []*types.StreamCell) ([]*types
 	var blocks []*journal.Block
 	missing := 0
 	for missing < len(cells) && blocks == nil {
-		// The sources have had their time for the first of a run of missing blocks.
-		patience := blockPatience
-		if c.skipping {
-			patience = 0
-		}
-		err := pool.Seek(ctx, patience, lateness, func() (err error) {
+		err := c.seeker.Seek(ctx, func() (err error) {
 			if blocks, err = c.fetch(ctx, cells[missing:min(missing+c.batch, len(cells))], c.boundary); err != nil && !c.skipping {
 				c.report(fmt.Errorf("cannot read block %d: %w", cells[missing].Height, err))
 			}
@@ -143,8 +146,6 @@ func (c *catchUp) take(ctx context.Context, cells []*types.StreamCell) ([]*types
 				c.Logger.Warn("a block is recorded as missing, as are any right after it", "height", cells[missing].Height, "error", err)
 			}
 			c.skipping, c.batch, missing = true, 1, missing+1
-		case c.skipping && errors.Is(err, pool.ErrUnavailable):
-			c.skipping = false
 		case err != nil:
 			return nil, fmt.Errorf("cannot read block %d: %w", cells[missing].Height, err)
 		default:

@@ -48,15 +48,11 @@ func (in *Ingester) parent(ctx context.Context, stream types.Stream, batch map[s
 	}
 	older := func(cell *types.StreamCell) bool { return cell != nil && cell.FirstSequence() <= link.Sequence }
 	var own, hinted *types.StreamCell
-	var pruned uint64
 	err := in.Archive.View(ctx, func(tx *archive.Tx) (err error) {
 		if own, err = tx.CellAtOrBefore(stream.ID, link.Sequence); err != nil {
 			return err
 		}
-		if hinted, err = tx.Cell(link.Stream, link.Sequence); err != nil {
-			return err
-		}
-		pruned, err = tx.PrunedThrough(link.Stream)
+		hinted, err = tx.Cell(link.Stream, link.Sequence)
 		return err
 	})
 	switch {
@@ -70,7 +66,7 @@ func (in *Ingester) parent(ctx context.Context, stream types.Stream, batch map[s
 			return cell.Prior.Stream, nil
 		}
 	}
-	if pruned >= link.Sequence || in.anySource(ctx, link, holds) { // what retention removed can mislead nobody
+	if in.anySource(ctx, link, holds) {
 		return link.Stream, nil
 	}
 	return stream.ID, ctx.Err()

@@ -141,7 +141,7 @@ func (in *Ingester) seekEdge(ctx context.Context, state archive.State, head *jou
 		} else if held {
 			break
 		}
-		err = pool.Seek(ctx, 0, 0, func() error { return in.fetchEdge(ctx, head, cell) })
+		err = pool.Seek(ctx, 0, func() error { return in.fetchEdge(ctx, head, cell) })
 		if err == nil {
 			break
 		} else if _, denied := errors.AsType[*pool.Denial](err); !denied {
