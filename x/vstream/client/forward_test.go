@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -74,7 +75,9 @@ func TestForksOfAnyDepth(t *testing.T) {
 	}
 	chain.Advance(1)
 	proxy := faultproxy.Start(t, serverOf(t, chain))
-	r := dial(t, throughServers(chain, proxy.URL()))
+	config := throughServers(chain, proxy.URL())
+	config.PollInterval = time.Hour // polls are not what is counted
+	r := dial(t, config)
 	require.Equal(t, want[:1], mustRead(t, r.Since(deadline(t), client.Cursor{Stream: id}), 1))
 	require.Less(t, proxy.Counts().Requests, depth/2)
 	for _, after := range []int{0, 7, 30} {
