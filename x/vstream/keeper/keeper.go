@@ -11,6 +11,7 @@ import (
 	"cosmossdk.io/core/address"
 
 	"github.com/cosmos/cosmos-sdk/runtime"
+
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 

@@ -74,6 +74,7 @@ var namelessExample = regexp.MustCompile(`(?m)^  (tx|query) `)
 // command one of them, since autocli has no way to.
 func completeExamples(group *cobra.Command) {
 	for _, cmd := range group.Commands() {
+		completeExamples(cmd)
 		cmd.Example = namelessExample.ReplaceAllString(cmd.Example, "  "+binaryName+" $1 ")
 		group.Example = cmp.Or(group.Example, cmd.Example)
 	}

@@ -18,11 +18,11 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// Pool and Endpoint are those of the read path.
-type (
-	Pool     = pool.Pool[Source]
-	Endpoint = pool.Endpoint[Source]
-)
+// Pool is the read path's.
+type Pool = pool.Pool[Source]
+
+// Endpoint is a member of a [Pool].
+type Endpoint = pool.Endpoint[Source]
 
 // Source is a node or a stream server. The errors of its methods are those of a [pool.Op].
 type Source interface {

@@ -59,7 +59,7 @@ func (p Paths) checkBranch(branch *serverv1.Branch, child source.Link, sequence 
 	if err != nil {
 		return source.Link{}, err
 	}
-	if first.Sequence > child.Sequence || inherited.Sequence != first.Sequence-1 || inherited.Sequence < sequence || inherited.Digest != first.Prior {
+	if inherited.Stream == child.Stream || first.Sequence > child.Sequence || inherited.Sequence != first.Sequence-1 || inherited.Sequence < sequence || inherited.Digest != first.Prior {
 		return source.Link{}, pathLie(&branch.Inherited, "it says that %s branched from %s at sequence %d, and their paths do not", child.Stream, inherited.Stream, inherited.Sequence)
 	}
 	return LinkTo(inherited), nil

@@ -29,7 +29,7 @@ import (
 type faultSuite struct {
 	About, Streams []string
 	Backlog, Live  int
-	BlockMillis    time.Duration `json:"block_millis"`
+	BlockMillis    int `json:"block_millis"`
 	Cases          []faultCase
 }
 
@@ -38,9 +38,9 @@ type faultCase struct {
 	Runs                 []string
 	Faults               []faultproxy.Fault
 	Backlog              int
-	PrunedBelow          int64         `json:"pruned_below"`
-	MaxRequests          int           `json:"max_requests"`
-	RequestTimeoutMillis time.Duration `json:"request_timeout_millis"`
+	PrunedBelow          int64 `json:"pruned_below"`
+	MaxRequests          int   `json:"max_requests"`
+	RequestTimeoutMillis int   `json:"request_timeout_millis"`
 }
 
 func TestProviderFaults(t *testing.T) {
@@ -67,7 +67,7 @@ func (suite faultSuite) run(t *testing.T, c faultCase, run string) {
 	proxy := faultproxy.Start(t, c.upstreams(t, chain, run == "server")...)
 	proxy.Set(c.Faults...)
 	config := servertest.OnSim(chain)
-	config.RequestTimeout = c.RequestTimeoutMillis * time.Millisecond
+	config.RequestTimeout = time.Duration(c.RequestTimeoutMillis) * time.Millisecond
 	address, key := c.address(proxy.URL(), &config)
 
 	a := newAudience(t, isNumbered)
@@ -92,7 +92,7 @@ func (suite faultSuite) run(t *testing.T, c faultCase, run string) {
 	}
 	for n := range suite.Live {
 		publishNumber(t, chain, suite.Streams, backlog+n+1)
-		time.Sleep(suite.BlockMillis * time.Millisecond)
+		time.Sleep(time.Duration(suite.BlockMillis) * time.Millisecond)
 	}
 	chain.Advance(2)
 	a.await(backlog + suite.Live)
