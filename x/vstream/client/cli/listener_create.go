@@ -29,6 +29,7 @@ func listenerCreateCommand() *cobra.Command {
 	var (
 		definition listener.Definition
 		selection  listenerFilterFlags
+		since      cmdline.Time
 	)
 	cmd := &cobra.Command{
 		Use:   "create NAME",
@@ -41,10 +42,11 @@ file with one filter or an array of up to 16, any of which may match:
   [{"prefixes": ["dex/"], "where": [{"field": "bid.price", "op": ">=", "value": 10}]}]`,
 		Example: cmdline.Examples("listener create ticks --stream ticker/blocks",
 			"listener create bids --prefix dex/ --where 'bid.price >= 10' --max-deliveries 5",
-			"listener create audit --filters audit.json --from-height 1200"),
+			"listener create audit --filters audit.json --from-height 1200",
+			"listener create recent --prefix dex/ --since 2026-01-02"),
 		Args: cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) (err error) {
-			definition.Name = args[0]
+			definition.Name, definition.Since = args[0], since.Time
 			if cmd.Flags().Changed(flagFilters) && selection.file == "" {
 				return usagef("--%s needs a file, or - for standard input", flagFilters)
 			}
@@ -68,6 +70,7 @@ file with one filter or an array of up to 16, any of which may match:
 	set.StringArrayVar(&selection.where, "where", nil, "deliver only JSON values for which `'FIELD OP VALUE'` holds; may be repeated")
 	set.StringVar(&selection.file, flagFilters, "", "read the filters from a JSON `FILE`, or - for standard input")
 	set.Int64Var(&definition.FromHeight, flagFromHeight, 0, "start with the block at height `H` (default: the start of the archive)")
+	set.Var(&since, "since", "start with the first block at or after `TIME`, such as 2026-01-02 or 2026-01-02T15:04:05Z")
 	set.IntVar(&options.BatchSize, "batch-size", 100, "send at most `N` entries in a batch")
 	set.DurationVar((*time.Duration)(&options.AckTimeout), "ack-timeout", 30*time.Second, "send a batch again if it is not answered in this time")
 	set.StringVar((*string)(&options.OnGap), "on-gap", string(listener.BlockStream),
@@ -76,6 +79,7 @@ file with one filter or an array of up to 16, any of which may match:
 	for _, other := range []string{"stream", flagPrefix, "kind", "where"} {
 		cmd.MarkFlagsMutuallyExclusive(flagFilters, other)
 	}
+	cmd.MarkFlagsMutuallyExclusive(flagFromHeight, "since")
 	cmd.MarkFlagsOneRequired("stream", flagPrefix, flagFilters)
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"text/tabwriter"
+	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 )
@@ -33,6 +34,9 @@ func (p *printer) listener(info listener.Info) error {
 	}
 	if info.FromHeight > 0 {
 		row("from height", info.FromHeight)
+	}
+	if !info.Since.IsZero() {
+		row("since", info.Since.Format(time.RFC3339Nano))
 	}
 	options, status := info.Options, info.Status
 	row("batch size", options.BatchSize)

@@ -15,8 +15,10 @@ type Definition struct {
 	Name    string          `json:"name"`
 	Filters []filter.Filter `json:"filters"`
 	// FromHeight is the first block to deliver. Zero is the start of the archive.
-	FromHeight int64   `json:"from_height,omitempty"`
-	Options    Options `json:"options"`
+	FromHeight int64 `json:"from_height,omitempty"`
+	// Since, in place of FromHeight, starts with the first block whose time is at or after it.
+	Since   time.Time `json:"since,omitzero"`
+	Options Options   `json:"options"`
 }
 
 // Options tune delivery. A zero field takes its default.

@@ -23,6 +23,10 @@ type Checkpoint struct {
 	// Floor is the height that the listener asked to start at. It is kept for as long as
 	// lower blocks may follow Start, and is 0 from then on.
 	Floor int64 `json:"floor,omitempty"`
+	// Since is the time that the listener asked to start at, until its block is known.
+	// Latest is set if a hole hides that block: it is that position's, or an earlier one.
+	Since  time.Time `json:"since,omitzero"`
+	Latest uint64    `json:"latest,omitempty"`
 	// Keep is the position after which retention must leave everything.
 	Keep uint64 `json:"keep"`
 	// Singles is how many more entries go one to a batch, to find the one that makes a batch fail.
@@ -39,6 +43,9 @@ type Span struct {
 	FirstHeight int64  `json:"first_height,omitempty"`
 	LastHeight  int64  `json:"last_height,omitempty"`
 }
+
+// Seeking reports whether the listener has yet to find where its time begins.
+func (c Checkpoint) Seeking() bool { return !c.Since.IsZero() && c.Latest == 0 }
 
 // Holes returns the unread spans that have an end.
 func (c Checkpoint) Holes() []Span { return c.Unread[:len(c.Unread)-1] }

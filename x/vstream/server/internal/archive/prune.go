@@ -48,6 +48,7 @@ func (tx *Tx) prune(before time.Time, limit uint64) (more bool, err error) {
 			return errEnough
 		}
 		s.Pruned, s.PrunedHeight, through, blocks = position, height, unixNano, blocks+1
+		s.PrunedTime = max(s.PrunedTime, unixNano)
 		return nil
 	}, "SELECT sequence, height, unix_nano FROM blocks WHERE sequence <= ? ORDER BY sequence LIMIT ?", limit, pruneStep)
 	if err != nil || blocks == 0 {

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 
@@ -13,19 +14,25 @@ func TestAnOlderSchemaIsMigrated(t *testing.T) {
 	all := migrations
 	defer func() { migrations = all }()
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
-		location := newDB(t)
-		for version := 1; version <= len(all); version++ {
+		for version := 1; version < len(all); version++ {
+			location, old := newDB(t), &Archive{stop: func() {}}
+			connect := old.connectSQLite
+			if IsPostgres(location) {
+				connect = old.connectPostgres
+			}
+			require.NoError(t, connect(location))
 			migrations = all[:version]
+			require.NoError(t, old.migrate(t.Context()))
+			_, err := old.writers.ExecContext(t.Context(), `UPDATE state SET height = 9, tip = 6, pruned = 4;
+				INSERT INTO blocks VALUES (5, 8, 500, 0, '', ''), (6, 9, 600, 0, '', '')`)
+			require.NoError(t, errors.Join(err, old.Close()))
+
+			migrations = all
 			a, err := Open(t.Context(), location, slog.New(slog.DiscardHandler))
 			require.NoError(t, err)
-			require.EqualValues(t, version-1, a.State().Height, "what the release before wrote")
-			require.NoError(t, a.Update(t.Context(), func(tx *Tx) error {
-				reached, err := tx.schemaVersion()
-				require.NoError(t, err)
-				require.Equal(t, version, reached)
-				return tx.Complete("test", 0, int64(version))
-			}))
-			require.NoError(t, a.Close())
+			state, err := Read(t.Context(), a, (*Tx).State)
+			require.NoError(t, errors.Join(err, a.Close()))
+			require.Equal(t, State{Height: 9, Position: 6, Pruned: 4, PrunedTime: 499}, state)
 		}
 	})
 }

@@ -30,6 +30,8 @@ type State struct {
 	// PrunedHeight is the height of the last of them.
 	Pruned       uint64
 	PrunedHeight int64
+	// PrunedTime, in Unix nanoseconds, is no earlier than any of those blocks.
+	PrunedTime int64
 	// Holes counts the times that history was passed over, and Searched is what it was
 	// when backfill last began a search that has ended. Until they meet, more may come soon.
 	Holes, Searched uint64
@@ -113,8 +115,8 @@ func (tx *Tx) State() (State, error) {
 }
 
 func (tx *Tx) readState(suffix string) (s State, err error) {
-	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, holes, searched, backfills, log_first, hashed, revision FROM state"+suffix).
-		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.Holes, &s.Searched, &s.Backfills, &s.LogFirst, &s.Hashed, &s.Revision)
+	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, pruned_time, holes, searched, backfills, log_first, hashed, revision FROM state"+suffix).
+		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.PrunedTime, &s.Holes, &s.Searched, &s.Backfills, &s.LogFirst, &s.Hashed, &s.Revision)
 	return s, err
 }
 
@@ -137,8 +139,8 @@ func (tx *Tx) Lock() error {
 func (tx *Tx) saveState() error {
 	s := tx.state
 	s.Revision++
-	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, holes = ?, searched = ?, backfills = ?, log_first = ?, hashed = ?, revision = ?",
-		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.Holes, s.Searched, s.Backfills, s.LogFirst, s.Hashed, s.Revision)
+	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, pruned_time = ?, holes = ?, searched = ?, backfills = ?, log_first = ?, hashed = ?, revision = ?",
+		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.PrunedTime, s.Holes, s.Searched, s.Backfills, s.LogFirst, s.Hashed, s.Revision)
 	if err == nil && tx.archive.Postgres() {
 		_, err = tx.exec("NOTIFY " + notifyChannel)
 	}

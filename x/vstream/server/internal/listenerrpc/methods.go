@@ -97,6 +97,7 @@ func definitionFields(d *listener.Definition) []field {
 		{name: "name", into: &d.Name},
 		{name: "filters", into: &d.Filters},
 		{name: "from_height", into: &d.FromHeight, optional: true},
+		{name: "since", into: &d.Since, optional: true},
 		{name: "options", optional: true, into: []field{
 			{name: "batch_size", into: &d.Options.BatchSize, optional: true, positive: true},
 			{name: "ack_timeout", into: &d.Options.AckTimeout, optional: true, positive: true},

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
@@ -99,6 +100,8 @@ func (f field) decode(value json.RawMessage, path, memberPrefix string) error {
 		return nil
 	case *string, *listener.GapPolicy:
 		want = "a string"
+	case *time.Time:
+		want = `a time with its zone, such as "2026-01-02T15:04:05Z"`
 	case *listener.Duration:
 		want = `a duration such as "30s"`
 	}

@@ -27,7 +27,7 @@ func (p *planner) catchUp(ctx context.Context, id string) (more bool, err error)
 	}
 	for _, cell := range cells {
 		through := p.marks[id].Through
-		if p.belowFloor(cell.Height, cell.Block) {
+		if p.beforeStart(cell.Height, cell.Time, cell.Block) {
 			p.setMark(id, archive.Mark{Through: cell.Sequence, Held: true})
 			continue
 		}

@@ -14,7 +14,8 @@ func gapOf(hole archive.Span) listener.Gap {
 
 // samePlace reports whether two checkpoints are too alike for the second to be worth a write.
 func samePlace(a, b archive.Checkpoint) bool {
-	return slices.Equal(a.Unread, b.Unread) && a.Height == b.Height && a.Keep == b.Keep && a.Singles == b.Singles
+	return slices.Equal(a.Unread, b.Unread) && a.Height == b.Height && a.Keep == b.Keep && a.Singles == b.Singles &&
+		a.Seeking() == b.Seeking()
 }
 
 // startAt returns the checkpoint before a height, or with 0 at the start of the archive.

@@ -56,6 +56,12 @@ func TestCommandsAgainstDev(t *testing.T) {
 	run("reset", "l", "0")
 	refused(1, "could not run the command", "consume", "l", "--exec", "./no-such-program")
 	refused(2, "options.on_gap", "create", "m", "--stream", "ticker/blocks", "--on-gap", "skip")
+	refused(2, "needs its zone", "create", "m", "--stream", "ticker/blocks", "--since", "2026-01-02 15:04")
+	var third struct{ Time string }
+	require.NoError(t, json.Unmarshal([]byte(strings.Split(ended.Stdout, "\n")[1]), &third))
+	run("create", "m", "--prefix", dev.Address+"/", "--since", third.Time)
+	require.Contains(t, run("show", "m", "-o", "text"), third.Time)
+	require.Contains(t, run("consume", "m", "--limit", "1"), `"time":"`+third.Time)
 	run("delete", "l")
 	refused(1, `no listener named "l"`, "consume", "l")
 

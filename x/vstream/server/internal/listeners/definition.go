@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,6 +47,7 @@ func checkName(name string) error {
 }
 
 func compile(d listener.Definition) (*definition, error) {
+	d.Since = d.Since.UTC()
 	o := &d.Options
 	o.BatchSize = cmp.Or(o.BatchSize, defaultBatchSize)
 	o.AckTimeout = cmp.Or(o.AckTimeout, defaultAckTimeout)
@@ -59,6 +61,10 @@ func compile(d listener.Definition) (*definition, error) {
 		return nil, refuse(listener.ErrInvalid, "%v", err)
 	case d.FromHeight < 0:
 		return nil, refuse(listener.ErrInvalid, "from_height must not be negative")
+	case d.FromHeight > 0 && !d.Since.IsZero():
+		return nil, refuse(listener.ErrInvalid, "give from_height or since, not both")
+	case !d.Since.IsZero() && (d.Since.Before(time.Unix(0, 0)) || d.Since.After(time.Unix(0, math.MaxInt64))):
+		return nil, refuse(listener.ErrInvalid, "since must lie between 1970 and April 2262")
 	case o.BatchSize < 1 || o.BatchSize > maxBatchSize:
 		return nil, refuse(listener.ErrInvalid, "options.batch_size must be 1 to %d", maxBatchSize)
 	case o.AckTimeout < minAckTimeout || o.AckTimeout > maxAckTimeout:
@@ -111,6 +117,8 @@ func difference(a, b listener.Definition) string {
 		return "filters"
 	case a.FromHeight != b.FromHeight:
 		return "from_height"
+	case !a.Since.Equal(b.Since):
+		return "since"
 	case a.Options != b.Options:
 		return "options"
 	}

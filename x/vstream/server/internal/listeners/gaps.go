@@ -153,6 +153,9 @@ func (p *planner) mend(ctx context.Context) error {
 	}
 	changes := pastChanges(p.state)
 	if p.mendedAt.IsZero() || changes != p.mendedChanges && time.Since(p.mendedAt) >= mendInterval {
+		if err := p.raiseFloor(ctx); err != nil {
+			return err
+		}
 		for i := 0; i < len(p.at.Holes()); {
 			changed, err := p.read(ctx, i)
 			if err != nil {

@@ -44,6 +44,9 @@ func (e *Engine) insert(tx *archive.Tx, d *definition) (int64, error) {
 		return 0, refuse(listener.ErrLimit, "the archive has its limit of %d listeners; delete one, or raise the server's max-listeners", e.MaxListeners)
 	}
 	at, err := startAt(tx, d.FromHeight, d.Options.OnGap, "from_height")
+	if err == nil && !d.Since.IsZero() {
+		at, err = startSince(tx, d.Since, d.Options.OnGap)
+	}
 	if err != nil {
 		return 0, err
 	}

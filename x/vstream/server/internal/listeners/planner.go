@@ -76,6 +76,13 @@ func newPlanner(a *archive.Archive, d *definition, at archive.Checkpoint, marks 
 
 // pass plans from the checkpoint until it has passed a position, or reached the archive's end.
 func (p *planner) pass(ctx context.Context, through uint64) error {
+	if p.at.Seeking() {
+		if err := p.seek(ctx); err != nil {
+			return err
+		} else if p.at.Seeking() {
+			return p.flush()
+		}
+	}
 	// Held streams catch up only between blocks, so first finish one that was begun.
 	if i := slices.IndexFunc(p.at.Unread, func(s archive.Span) bool { return s.Offset > 0 }); i >= 0 {
 		if _, err := p.read(ctx, i); err != nil {
@@ -105,7 +112,7 @@ func (p *planner) pass(ctx context.Context, through uint64) error {
 
 // skip moves the checkpoint over blocks that are known to name none of the streams.
 func (p *planner) skip(quiet *changes) {
-	if front := p.at.Front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.namesAny(quiet.streams) {
+	if front := p.at.Front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.at.Seeking() && !p.namesAny(quiet.streams) {
 		front.After, p.at.Height = quiet.through, quiet.height
 	}
 }
@@ -161,7 +168,7 @@ func (p *planner) moveTo(i int, position uint64, height int64) {
 }
 
 func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) error {
-	if p.belowFloor(block.Height(), block.Position()) {
+	if p.beforeStart(block.Height(), block.Time(), block.Position()) {
 		return nil
 	}
 	s, offset := &p.at.Unread[i], 0
@@ -187,7 +194,13 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 // belowFloor reports whether a block is before the listener's start height. Its position may
 // be 0 for unknown. If the chain has since restarted from an export, no new block is.
 func (p *planner) belowFloor(height int64, position uint64) bool {
-	return height < p.at.Floor && (!p.restarted() || 0 < position && position < p.state.Boundary)
+	return height < p.at.Floor && p.onFirstChain(position)
+}
+
+// onFirstChain reports whether a position, which may be 0 for unknown, is surely before any
+// restart that followed the listener's start.
+func (p *planner) onFirstChain(position uint64) bool {
+	return !p.restarted() || 0 < position && position < p.state.Boundary
 }
 
 // restarted reports whether heights have begun again since the listener's start.

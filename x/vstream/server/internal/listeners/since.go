@@ -1,0 +1,78 @@
+package listeners
+
+import (
+	"context"
+	"time"
+
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+)
+
+// A listener that starts at a time first seeks its block, and then is one that started at
+// that block's height. If a hole in the journal may hide the block, it starts before the
+// hole instead, and leaves out the earlier blocks as they arrive.
+
+// startSince is [startAt] for a time.
+func startSince(tx *archive.Tx, since time.Time, onGap listener.GapPolicy) (archive.Checkpoint, error) {
+	if err := tx.Lock(); err != nil {
+		return archive.Checkpoint{}, err
+	}
+	state, err := tx.State()
+	switch {
+	case err != nil:
+		return archive.Checkpoint{}, err
+	case state.Pruned == 0 || since.UnixNano() > state.PrunedTime:
+		return archive.Checkpoint{Unread: []archive.Span{{After: state.Pruned}}, Start: state.Pruned, Keep: state.Pruned, Floor: 1, Since: since}, nil
+	case onGap == listener.BlockStream:
+		return archive.Checkpoint{}, refuse(listener.ErrInvalid,
+			"since is %s, but retention has removed the blocks through %s; give a later time, or set options.on_gap to %s",
+			since.Format(time.RFC3339Nano), time.Unix(0, state.PrunedTime).UTC().Format(time.RFC3339Nano), listener.Report)
+	}
+	return archive.Checkpoint{Unread: []archive.Span{{}}, Floor: 1}, nil // which meets what was removed, and reports it
+}
+
+// seek moves a seeking checkpoint over the blocks that are before its time.
+func (p *planner) seek(ctx context.Context) error {
+	bounds, err := p.seekTime(ctx, p.at.Start)
+	if err != nil {
+		return err
+	}
+	at := &p.at
+	at.Front().After, at.Start, at.Floor, at.Height = bounds.After, bounds.After, bounds.Height, bounds.Height-1
+	switch {
+	case bounds.Latest == 0:
+	case bounds.Exact:
+		at.Since = time.Time{}
+	case p.state.Searched >= p.state.Holes: // until then backfill may make it exact
+		at.Latest = bounds.Latest
+	}
+	return nil
+}
+
+func (p *planner) seekTime(ctx context.Context, after uint64) (archive.TimeBounds, error) {
+	return archive.Read(ctx, p.archive, func(tx *archive.Tx) (_ archive.TimeBounds, err error) {
+		if p.state, err = tx.State(); err != nil {
+			return archive.TimeBounds{}, err
+		}
+		return tx.SeekTime(after, p.at.Since)
+	})
+}
+
+// raiseFloor uses what has arrived of the hole that hid the start, so that the listener
+// does not wait for blocks that have turned out to be earlier.
+func (p *planner) raiseFloor(ctx context.Context) error {
+	if p.at.Unread[0].After >= p.at.Latest || p.restarted() {
+		return nil
+	}
+	bounds, err := p.seekTime(ctx, p.at.Start)
+	if err == nil && !p.restarted() {
+		p.at.Floor = max(p.at.Floor, bounds.Height)
+	}
+	return err
+}
+
+// beforeStart reports whether a cell's block is before the listener's start. Its position
+// may be 0 for unknown.
+func (p *planner) beforeStart(height int64, blockTime time.Time, position uint64) bool {
+	return p.belowFloor(height, position) || blockTime.Before(p.at.Since) && position < p.at.Latest && p.onFirstChain(position)
+}
