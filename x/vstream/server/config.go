@@ -9,10 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/vstream-zone/vstream/x/internal/pool"
-	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
 )
 
 // Config holds a server's settings. Start from [DefaultConfig].
@@ -99,16 +96,3 @@ func (c *Config) prepare() error {
 }
 
 // reader returns the settings of the server's own reader. A maximum age is for single reads, so it has none.
-func (c *Config) reader() reader.Config {
-	r := c.Reader
-	config := reader.Config{
-		Nodes: r.Nodes, Servers: r.Servers, Witnesses: r.Witnesses,
-		Transport: transport.Options{Headers: r.Headers, RootCAs: r.RootCAs, Timeout: r.RequestTimeout},
-		Trust:     reader.TrustRoot(r.Trust), TrustingPeriod: r.TrustingPeriod, StateDir: r.StateDir, NoVerify: r.NoVerify,
-		Timeout: r.Timeout, PollInterval: r.PollInterval, MemoryBudget: r.MemoryBudget, Logger: r.Logger,
-	}
-	if r.OnLiar != nil {
-		config.OnLiar = func(lie *pool.Lie) { r.OnLiar((*client.VerificationError)(lie)) }
-	}
-	return config
-}

@@ -63,9 +63,10 @@ func testRestartFromExport(newID string, importFirst bool) func(*testing.T, stri
 		}
 		require.True(t, isWhole(s.Status()), s.Status())
 		requireHistory(t, c, "oracle/price", strings.Fields("1 2 3 4 5 6 7 8 9 10")...)
-		report, err := maintain.Verify(t.Context(), openArchive(t, db), c)
+		report, err := maintain.Verify(t.Context(), openArchive(t, db), s.Reader())
 		require.NoError(t, err)
-		require.Equal(t, maintain.Report{Height: height, Streams: 3, Blocks: 9, Cells: 19}, report)
+		require.Equal(t, maintain.Report{Height: height, Streams: 3, Blocks: 9, Cells: 19, Hashes: 22}, report)
+		newProver(t, next, s).requirePaths("oracle/price", 1, 10)
 	}
 }
 
@@ -84,7 +85,7 @@ func testExportAndVerify(t *testing.T, db string) {
 	s := servertest.Start(t, servertest.OnSim(chain, pruned), servertest.DB(db))
 	s.WaitHeight(height)
 	a, c := openArchive(t, db), s.Dial()
-	report, err := maintain.Verify(t.Context(), a, c)
+	report, err := maintain.Verify(t.Context(), a, s.Reader())
 	require.NoError(t, err)
 	require.Equal(t, 2, report.Gaps)
 	require.EqualValues(t, 7, report.Missing)
@@ -94,7 +95,7 @@ func testExportAndVerify(t *testing.T, db string) {
 	flipped[len(flipped)/2] ^= 1
 	for reason, damaged := range map[string][]byte{
 		"cut short": whole[:len(whole)-40], "damaged": flipped, "neither": []byte("hello"), "compressed": {0x1f, 0x8b},
-		"version": []byte("vstream archive 2\n"),
+		"version": []byte("vstream archive 3\n"),
 	} {
 		_, err := maintain.Import(t.Context(), a, bytes.NewReader(damaged))
 		require.ErrorContains(t, err, reason)
@@ -108,12 +109,16 @@ func testExportAndVerify(t *testing.T, db string) {
 	// A consistent archive of another history, and one with a row changed or gone, are all wrong.
 	other := simchain.New(t, simchain.Options{})
 	publishRange(other, "oracle/price", 1, 12)
-	_, err = maintain.Verify(t.Context(), a, servertest.Start(t, servertest.OnSim(other, other.Node())).Dial())
+	_, err = maintain.Verify(t.Context(), a, servertest.Start(t, servertest.OnSim(other, other.Node())).Reader())
 	require.ErrorIs(t, err, client.ErrVerification)
 	for _, damage := range []string{
 		"UPDATE cells SET cell = (SELECT cell FROM cells WHERE stream = 'vstream/journal' AND sequence = 4) WHERE sequence = 4",
 		"DELETE FROM cells WHERE stream = 'oracle/price' AND sequence = 4",
 		"DELETE FROM blocks WHERE sequence = 4",
+		"DELETE FROM tree WHERE subtree = 5",
+		"DELETE FROM tree WHERE subtree = 8",
+		"UPDATE tree SET hash = (SELECT hash FROM tree WHERE subtree = 1) WHERE subtree = 19",
+		"UPDATE tree SET hash = (SELECT hash FROM tree WHERE subtree = 1) WHERE subtree = 4",
 	} {
 		location := dbtest.SQLite(t)
 		copied := openArchive(t, location)
@@ -123,7 +128,7 @@ func testExportAndVerify(t *testing.T, db string) {
 		require.NoError(t, err)
 		_, err = db.Exec(damage)
 		require.NoError(t, errors.Join(err, db.Close()))
-		_, err = maintain.Verify(t.Context(), copied, c)
+		_, err = maintain.Verify(t.Context(), copied, s.Reader())
 		require.ErrorIs(t, err, client.ErrVerification, damage)
 	}
 }

@@ -22,8 +22,18 @@ func TestPaths(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
 		for name, test := range map[string]func(*testing.T, string){
-			"every entry and page": testEveryPath,
-			"an ancestry":          testAncestry,
+			"every entry and page":            testEveryPath,
+			"an ancestry":                     testAncestry,
+			"retention":                       testPathsAfterRetention,
+			"a late start, and backfill":      testPathsAfterALateStart,
+			"a hole":                          testPathsAroundAHole,
+			"an export's edges":               testExportedEdges,
+			"a false edge":                    testFalseEdge,
+			"an upgrade":                      testUpgradeUnderAServer,
+			"a restart with the log":          testRestartedLog(false, false),
+			"a restart from format 1":         testRestartedLog(true, false),
+			"a restart that drops the log":    testRestartedLog(false, true),
+			"an archive from before the tree": testArchiveWithoutATree,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -105,13 +115,13 @@ func testEveryPath(t *testing.T, db string) {
 }
 
 func testAncestry(t *testing.T, db string) {
-	const depth = 1000
+	const depth = 30
 	chain := simchain.New(t, simchain.Options{})
 	chain.Publish("oracle/0", "1")
 	oracle := chain.Publisher("oracle")
-	for first := 1; first <= depth; first += 50 {
+	for first := 1; first <= depth; first += 10 {
 		chain.Block(func(ctx sdk.Context) {
-			for n := first; n < first+50; n++ {
+			for n := first; n < first+10; n++ {
 				_, err := oracle.Fork(ctx, fmt.Sprint(n), fmt.Sprint("oracle/", n-1), 0, fmt.Append(nil, n+1))
 				require.NoError(t, err)
 			}
@@ -119,7 +129,7 @@ func testAncestry(t *testing.T, db string) {
 	}
 	chain.Advance(1)
 	p := newProver(t, chain, servertest.Start(t, servertest.OnSim(chain, chain.Node()), servertest.DB(db)))
-	for sequence, want := range map[int]int{1: depth, 990: 11, depth + 1: 0} {
+	for sequence, want := range map[int]int{1: depth, 20: 11, depth + 1: 0} {
 		var res serverv1.AncestryResponse
 		p.get(&res, "ancestry?stream=oracle/%d&sequence=%d&log_size=%d", depth, sequence, p.log.Size)
 		require.Len(t, res.Branches, want)

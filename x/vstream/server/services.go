@@ -33,7 +33,7 @@ func (s *Server) mountServices() error {
 
 func (s *Server) mountArchive() (err error) {
 	c := s.config
-	if s.reader, err = reader.New(c.reader()); err != nil {
+	if s.reader, err = reader.New(ingest.ReaderConfig(c.Reader)); err != nil {
 		return publicError(err)
 	}
 	tip := watch.NewTip(s.reader.Pool, s.reader.Light)

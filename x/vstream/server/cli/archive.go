@@ -32,8 +32,8 @@ func archiveCommand() *cobra.Command {
 	}
 	verify := onArchive(&cobra.Command{
 		Use:   "verify",
-		Short: "Check every cell and block against the chain's proved heads",
-		Long: `Check every cell and block against the chain's proved heads.
+		Short: "Check every cell, block and hash against the chain's proved heads",
+		Long: `Check every cell and block, and the log's tree, against the chain's proved heads.
 
 The exit status is 5 if anything is wrong, and 4 if nothing is but the archive has gaps.`,
 		Example: cmdline.Examples("archive verify --node http://localhost:26657"),
@@ -126,6 +126,9 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		if state.Boundary > 0 {
 			text += fmt.Sprintf("\nrestart  at entry %d", state.Boundary)
 		}
+		if state.LogFirst > 0 {
+			text += fmt.Sprintf("\nlog      from entry %d, hashed through entry %d", state.LogFirst, state.Hashed)
+		}
 		missing, lacking := []span{}, []span{}
 		for i, r := range ranges {
 			if missing = append(missing, span{"", r.First, r.Last, r.FirstHeight, r.LastHeight}); i < shownGaps {
@@ -142,7 +145,8 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		}
 		return &outcome{map[string]any{
 			"chain_id": state.ChainID, "height": state.Height, "journal_sequence": state.Position, "pruned_sequence": state.Pruned,
-			"restart_sequence": state.Boundary, "missing": missing, "gaps": lacking,
+			"restart_sequence": state.Boundary, "log_first_sequence": state.LogFirst, "hashed_sequence": state.Hashed,
+			"missing": missing, "gaps": lacking,
 		}, text}, nil
 	})
 }
@@ -155,12 +159,7 @@ func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome
 	if config.Reader.NoVerify {
 		return nil, fmt.Errorf("%w: an archive cannot be verified with --no-verify", client.ErrBadRequest)
 	}
-	reader, err := client.Dial(cmd.Context(), config.Reader)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	r, err := maintain.Verify(cmd.Context(), a, reader)
+	r, err := maintain.Verify(cmd.Context(), a, config.Reader)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +167,7 @@ func verifyArchive(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome
 		err = fmt.Errorf(`%w: nothing is wrong, but the archive has %d gaps, lacks the blocks of %d journal entries, and cannot link %d cells to a proof; see "archive status"`,
 			client.ErrGap, r.Gaps, r.Missing, r.Unlinked)
 	}
-	return &outcome{r, fmt.Sprintf("verified %d cells of %d streams, and %d blocks, against height %d", r.Cells, r.Streams, r.Blocks, r.Height)}, err
+	return &outcome{r, fmt.Sprintf("verified %d cells of %d streams, %d blocks and %d hashes of the log, against height %d", r.Cells, r.Streams, r.Blocks, r.Hashes, r.Height)}, err
 }
 
 func exportArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outcome, error) {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -92,7 +93,7 @@ func (s *Service) awaitLog(ctx context.Context, size uint64) (reached bool, _ er
 			return false, nil
 		}
 		if !await(ctx, changed, until) {
-			return false, status.Errorf(codes.Unavailable, "the archive is still catching up, and has no paths in a log of size %d yet", size)
+			return false, status.Errorf(codes.Unavailable, "%s, and has no paths in a log of size %d yet", source.CatchingUp, size)
 		}
 	}
 	return true, nil

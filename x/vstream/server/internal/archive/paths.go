@@ -1,8 +1,10 @@
 package archive
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -25,8 +27,9 @@ const (
 // means that the archive has none.
 type Prover struct {
 	tx          *Tx
-	first, size uint64 // of the log; the size is 0 if the archive does not reach it
-	spent       int    // bytes read
+	first, size uint64     // of the log; the size is 0 if the archive does not reach it
+	spent       int        // bytes read
+	last        placedCell // the cell that was read last, which an ancestry needs twice
 }
 
 // Prover returns a prover that lasts as long as the transaction.
@@ -39,15 +42,6 @@ func (tx *Tx) Prover(logSize uint64) (*Prover, error) {
 }
 
 func (p *Prover) inLog(position uint64) bool { return position >= p.first && position-p.first < p.size }
-
-// Path returns the path of an entry that the stream itself published.
-func (p *Prover) Path(id string, sequence uint64) (*serverv1.EntryPath, error) {
-	cell, err := p.cellFrom(id, sequence)
-	if err != nil {
-		return nil, err
-	}
-	return p.path(cell, sequence)
-}
 
 func (p *Prover) path(cell placedCell, sequence uint64) (*serverv1.EntryPath, error) {
 	path, err := p.toJournal(cell, sequence)
@@ -68,7 +62,8 @@ func (p *Prover) Nearest(id string, sequence uint64) (*serverv1.EntryPath, error
 			return nil, err
 		}
 		// The log may begin between two flushes of a block, and then it has only the last.
-		for _, sequence := range []uint64{max(sequence, cell.FirstSequence()), p.lastFlushOf(cell)} {
+		asked := max(sequence, cell.FirstSequence())
+		for _, sequence := range slices.Compact([]uint64{asked, max(asked, p.lastFlushOf(cell))}) {
 			if path, err := p.path(cell, sequence); path != nil || err != nil {
 				return path, err
 			}
@@ -143,6 +138,9 @@ func (p *Prover) lacksPath(id string, sequence uint64) (bool, error) {
 
 // cellFrom returns the cell that holds a sequence, or else the next. There may be neither.
 func (p *Prover) cellFrom(id string, sequence uint64) (placedCell, error) {
+	if p.last.id == id && journal.Holds(p.last.StreamCell, sequence) {
+		return p.last, nil
+	}
 	cell := placedCell{id: id, StreamCell: new(types.StreamCell)}
 	if ok, err := p.scanFrom(id, sequence, "block, cell", &cell.block, decoded{cell.StreamCell}); !ok {
 		return placedCell{}, err
@@ -150,7 +148,7 @@ func (p *Prover) cellFrom(id string, sequence uint64) (placedCell, error) {
 	if err := cell.Validate(); err != nil {
 		return placedCell{}, fmt.Errorf("%w: a cell of %s: %w", ErrDamaged, id, err)
 	}
-	p.spent += cell.Size()
+	p.spent, p.last = p.spent+cell.Size(), cell
 	return cell, nil
 }
 
@@ -186,6 +184,9 @@ func (p *Prover) flushes(position uint64) (*Block, error) {
 		return nil, fmt.Errorf("the block at position %d: %w", position, err)
 	}
 	block, size := journal.BlockFromProto(message), message.Size()
+	if err := damaged(block, cmp.Or(block.Journal.Validate(), block.CheckLeaves())); err != nil {
+		return nil, err
+	}
 	p.spent += size
 	return cache.Add(position, block, 2*size+block.HashLeaves()), nil
 }
@@ -217,31 +218,29 @@ func (p *Prover) toRoot(paths ...*serverv1.EntryPath) (int, error) {
 // Page cuts a run of a stream's cells, oldest first, after the last whose block is held
 // and in the log, and returns the path of its last entry. Without one it cuts nothing.
 func (p *Prover) Page(id string, cells []serverv1.RawCell) ([]serverv1.RawCell, *serverv1.EntryPath, error) {
-	var oldest types.StreamCell
-	if err := (decoded{&oldest}).Scan([]byte(cells[0])); err != nil || p.size == 0 {
+	var oldest, newest types.StreamCell
+	if err := cmp.Or(oldest.Unmarshal(cells[0]), newest.Unmarshal(cells[len(cells)-1])); err != nil || p.size == 0 {
 		return cells, nil, err
 	}
-	type end struct{ sequence, position uint64 }
-	ends, err := collect(p.tx, func(e *end) []any { return []any{&e.sequence, &e.position} },
-		"SELECT sequence, "+positionColumn(id)+" FROM cells WHERE stream = ? AND first_sequence >= ? ORDER BY first_sequence LIMIT 1 OFFSET ?",
-		id, oldest.FirstSequence(), len(cells)-1)
-	kept := len(cells)
-	if err == nil && len(ends) == 1 && !p.inLog(ends[0].position) {
-		ends, err = collect(p.tx, func(e *end) []any { return []any{&e.sequence, &e.position} },
-			"SELECT sequence, "+positionColumn(id)+" FROM cells WHERE stream = ? AND first_sequence >= ? ORDER BY first_sequence LIMIT ?",
-			id, oldest.FirstSequence(), len(cells))
-		for len(ends) > 0 && !p.inLog(ends[len(ends)-1].position) {
-			ends, kept = ends[:len(ends)-1], kept-1
-		}
-	}
-	if err != nil || len(ends) == 0 {
+	var last uint64
+	_, err := found(p.tx.queryRow("SELECT sequence FROM cells WHERE stream = ? AND first_sequence BETWEEN ? AND ? AND "+positionColumn(id)+
+		" BETWEEN ? AND ? ORDER BY first_sequence DESC LIMIT 1", id, oldest.FirstSequence(), newest.Sequence, p.first, p.first+p.size-1).Scan(&last))
+	if err != nil || last == 0 {
 		return cells, nil, err
 	}
-	path, err := p.Path(id, ends[len(ends)-1].sequence)
+	cell, err := p.cellFrom(id, last)
+	if err != nil {
+		return nil, nil, err
+	}
+	path, err := p.path(cell, last)
 	if path == nil {
 		return cells, nil, err
 	}
-	return cells[:kept], path, nil
+	for err == nil && len(cells) > 1 && newest.Sequence > last {
+		cells, newest = cells[:len(cells)-1], types.StreamCell{}
+		err = newest.Unmarshal(cells[len(cells)-1])
+	}
+	return cells, path, err
 }
 
 // Ancestry returns the branches from a stream down toward the ancestor that published a
@@ -270,7 +269,10 @@ func (p *Prover) Ancestry(id string, sequence uint64) ([]serverv1.Branch, error)
 // branch returns, as far as the journal, the paths on either side of a fork's branch
 // point, if that is at or above a sequence.
 func (p *Prover) branch(id string, sequence uint64) (first, inherited *serverv1.EntryPath, err error) {
-	own, err := p.cellFrom(id, 1)
+	own := p.last
+	if own.id != id || own.Prior.GetStream() == id { // it is not the stream's first cell
+		own, err = p.cellFrom(id, 1)
+	}
 	if err != nil || own.StreamCell == nil || own.Prior.GetSequence() < sequence || own.Prior.GetStream() == id {
 		return nil, nil, err
 	}

@@ -144,18 +144,13 @@ func leavesOf(cells []*types.StreamCell, s State) Hashes {
 func (tx *Tx) join(fresh Hashes) (int, error) {
 	lone := map[Subtree]bool{}
 	for len(fresh) > 0 {
-		subtrees := slices.Sorted(maps.Keys(fresh))
-		wanted := slices.Clone(subtrees)
-		for _, s := range subtrees {
-			wanted = append(wanted, s.sibling())
-		}
-		held, err := tx.hashes(wanted)
+		held, err := tx.withSiblings(fresh)
 		if err != nil {
 			return 0, err
 		}
 		var rows []any
 		parents := Hashes{}
-		for _, s := range subtrees {
+		for _, s := range slices.Sorted(maps.Keys(fresh)) {
 			if hash := held[s]; hash != nil {
 				if !bytes.Equal(hash, fresh[s]) {
 					return 0, fmt.Errorf("%w: the log's %s have both the hashes %x and %x", ErrTree, s, hash, fresh[s])
@@ -184,6 +179,15 @@ func (h Hashes) parentOf(s Subtree) []byte {
 		return nil
 	}
 	return journal.NodeHash(left, right)
+}
+
+// withSiblings returns what the tree has of some subtrees and of their siblings.
+func (tx *Tx) withSiblings(of Hashes) (Hashes, error) {
+	var wanted []Subtree
+	for s := range of {
+		wanted = append(wanted, s, s.sibling())
+	}
+	return tx.hashes(wanted)
 }
 
 // hashes returns those of the subtrees that the tree has. It reorders its argument.
@@ -224,12 +228,12 @@ func (tx *Tx) HasEdge(size uint64) (bool, error) {
 	return len(held) == len(peaks), err
 }
 
-// Edges returns the hashes that do not follow from others, and so from the journal's cells.
+// Edges returns the inner hashes that do not follow from their halves. They and the
+// journal's cells give the whole tree.
 func (tx *Tx) Edges() (Hashes, error) {
 	const half = "(tree.subtree & -tree.subtree) / 2"
 	edges := Hashes{}
-	return edges, tx.readHashes(edges, "subtree % 2 = 0 AND (SELECT COUNT(*) FROM tree AS child WHERE child.subtree IN (tree.subtree - "+half+", tree.subtree + "+half+")) < 2"+
-		" OR subtree % 2 = 1 AND subtree < 2 * (SELECT pruned - log_first + 1 FROM state)")
+	return edges, tx.readHashes(edges, "subtree % 2 = 0 AND (SELECT COUNT(*) FROM tree AS child WHERE child.subtree IN (tree.subtree - "+half+", tree.subtree + "+half+")) < 2")
 }
 
 // pruneTree removes the hashes that only the paths of pruned entries need.

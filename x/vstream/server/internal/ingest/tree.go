@@ -83,6 +83,7 @@ func (in *Ingester) mend(ctx context.Context, err error) error {
 	if err := in.Archive.Update(ctx, (*archive.Tx).DropTree); err != nil {
 		return err
 	}
+	in.log.head.Store(nil)
 	in.log.dropped.Store(true)
 	in.CheckLogSoon()
 	return errors.New("the tree is being built again")
@@ -110,7 +111,10 @@ func (in *Ingester) tendTree(ctx context.Context) {
 }
 
 // stretch is the journal since its last hole, in the log that starts at logFirst.
-type stretch struct{ logFirst, first uint64 }
+type stretch struct {
+	logFirst, first uint64
+	rebuilt         bool // the tree was dropped, and so its edges were
+}
 
 // seekEdge gives paths to the entries between the journal's last hole and the first head
 // that was proved after it. They need the oldest edge that a source still has, so it asks
@@ -119,7 +123,7 @@ func (in *Ingester) seekEdge(ctx context.Context, state archive.State, head *jou
 	gaps, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) ([]archive.Gap, error) {
 		return tx.Gaps(&archive.Selection{Streams: []string{types.JournalID}})
 	})
-	newest := stretch{head.First, max(state.Pruned+1, head.First)}
+	newest := stretch{head.First, max(state.Pruned+1, head.First), in.log.dropped.Load()}
 	if len(gaps) > 0 {
 		newest.first = max(newest.first, gaps[len(gaps)-1].Last+1)
 	}

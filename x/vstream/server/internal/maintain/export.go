@@ -1,9 +1,10 @@
 // Package maintain exports, imports and verifies an archive, while servers go on using it.
 //
-// An export is the line "vstream archive 1" and then records: a byte for the kind, a
-// length as a varint, and so many bytes. The first is the state, then come the blocks
-// in order, then the cells that are held without their blocks. The last is the SHA-256
-// of all that came before it.
+// An export is the line "vstream archive 2" and then records: a byte for the kind, a
+// length as a varint, and so many bytes. The first is the state and the second the tree's
+// edges. Then come the blocks in order, and the cells that are held without their blocks.
+// The last is the SHA-256 of all that came before it. Version 1 lacks the edges, and is
+// still written for an archive without a log.
 package maintain
 
 import (
@@ -19,10 +20,12 @@ import (
 )
 
 const (
-	exportName    = "vstream archive "
-	exportVersion = "1\n"
+	exportName  = "vstream archive "
+	withoutTree = "1\n"
+	withTree    = "2\n"
 
 	recordState = 's' // serverv1.StatusResponse
+	recordEdges = 't' // see encodeEdges
 	recordBlock = 'b' // serverv1.Block
 	recordCell  = 'c' // types.Stream
 	recordEnd   = 'e'
@@ -57,11 +60,24 @@ func Export(ctx context.Context, a *archive.Archive, out io.Writer) (counts Coun
 		if err != nil {
 			return err
 		}
-		if _, err := io.WriteString(w, exportName+exportVersion); err != nil {
+		version := withTree
+		if state.LogFirst == 0 {
+			version = withoutTree
+		}
+		if _, err := io.WriteString(w, exportName+version); err != nil {
 			return err
 		}
 		if err := message(recordState, &serverv1.StatusResponse{ChainId: state.ChainID, JournalSequence: state.Position}); err != nil {
 			return err
+		}
+		if version == withTree {
+			edges, err := tx.Edges()
+			if err == nil {
+				err = record(recordEdges, encodeEdges(state.LogFirst, edges))
+			}
+			if err != nil {
+				return err
+			}
 		}
 		err = eachBlock(tx, func(block *archive.Block) error {
 			counts.Blocks, counts.Cells = counts.Blocks+1, counts.Cells+len(block.Cells)

@@ -39,11 +39,11 @@ func Import(ctx context.Context, a *archive.Archive, in io.Reader) (counts Count
 		return counts, errors.New("it is compressed; pass it through gunzip, and import from standard input")
 	}
 	if string(start) != exportName {
-		chainID, streams, err := readGenesis(input)
+		chainID, genesis, err := readGenesis(input)
 		if err != nil {
 			return counts, err
 		}
-		counts.Cells, add = len(streams), func(tx *archive.Tx) error { return importGenesis(tx, chainID, streams) }
+		counts.Cells, add = len(genesis.Streams), func(tx *archive.Tx) error { return importGenesis(tx, chainID, genesis) }
 	}
 	err = a.Update(ctx, func(tx *archive.Tx) error {
 		if err := cmp.Or(tx.AllowPauses(), tx.Lock()); err != nil {
@@ -90,10 +90,10 @@ func (r records) next() (kind byte, body []byte, err error) {
 
 func importRecords(tx *archive.Tx, input *bufio.Reader, counts *Counts) error {
 	line, _ := input.ReadSlice('\n') // whatever came is judged
-	if version := string(line[len(exportName):]); version == "1\r\n" {
+	if version := string(line[len(exportName):]); version == "1\r\n" || version == "2\r\n" {
 		return errors.New("the export's line ends were changed; copy it as a binary file")
-	} else if version != exportVersion {
-		return fmt.Errorf("the export has the format version %.10q, and this release reads version 1", bytes.TrimSpace([]byte(version)))
+	} else if version != withoutTree && version != withTree {
+		return fmt.Errorf("the export has the format version %.10q, and this release reads versions 1 and 2", bytes.TrimSpace([]byte(version)))
 	}
 	r := records{input, sha256.New()}
 	r.sum.Write(line)
@@ -115,6 +115,8 @@ func importRecords(tx *archive.Tx, input *bufio.Reader, counts *Counts) error {
 		switch kind {
 		case recordState:
 			err = exported.Unmarshal(body)
+		case recordEdges:
+			err = importEdges(tx, body)
 		case recordBlock:
 			var message serverv1.Block
 			err = message.Unmarshal(body)
@@ -133,7 +135,9 @@ func importRecords(tx *archive.Tx, input *bufio.Reader, counts *Counts) error {
 		default:
 			err = fmt.Errorf("a record has the unknown kind %q", kind)
 		}
-		if err != nil {
+		if errors.Is(err, archive.ErrConflict) {
+			return err
+		} else if err != nil {
 			return fmt.Errorf("the export is damaged after %d blocks: %w", counts.Blocks, err)
 		}
 		if size += len(body); size > importStep || kind == recordEnd {
@@ -198,7 +202,7 @@ func addLoose(tx *archive.Tx, cells []types.Stream) error {
 	return tx.AssembleBlocks(journal...)
 }
 
-func readGenesis(in io.Reader) (chainID string, streams []types.Stream, err error) {
+func readGenesis(in io.Reader) (chainID string, _ *types.GenesisState, err error) {
 	var file struct {
 		ChainID  string `json:"chain_id"`
 		AppState struct {
@@ -221,12 +225,18 @@ func readGenesis(in io.Reader) (chainID string, streams []types.Stream, err erro
 	if len(genesis.Streams) == 0 {
 		return "", nil, errors.New("the genesis file has no streams; give the one that was exported from the earlier chain")
 	}
-	return file.ChainID, genesis.Streams, nil
+	return file.ChainID, &genesis, nil
 }
 
-func importGenesis(tx *archive.Tx, chainID string, streams []types.Stream) error {
+func importGenesis(tx *archive.Tx, chainID string, genesis *types.GenesisState) error {
+	streams := genesis.Streams
 	if err := addLoose(tx, streams); err != nil {
 		return err
+	}
+	if log := genesis.Log; log != nil {
+		if err := offerEdges(tx, log.FirstSequence, archive.PeaksOf(&journal.Log{Size: log.Leaves, Peaks: log.Peaks})); err != nil {
+			return err
+		}
 	}
 	state, err := tx.State()
 	journal := slices.IndexFunc(streams, func(s types.Stream) bool { return s.ID == types.JournalID })

@@ -8,7 +8,11 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
+	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/ingest"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -24,19 +28,30 @@ type Report struct {
 	Gaps     int `json:"gaps"`
 	// Missing counts the journal entries whose blocks the archive lacks.
 	Missing uint64 `json:"missing_entries"`
+	// Hashes counts those of the log's tree.
+	Hashes int `json:"tree_hashes"`
 }
 
 type verifier struct {
 	Report
 	tx     *archive.Tx
-	reader *client.Client
+	reader *reader.Reader
 }
 
 // Verify links every cell of the archive to its stream's proved head, and checks every
-// block against the journal. What is wrong is a [client.ErrVerification].
-func Verify(ctx context.Context, a *archive.Archive, reader *client.Client) (Report, error) {
-	v := verifier{reader: reader}
-	err := a.View(ctx, func(tx *archive.Tx) error {
+// block against the journal, and the tree against both that and the log's proved head.
+// What is wrong is a [client.ErrVerification].
+func Verify(ctx context.Context, a *archive.Archive, config client.Config) (Report, error) {
+	r, err := reader.New(ingest.ReaderConfig(config))
+	if err != nil {
+		return Report{}, err
+	}
+	defer r.Close()
+	if err := r.Connect(ctx); err != nil {
+		return Report{}, err
+	}
+	v := verifier{reader: r}
+	err = a.View(ctx, func(tx *archive.Tx) error {
 		v.tx = tx
 		if err := tx.AllowPauses(); err != nil {
 			return err
@@ -53,9 +68,12 @@ func Verify(ctx context.Context, a *archive.Archive, reader *client.Client) (Rep
 				ids, last = append(ids, id), id
 			}
 			if len(ids) == 0 {
-				return v.blocks()
+				if err := v.blocks(); err != nil {
+					return err
+				}
+				return v.tree(ctx)
 			}
-			snapshot, err := reader.Provable(ctx, ids...)
+			snapshot, err := v.prove(ctx, ids...)
 			if err != nil {
 				return err
 			}
@@ -73,11 +91,15 @@ func Verify(ctx context.Context, a *archive.Archive, reader *client.Client) (Rep
 	return v.Report, err
 }
 
+func (v *verifier) prove(ctx context.Context, ids ...string) (*reader.State, error) {
+	return v.reader.Head(ctx, reader.HeadRead{IDs: ids, Patience: v.reader.Config.Timeout})
+}
+
 func wrongf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", client.ErrVerification, fmt.Errorf(format, args...))
 }
 
-func (v *verifier) stream(ctx context.Context, id string, snapshot *client.Snapshot) error {
+func (v *verifier) stream(ctx context.Context, id string, snapshot *reader.State) error {
 	v.Streams++
 	head := snapshot.Cell(id)
 	var newer *types.StreamCell // the cell that was checked last
@@ -136,8 +158,9 @@ func (v *verifier) stream(ctx context.Context, id string, snapshot *client.Snaps
 // It returns the cell if it is genuine, and nil if those cannot be had.
 func (v *verifier) link(ctx context.Context, id string, trusted, cell *types.StreamCell) (*types.StreamCell, error) {
 	if trusted.Prior.GetSequence() > cell.Sequence {
-		for stream, err := range v.reader.Cells(ctx, *trusted.Prior, cell.Sequence) {
-			if errors.Is(err, client.ErrGap) {
+		history := walk.FromLink(v.reader.WalkOptions(v.reader.Config.Timeout), source.LinkBefore(trusted))
+		for stream, err := range history.Back(ctx, cell.Sequence) {
+			if _, gap := errors.AsType[*walk.Gap](err); gap {
 				return nil, nil
 			} else if err != nil {
 				return nil, err
