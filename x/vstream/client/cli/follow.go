@@ -25,6 +25,7 @@ type followFlags struct {
 	lossy, skipGaps bool
 	cursorPath      string
 	filters         filterFlags
+	period          periodFlags
 }
 
 func followCommand() *cobra.Command {
@@ -38,15 +39,19 @@ It starts at sequence 1, waits for a stream that does not exist yet, outlasts ou
 all its streams have. The exit status is 3 if one of them failed, 4 if no source has part of the
 history, and 5 if no source passes verification.
 
-With --prefix it also follows every stream whose ID starts so, block by block, and does not end by
-itself. That takes a stream server, and the journal proves that the server left nothing out. It starts
+With --prefix it also follows every stream whose ID starts so, block by block, and only --until
+ends that. It takes a stream server, and the journal proves that the server left nothing out. It starts
 with the first entry ever published, unless --from-height says otherwise. A stream that is also named
 by ID is printed once, as if there were no prefix. --where and --kind apply to all streams.
 
 With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
-a run that is killed may print its last entries again, but never leaves one out.`,
+a run that is killed may print its last entries again, but never leaves one out.
+
+` + timeHelp + `
+With --until it ends by itself, once the chain has passed that time. With --since and a saved cursor,
+--after or --from-height, it starts at whichever is later.`,
 		Example: cmdline.Examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy",
-			"follow --prefix dex/ --where 'bid.price >= 10' --from-height next"),
+			"follow --prefix dex/ --where 'bid.price >= 10' --from-height next", "follow dex/trades --since 2026-01-02 --until 2026-01-03"),
 		Args: cobra.ArbitraryArgs,
 		RunE: reading(func(cmd *cobra.Command, ids []string) error {
 			err := f.run(cmd, slices.Compact(slices.Sorted(slices.Values(ids))))
@@ -66,6 +71,7 @@ a run that is killed may print its last entries again, but never leaves one out.
 	set.StringVar(&f.cursorPath, flagCursor, "", "resume from `FILE`, and keep the place in it")
 	set.BoolVar(&f.skipGaps, flagSkipGaps, false, "report history that no source has, and go on after it")
 	f.filters.add(set)
+	f.period.add(set)
 	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagCursor)
 	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagPrefix)
 	AddReaderFlags(cmd)
@@ -81,6 +87,12 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	if cmd.Flags().Changed(flagCursor) && f.cursorPath == "" {
 		return usagef("--%s needs a file name", flagCursor)
 	}
+	if err := f.period.validate(); err != nil {
+		return err
+	}
+	if f.lossy && f.period != (periodFlags{}) {
+		return usagef("--%s prints only what is newest now, so it takes no --%s or --%s", flagLossy, flagSince, flagUntil)
+	}
 	chosen, err := f.filters.parse(cmd.Flags(), ids)
 	if err != nil {
 		return err
@@ -89,7 +101,7 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	if err != nil {
 		return err
 	}
-	reader, err := dial(cmd, ids)
+	reader, err := dial(cmd, ids, func(config *client.Config) { config.MaxAge = 0 }) // a follower waits instead
 	if err != nil {
 		return err
 	}
@@ -104,7 +116,7 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 		streams = append(streams, chosen.items(f.entries(ctx, reader, cursor, bar)))
 	}
 	if len(cursors) > len(ids) {
-		streams = append(streams, chosen.subscribe(ctx, reader, cursors[len(ids)], f.skipGaps, bar))
+		streams = append(streams, chosen.subscribe(ctx, reader, cursors[len(ids)], f.period, f.skipGaps, bar))
 	}
 	sink := entrySink{out: out, bar: bar, store: store, limit: f.limit}
 	return sink.drain(ctx, streams)
@@ -143,9 +155,12 @@ func (f followFlags) openCursors(ctx context.Context, ids []string) (client.Curs
 }
 
 // entries returns one stream's entries. If the stream failed at or before the
-// cursor, they end with the error that printing its last entry would have given.
+// start, they end with the error that printing its last entry would have given.
 func (f followFlags) entries(ctx context.Context, reader *client.Client, cursor client.Cursor, bar *progressBar) iter.Seq2[client.Entry, error] {
-	options := []client.SinceOption{client.OnProgress(func(verified, total uint64) { bar.update(cursor.Stream, verified, total) })}
+	options := []client.SinceOption{
+		client.Between(f.period.since.Time, f.period.until.Time),
+		client.OnProgress(func(verified, total uint64) { bar.update(cursor.Stream, verified, total) }),
+	}
 	if f.skipGaps {
 		options = append(options, client.SkipGaps(func(gap *client.GapError) {
 			bar.println(fmt.Sprintf("warning: skipping a gap: no source has sequences %d to %d of %s", gap.First, gap.Last, gap.Stream))
@@ -164,10 +179,23 @@ func (f followFlags) entries(ctx context.Context, reader *client.Client, cursor 
 				return
 			}
 		}
-		if last, err := reader.WaitFor(ctx, cursor.Stream, 0); err != nil {
+		if last, err := f.lastEntry(ctx, reader, cursor.Stream); err != nil {
 			yield(client.Entry{}, err)
 		} else if last.Kind == client.KindFail {
 			yield(client.Entry{}, streamFailure{last})
 		}
 	}
+}
+
+// lastEntry returns the newest entry of a stream that has been followed to its end. It is
+// zero if --until leaves that out, or came before the stream had any.
+func (f followFlags) lastEntry(ctx context.Context, reader *client.Client, id string) (client.Entry, error) {
+	if f.period.until.IsZero() {
+		return reader.WaitFor(ctx, id, 0)
+	}
+	snapshot, err := reader.Provable(ctx, id)
+	if err != nil || snapshot.Cell(id) == nil || !snapshot.Cell(id).Time.Before(f.period.until.Time) {
+		return client.Entry{}, err
+	}
+	return snapshot.Latest(id)
 }

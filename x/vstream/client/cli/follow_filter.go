@@ -52,6 +52,8 @@ func (f filterFlags) parse(set *pflag.FlagSet, ids []string) (s selection, err e
 		return s, usagef("--%s is for --%s; a stream that is named by ID starts with --%s", flagFromHeight, flagPrefix, flagAfter)
 	case len(ids) == 0 && set.Changed(flagAfter):
 		return s, usagef("--%s is for streams that are named by ID; --%s starts with --%s", flagAfter, flagPrefix, flagFromHeight)
+	case f.fromHeight == "next" && set.Changed(flagSince):
+		return s, usagef("--%s next and --%s are two starts; give one", flagFromHeight, flagSince)
 	case subscribing && slices.Contains(ids, types.JournalID):
 		return s, usagef("%s cannot be followed together with --%s", types.JournalID, flagPrefix)
 	}
@@ -105,10 +107,10 @@ func (s selection) items(entries iter.Seq2[client.Entry, error]) iter.Seq2[item,
 
 // subscribe returns the matches of the prefixes, apart from the streams that are followed
 // by ID, and hidden items that only move the cursor.
-func (s selection) subscribe(ctx context.Context, reader *client.Client, saved client.Cursor, skipGaps bool, bar *progressBar) iter.Seq2[item, error] {
+func (s selection) subscribe(ctx context.Context, reader *client.Client, saved client.Cursor, period periodFlags, skipGaps bool, bar *progressBar) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
 		stopped := errors.New("stopped")
-		options := []client.SubscribeOption{client.OnCheckpoint(func(_ int64, cursor client.Cursor) error {
+		options := []client.SubscribeOption{client.SubscribeBetween(period.since.Time, period.until.Time), client.OnCheckpoint(func(_ int64, cursor client.Cursor) error {
 			if cursor != saved && !yield(item{cursor: cursor, hidden: true}, nil) {
 				return stopped
 			}

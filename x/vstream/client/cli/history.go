@@ -16,6 +16,7 @@ func historyCommand() *cobra.Command {
 	var (
 		height          int64
 		sequence, limit uint64
+		period          periodFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "history ID",
@@ -23,11 +24,18 @@ func historyCommand() *cobra.Command {
 		Long: `Print a stream's verified entries, newest first, through those that a fork inherited.
 
 Where no source has the rest, it prints all that it can reach and exits with status 4. The status
-is 7 if the chain has not reached --height.`,
-		Example: cmdline.Examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000"),
-		Args:    cobra.ExactArgs(1),
+is 7 if the chain has not reached --height.
+
+` + timeHelp + `
+With --height or --from-sequence too, it prints the entries that all of them allow.`,
+		Example: cmdline.Examples("history ticker/blocks --limit 10", "history oracle/price/atom --height 5000",
+			"history dex/trades --since 2026-01-02 --until 2026-01-03"),
+		Args: cobra.ExactArgs(1),
 		RunE: reading(func(cmd *cobra.Command, ids []string) (err error) {
-			var options []client.HistoryOption
+			if err := period.validate(); err != nil {
+				return err
+			}
+			options := []client.HistoryOption{client.HistoryBetween(period.since.Time, period.until.Time)}
 			if height != 0 {
 				options = append(options, client.FromHeight(height))
 			}
@@ -59,6 +67,7 @@ is 7 if the chain has not reached --height.`,
 	cmd.Flags().Int64Var(&height, flags.FlagHeight, 0, "start with the entry that was newest after block `H` (default: the newest)")
 	cmd.Flags().Uint64Var(&sequence, flagFrom, 0, "start with the entry of sequence `N`")
 	cmd.Flags().Uint64Var(&limit, flagLimit, 0, "stop after `N` entries (default: no limit)")
+	period.add(cmd.Flags())
 	AddReaderFlags(cmd)
 	addOutputFlag(cmd)
 	return cmd
