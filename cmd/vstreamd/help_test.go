@@ -85,7 +85,12 @@ func TestMount(t *testing.T) {
 	}
 	root := &cobra.Command{Use: "chaind"}
 	require.NoError(t, cli.Mount(root))
-	require.Subset(t, names(root), []string{"latest", "follow", "history", "trust", "publish", "tx"})
+	require.Subset(t, names(root), []string{"latest", "follow", "history", "trust", "prove", "verify", "publish", "tx"})
+
+	verifying := &cobra.Command{Use: "chaind"}
+	verifying.AddCommand(&cobra.Command{Use: "verify"})
+	require.NoError(t, cli.Mount(verifying))
+	require.Subset(t, names(verifying), []string{"prove", "verify", "vstream-verify"})
 
 	taken := &cobra.Command{Use: "chaind"}
 	taken.AddCommand(&cobra.Command{Use: "announce", Aliases: []string{"publish"}})

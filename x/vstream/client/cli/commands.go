@@ -9,8 +9,8 @@ package cli
 
 import "github.com/spf13/cobra"
 
-// ReaderCommands returns latest, follow, history and trust. They take the home
-// folder from the root command's --home flag.
+// ReaderCommands returns latest, follow, history, trust, prove and verify. They take the
+// home folder from the root command's --home flag.
 func ReaderCommands() []*cobra.Command {
-	return []*cobra.Command{latestCommand(), followCommand(), historyCommand(), trustCommand()}
+	return []*cobra.Command{latestCommand(), followCommand(), historyCommand(), trustCommand(), proveCommand(), verifyCommand()}
 }

@@ -28,6 +28,8 @@ const (
 	defaultNode = "tcp://localhost:26657"
 )
 
+var errNoHome = errors.New("there is no home folder; give the root command a --home flag")
+
 // AddReaderFlags adds the flags that [ReaderConfig] reads.
 func AddReaderFlags(cmd *cobra.Command) {
 	addSourceFlags(cmd)
@@ -35,8 +37,12 @@ func AddReaderFlags(cmd *cobra.Command) {
 	set.StringArray(flagWitness, nil, "RPC `URL` of a node that must confirm new headers; with several, any one")
 	cmdline.AddConnectionFlags(cmd, flagWitness)
 	set.Bool(flagNoVerify, false, "believe the sources: check no headers and no proofs")
-	set.Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones; keep it below the unbonding time (default 336h)")
+	addTrustingPeriodFlag(cmd)
 	set.Duration(flagTimeout, 0, "how long to retry, or to wait for the next header (default 20s)")
+}
+
+func addTrustingPeriodFlag(cmd *cobra.Command) {
+	cmd.Flags().Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones; keep it below the unbonding time (default 336h)")
 }
 
 func addSourceFlags(cmd *cobra.Command) {
@@ -72,7 +78,7 @@ func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 func sourceConfig(cmd *cobra.Command) (client.Config, error) {
 	home := cmdline.Home(cmd)
 	if home == "" {
-		return client.Config{}, errors.New("there is no home folder; give the root command a --home flag")
+		return client.Config{}, errNoHome
 	}
 	settings, err := cmdline.ReadSettings(home)
 	if err != nil {

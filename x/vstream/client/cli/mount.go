@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,14 +13,18 @@ import (
 	sdkclient "github.com/cosmos/cosmos-sdk/client"
 )
 
-// Mount adds latest, follow, history, trust and publish to a chain's root command, and
+// Mount adds [ReaderCommands] and publish to a chain's root command, and
 // puts the commands of [TxCommand] under its "tx", in place of autocli's. Call it after
 // adding the chain's own commands; autocli may run before or after.
 //
-// If the root has one of those names, Mount changes nothing and returns an error.
+// If the root has a prove or a verify of its own, ours is vstream-prove or vstream-verify.
+// If it has one of the other names, Mount changes nothing and returns an error.
 func Mount(root *cobra.Command) error {
 	commands := append(ReaderCommands(), PublishCommand())
 	for _, cmd := range commands {
+		if name := cmd.Name(); (name == "prove" || name == "verify") && child(root, name) != nil {
+			cmd.Use, cmd.Example = "vstream-"+cmd.Use, strings.ReplaceAll(cmd.Example, " "+name+" ", " vstream-"+name+" ")
+		}
 		if child(root, cmd.Name()) != nil {
 			return fmt.Errorf("vstream: %s has a command %q already; rename it, or add ReaderCommands and PublishCommand under a parent of your own",
 				root.Name(), cmd.Name())

@@ -98,7 +98,7 @@ type trustFlags struct {
 }
 
 func trustSetCommand() *cobra.Command {
-	const flagHash, flagFromNode = "hash", "from-node"
+	const flagFromNode = "from-node"
 	var f trustFlags
 	cmd := &cobra.Command{
 		Use:   "set",

@@ -1,12 +1,14 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/cometbft/cometbft/light"
+	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	cmttypes "github.com/cometbft/cometbft/types"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
@@ -145,4 +147,17 @@ func encodeBlock(block *cmttypes.LightBlock) (raw []byte, err error) {
 		return nil, err
 	}
 	return message.Marshal()
+}
+
+// decodeBlock returns a well-formed light block of a chain, or of any if its ID is empty.
+func decodeBlock(raw []byte, chainID string) (block *cmttypes.LightBlock, err error) {
+	defer recoverAs(&err)
+	var message cmtproto.LightBlock
+	if err := message.Unmarshal(raw); err != nil {
+		return nil, err
+	}
+	if block, err = cmttypes.LightBlockFromProto(&message); err != nil {
+		return nil, err
+	}
+	return block, block.ValidateBasic(cmp.Or(chainID, message.GetSignedHeader().GetHeader().GetChainID()))
 }

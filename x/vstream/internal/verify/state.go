@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	cmttypes "github.com/cometbft/cometbft/types"
 
 	"github.com/vstream-zone/vstream/x/internal/textfile"
@@ -54,7 +53,6 @@ func LoadState(opts Options) ([]*cmttypes.LightBlock, error) {
 }
 
 func decodeState(text []byte, opts Options) (blocks []*cmttypes.LightBlock, err error) {
-	defer recoverAs(&err)
 	var file stateFile
 	if err := json.Unmarshal(text, &file); err != nil {
 		return nil, err
@@ -63,15 +61,8 @@ func decodeState(text []byte, opts Options) (blocks []*cmttypes.LightBlock, err 
 		return nil, fmt.Errorf("it has format version %d, and this release reads %d", file.Version, stateVersion)
 	}
 	for _, raw := range [][]byte{file.Root, file.Newest} {
-		var message cmtproto.LightBlock
-		if err := message.Unmarshal(raw); err != nil {
-			return nil, err
-		}
-		block, err := cmttypes.LightBlockFromProto(&message)
+		block, err := decodeBlock(raw, opts.ChainID)
 		if err != nil {
-			return nil, err
-		}
-		if err := block.ValidateBasic(opts.ChainID); err != nil {
 			return nil, err
 		}
 		blocks = append(blocks, block)
