@@ -57,7 +57,7 @@ generate-js: proto $(JS)/node_modules/.package-lock.json ## Regenerate the TypeS
 $(JS)/node_modules/.package-lock.json: $(JS)/package-lock.json
 	cd $(JS) && npm ci --ignore-scripts
 
-demo: build ## Publish, follow, fork and finish streams on a real chain.
+demo: build ## Publish, follow, fork and finish streams on a real chain, and verify a receipt without it.
 	scripts/demo.sh '$(BINARY)'
 
 demo-interchain: build ## Mirror a stream from one real chain to another, and compare the two.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Starts a chain in a temporary folder, publishes, follows, forks and finishes streams, and checks
-# all that it reads. Every read is verified against the chain's headers.
+# all that it reads. Every read is verified against the chain's headers, the last one offline.
 #
 # Usage: scripts/demo.sh [path of vstreamd]
 set -euo pipefail
@@ -28,6 +28,7 @@ read_back() {
 say "Start a chain."
 echo '$ vstreamd dev'
 start_chain "$work/dev.log"
+chain=$!
 cat "$work/dev.log"
 me=$("$binary" keys show dev --address)
 
@@ -58,5 +59,14 @@ echo "\$ vstreamd latest $me/nothing"
 status=0
 "$binary" latest "$me/nothing" || status=$?
 ((status == 6)) || fail "expected exit status 6, not $status"
+
+say "Write a receipt for an old entry, stop the chain, and verify the receipt without it."
+echo "\$ vstreamd prove $me/price 2 > receipt.json"
+"$binary" prove "$me/price" 2 >"$work/receipt.json"
+kill "$chain"
+wait "$chain" || fail "the chain stopped with status $?"
+echo '$ vstreamd verify receipt.json'
+"$binary" verify "$work/receipt.json" >"$work/entries"
+expect '2:update:9.43' "$work/entries"
 
 say "All values arrived, in order and verified."
