@@ -15,6 +15,8 @@ const types = [
   "tendermint.types.LightBlock",
   "tendermint.types.SimpleValidator",
   "vstream.server.v1.Archive",
+  "vstream.server.v1.Paths",
+  "vstream.v1.LogHead",
   "vstream.v1.MsgFail",
   "vstream.v1.MsgFinish",
   "vstream.v1.MsgFork",
@@ -59,6 +61,16 @@ function strict(source) {
   return patched;
 }
 
+// A bundler cannot drop half of an object, and the reader only writes a server's requests and reads
+// the rest. It keeps paths as evidence and in receipts, and its tests forge light blocks.
+function oneWay(source) {
+  return source.replace(/^export const (\w+): (MessageFns<\w+>) = \{\n(.*?\n {2}\},\n)\n(.*?)^\};/gms, (whole, name, type, encode, decode) => {
+    if (name === "EntryPath" || name === "LightBlockResponse") return whole;
+    const [kept, code] = name.endsWith("Request") ? ["encode", encode] : ["decode", decode];
+    return `export const ${name}: Pick<${type}, "${kept}"> = {\n${code}};`;
+  });
+}
+
 rmSync(work, { recursive: true, force: true });
 for (const folder of [join(repository, "build/proto-imports"), join(repository, "proto"), join(root, "proto")]) {
   cpSync(folder, join(work, "in"), { recursive: true });
@@ -80,6 +92,7 @@ for (const file of readdirSync(join(work, "out"), { recursive: true })) {
   if (file.endsWith(".ts") && !unused.test(file)) {
     const target = join(root, "src/gen", file);
     mkdirSync(dirname(target), { recursive: true });
-    writeFileSync(target, strict(readFileSync(join(work, "out", file), "utf8")));
+    const source = strict(readFileSync(join(work, "out", file), "utf8"));
+    writeFileSync(target, file.endsWith("archive.ts") ? oneWay(source) : source);
   }
 }

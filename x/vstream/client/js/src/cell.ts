@@ -8,7 +8,7 @@ import { formatTime, fromTimestamp, toTimestamp } from "./time.js";
 
 /** Bounds any cell that a chain stores: a full one, and the terminal entry that is exempt from the limit. */
 export const maxCellBytes = (512 + 64) * 1024 + 4;
-const maxCellValues = 10_000 + 1;
+export const maxCellValues = 10_000 + 1;
 
 /** The kinds by their number in a cell and in the digest. */
 export const kinds: readonly (Kind | undefined)[] = [undefined, "update", "finish", "fail"];
@@ -21,12 +21,16 @@ const fields = new DataView(preimage.buffer);
 preimage.set(utf8("vstream/v1"));
 
 export function nextDigest(previous: Uint8Array, sequence: bigint, height: bigint, time: bigint, kind: number, value: Uint8Array): Uint8Array {
+  return digestOfHash(previous, sequence, height, time, kind, sha256(value));
+}
+
+export function digestOfHash(previous: Uint8Array, sequence: bigint, height: bigint, time: bigint, kind: number, valueHash: Uint8Array): Uint8Array {
   preimage.set(previous, 10);
   fields.setBigUint64(42, sequence);
   fields.setBigInt64(50, height);
   fields.setBigInt64(58, time);
   fields.setUint8(66, kind);
-  preimage.set(sha256(value), 67);
+  preimage.set(valueHash, 67);
   return sha256(preimage);
 }
 

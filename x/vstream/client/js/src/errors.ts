@@ -24,7 +24,8 @@ export class GapError extends VstreamError {
     readonly first: bigint,
     /** Inclusive. */
     readonly last: bigint,
-    reasons: string,
+    /** What each source said. */
+    readonly reasons: string,
   ) {
     super(
       `sequences ${first} to ${last} of ${stream} are missing (${reasons}); ` +

@@ -10,6 +10,8 @@ const maxIdBytes = 255;
 const alphabet = /^[\w./-]*$/;
 const badSegment = /(^|\/)\.{0,2}\//;
 
+export const logKey = Uint8Array.of(4);
+
 export function streamKey(id: string): Uint8Array {
   return concat(Uint8Array.of(1), utf8(id));
 }

@@ -31,6 +31,7 @@ export {
 export type { Clause, Operand } from "./filter/clause.js";
 export type { Filter, Filters } from "./filter/matcher.js";
 export type {
+  Between,
   ConnectOptions,
   FollowOptions,
   Fork,
@@ -41,6 +42,7 @@ export type {
   SinceOptions,
   Sources,
   SubscribeOptions,
+  Time,
   TrustRoot,
 } from "./options.js";
 export type { State, Status, StreamState, Watched } from "./status.js";

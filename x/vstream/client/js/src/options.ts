@@ -54,7 +54,7 @@ export interface ConnectOptions extends Sources, ReadOptions {
   requestTimeout?: number;
   /** How often followers ask for news, in case an event was lost. One request serves all streams. The default is 1 second. */
   pollInterval?: number;
-  /** About how many bytes each `since` holds while it catches up. A longer backlog is fetched twice. The default is 64 MiB. */
+  /** About how many bytes each `since` holds while it catches up. A longer stretch without paths is fetched twice. The default is 64 MiB. */
   memoryBudget?: number;
   /** Hears once of each source that is caught lying, even if others then answer. By default that goes to `console.error`. */
   onLiar?: (error: VerificationError) => void;
@@ -72,14 +72,28 @@ export interface FollowOptions extends ReadOptions {
   onState?: (state: State) => void;
 }
 
-export interface SinceOptions extends FollowOptions {
+/**
+ * A Date, or text with only one meaning: a date in UTC, such as `2026-01-02`, or a time with its
+ * zone, such as `2026-01-02T15:04:05.123456789Z` or `2026-01-02 15:04 +01:00`.
+ */
+export type Time = Date | string;
+
+/** Selects a run of entries by their blocks' times. Both boundaries are verified. */
+export interface Between {
+  /** The run starts with the first entry at or after this, unless the cursor is already past that. */
+  since?: Time;
+  /** It ends before the next entry at or after this. A follower also ends once a header shows that none will come before it. */
+  until?: Time;
+}
+
+export interface SinceOptions extends FollowOptions, Between {
   /** The last entry that was handled, its cursor or its sequence. The default is 0, the start. */
   after?: Cursor | Integer;
   /** Resumes from the store's cursor, in place of `after` if it has one, and saves each entry's when the loop asks for the next. */
   cursors?: CursorStore;
   /** Makes the loop go on after history that no source has, instead of throwing. */
   onGap?: (gap: GapError) => void;
-  /** Hears how many entries of a backlog are verified. None is yielded until all are. */
+  /** Hears how many entries of a backlog are verified. Where there are no paths, a whole stretch is verified before any of it is yielded. */
   onProgress?: (verified: bigint, total: bigint) => void;
 }
 
@@ -91,7 +105,7 @@ export interface Fork {
   sequence: bigint;
 }
 
-export interface HistoryOptions extends ReadOptions {
+export interface HistoryOptions extends ReadOptions, Between {
   /** Start with the entry that was newest after this block. */
   fromHeight?: Integer;
   /** Start with this entry. */
@@ -100,8 +114,8 @@ export interface HistoryOptions extends ReadOptions {
   onFork?: (fork: Fork) => void;
 }
 
-export interface SubscribeOptions extends FollowOptions {
-  /** The first block to deliver. By default it is the next. */
+export interface SubscribeOptions extends FollowOptions, Between {
+  /** The first block to deliver. By default it is the next, or the first of `since`. */
   fromHeight?: Integer;
   /**
    * Resumes from the store's cursor, in place of `fromHeight` if it has one, and saves each
@@ -166,7 +180,11 @@ export function checkRoot(trust: TrustRoot | undefined): Root {
   if (!trust) throw new BadRequestError("there is no trust root; set trust to a chain ID, a height and that block's hash");
   const { chainId, hash } = trust;
   if (typeof chainId !== "string" || !chainId) throw new BadRequestError("the trust root has no chainId");
+  return { chainId, hash: checkHash(hash), height: toInteger("the trust root's height", trust.height, 1n) };
+}
+
+export function checkHash(hash: unknown): Uint8Array {
   const bytes = typeof hash === "string" && /^[0-9a-f]{64}$/i.test(hash) ? fromHex(hash) : hash;
   if (!(bytes instanceof Uint8Array) || bytes.length !== 32) throw new BadRequestError("the trust root's hash must be 64 hex digits or 32 bytes");
-  return { chainId, height: toInteger("the trust root's height", trust.height, 1n), hash: Uint8Array.from(bytes) };
+  return Uint8Array.from(bytes);
 }

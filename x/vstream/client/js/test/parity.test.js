@@ -15,6 +15,7 @@ import { NodeSource } from "../dist/source/node.js";
 import { fromMillis } from "../dist/time.js";
 import { checkBlock } from "../dist/verify/block.js";
 import { Cell, entriesOf } from "../dist/cell.js";
+import { streamKey } from "../dist/id.js";
 import { checkProof } from "../dist/verify/proof.js";
 import { step } from "../dist/verify/step.js";
 import { call, Chain, fail, finish, fork, update } from "./support/harness.js";
@@ -113,7 +114,7 @@ test("proofs", async () => {
   );
 
   const verdicts = await compare("proofs", [...real, ...mutated, ...spliced], ({ appHash, id, value, ops }) => {
-    checkProof(appHash, id, { value, ...ProofOps.decode(ops) });
+    checkProof(appHash, streamKey(id), { value, ...ProofOps.decode(ops) });
     return "verified";
   });
   assert.ok(!verdicts.slice(0, real.length).includes("refused"));

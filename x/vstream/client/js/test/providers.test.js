@@ -173,6 +173,16 @@ test("a pruned node's word is no gap while another source is busy, failing or be
   }
 });
 
+test("a false imported flag does not make a witness of a node that is behind", async (t) => {
+  const chain = await feedChain(30);
+  const [pruned, behind] = [await chain.node(), await chain.node()];
+  await Promise.all([pruned.pruneState(1, 20), behind.standAt(10)]);
+  const liar = await startProxy(pruned);
+  await liar.set({ name: "hint-imported", answers: "unproved" });
+  const { entries, error } = await take((await dial(t, chain, [liar, behind], { timeout: 5000 })).history(feed));
+  assert.deepEqual([entries.length, error?.kind], [10, "unavailable"], String(error));
+});
+
 test("behind a balancer, a gap is only what every node lacks", async (t) => {
   const chain = await feedChain(24);
   const [archive, pruned] = [await chain.node(), await chain.node()];

@@ -5,7 +5,7 @@ import { connect as connectTcp, createServer } from "node:net";
 import { test } from "node:test";
 import { localStorageCursors, text } from "../dist/index.js";
 import { Chain, finish, fork, startProxy, update } from "./support/harness.js";
-import { archived, dial, entriesOf, eventually, feed, feedChain, memoryStorage, nextValue, numbered, take, values } from "./support/reading.js";
+import { archived, dial, entriesOf, eventually, feed, feedChain, memoryStorage, nextValue, numbered, patience, take, values } from "./support/reading.js";
 
 async function serve(chain, options) {
   const node = await chain.node();
@@ -29,9 +29,11 @@ test("every read works from a server alone, after its node has pruned", async (t
   assert.deepEqual((await entriesOf(client.unverifiedStreams("test/"))).map((head) => head.stream), [feed, "test/fork"]);
 });
 
-test("a hundred followers share one watch, which wakes them without a poll", async (t) => {
+test("a hundred followers share one watch, which wakes them without a poll", { timeout: patience }, async (t) => {
   const chain = await feedChain(2);
-  const { server } = await serve(chain);
+  // A block that the server's poll finds before its event is announced without its changes.
+  const { node, server } = await serve(chain, { pollMillis: 3600_000 });
+  await eventually(node.subscribers);
   const sockets = [];
   const counter = createServer((socket) => {
     const upstream = connectTcp(new URL(server.url).port, "127.0.0.1");

@@ -6,6 +6,7 @@ import { BadCursorError, BadRequestError, ClosedError, StaleError } from "../err
 import { type Filters, Matcher } from "../filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "../id.js";
 import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
+import { periodOf } from "../period.js";
 import { follow, type Reader, Reporter, updates } from "./follow.js";
 import { existing, history } from "./history.js";
 import { Since } from "./since.js";
@@ -45,6 +46,11 @@ export class Client {
     this.#reader = reader;
   }
 
+  /** @internal For the package's other entry points. */
+  static readerOf(client: Client): Reader {
+    return client.#reader;
+  }
+
   get chainId(): string {
     return this.#reader.pool.chainId;
   }
@@ -81,7 +87,7 @@ export class Client {
 
   /**
    * Yields every entry after a cursor, in order and once each, and then new ones as they come.
-   * It waits for a stream that does not exist yet, and ends after the terminal entry.
+   * It waits for a stream that does not exist yet, and ends after the terminal entry or at `until`.
    */
   since(id: string, options: SinceOptions = {}): AsyncIterableIterator<Entry> {
     const reader = this.#reader;
@@ -90,8 +96,12 @@ export class Client {
       const after = (await options.cursors?.load(id)) ?? options.after ?? 0n;
       const cursor = typeof after === "object" ? checkCursor(id, after) : { stream: id, sequence: toInteger("after", after, 0n) };
       if (cursor.subscription !== undefined) throw new BadCursorError("unusable cursor: it is a subscription's");
-      const since = new Since(reader, scope, reporter, options, cursor);
-      for await (const snapshot of follow(reader, scope, id, false, reporter)) yield* since.catchUp(snapshot);
+      const period = periodOf(options);
+      const since = new Since({ reader, scope, id, onFailure: reporter.onFailure }, options, period, cursor);
+      for await (const snapshot of follow(reader, scope, id, false, reporter, period.until)) {
+        yield* since.catchUp(snapshot);
+        if (since.ended) return;
+      }
     });
   }
 
@@ -105,7 +115,7 @@ export class Client {
     return this.#iterate({ signal }, (scope) => {
       checkId(id);
       const from = { height: optional("fromHeight", fromHeight), sequence: optional("fromSequence", fromSequence) };
-      return history(this.#reader, scope, id, from, onFork);
+      return history({ reader: this.#reader, scope, id }, from, periodOf(options), onFork);
     });
   }
 

@@ -2,10 +2,10 @@ import { newestEntry } from "../cell.js";
 import type { Entry } from "../entry.js";
 import { TrustExpiredError, UnavailableError, VerificationError } from "../errors.js";
 import type { Settings } from "../options.js";
-import type { Scope } from "../scope.js";
-import type { NoAnswer, Pool } from "../source/pool.js";
+import { ignore, type Scope } from "../scope.js";
+import type { NoAnswer, OnFailure, Pool } from "../source/pool.js";
 import type { State, Status } from "../status.js";
-import { formatTime, toMillis } from "../time.js";
+import { formatTime, fromTimestamp, toMillis } from "../time.js";
 import type { Light } from "../verify/light.js";
 import type { Prover, Snapshot } from "./prover.js";
 import type { Watcher } from "../watch/watcher.js";
@@ -20,8 +20,19 @@ export interface Reader {
   prover: Prover;
 }
 
+/** One read of a stream. */
+export interface Read {
+  reader: Reader;
+  scope: Scope;
+  id: string;
+  onFailure?: OnFailure;
+}
+
 /** How long sources that work may lack what is needed before a page hears of it. */
 const quietWait = 5000;
+
+/** A timer may fire a little before its time by the wall clock. */
+const timerSlack = 50;
 
 /** Keeps one follower's state, and tells of each change. */
 export class Reporter {
@@ -60,12 +71,15 @@ export class Reporter {
 }
 
 /**
- * Yields a stream's state, now and whenever it may have changed, until the stream has ended.
- * With `committed`, the first state is not one that the sources already know to be outdated,
- * unless the chain has stopped.
+ * Yields a stream's state, now and whenever it may have changed, until the stream has ended or
+ * the chain has reached the time `until`. With `committed`, the first state is not one that the
+ * sources already know to be outdated, unless the chain has stopped.
  */
-export async function* follow(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter): AsyncGenerator<Snapshot, void> {
+export async function* follow(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter, until?: bigint): AsyncGenerator<Snapshot, void> {
   const waiter = reader.watcher.watch(scope, id);
+  // No change announces the end, so from then on every block is read.
+  const end = until === undefined ? Infinity : toMillis(until);
+  if (until !== undefined) scope.sleep(Math.max(end - Date.now(), 0) + timerSlack).then(() => waiter.askForAudit(), ignore);
   for (let announced = false; ; committed = false) {
     let snapshot;
     try {
@@ -78,8 +92,17 @@ export async function* follow(reader: Reader, scope: Scope, id: string, committe
     yield snapshot;
     reporter.proved(snapshot);
     if (snapshot.cell && snapshot.cell.end !== "update") return;
-    announced = await waiter.wait(scope, snapshot.height, snapshot.cell?.sequence ?? 0n, reporter.isStale(snapshot));
+    if (until !== undefined && (await reached(reader, scope, snapshot, until))) return;
+    announced = await waiter.wait(scope, snapshot.height, snapshot.cell?.sequence ?? 0n, reporter.isStale(snapshot) || Date.now() >= end);
   }
+}
+
+/** Whether every block after a snapshot is at or after a time. */
+async function reached({ pool }: Reader, scope: Scope, { header, height }: Snapshot, time: bigint): Promise<boolean> {
+  if (header) return header.time >= time;
+  // Verification is off. If this fails, the next state is asked about.
+  const unverified = await pool.any(scope, ({ source }) => source.lightBlock(scope, height)).catch(ignore);
+  return fromTimestamp(unverified?.signedHeader?.header?.time) >= time;
 }
 
 export async function* updates(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter, after = 0n): AsyncGenerator<Entry, void> {

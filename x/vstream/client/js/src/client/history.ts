@@ -1,12 +1,14 @@
-import { type Cell, entriesOf } from "../cell.js";
+import { Cell, entriesOf } from "../cell.js";
 import type { Entry } from "../entry.js";
 import { NotFoundError, UnavailableError } from "../errors.js";
-import { min } from "../integers.js";
+import { max, maxInt64, min } from "../integers.js";
 import type { HistoryOptions } from "../options.js";
+import type { Period } from "../period.js";
 import { ignore, type Scope } from "../scope.js";
-import type { Reader } from "./follow.js";
+import type { Read, Reader } from "./follow.js";
 import type { Snapshot } from "./prover.js";
-import { back, firstStep, type Step } from "../walk/walk.js";
+import { type Boundary, seek } from "./seek.js";
+import { stepsFrom } from "./steps.js";
 
 interface Start {
   height?: bigint;
@@ -18,30 +20,42 @@ export function existing(id: string, { cell, height }: Snapshot): Cell {
   return cell;
 }
 
-/** Yields a proved cell and then the cells before it, in batches. */
-export async function* stepsFrom({ pool, settings }: Reader, scope: Scope, id: string, proved: Cell, patience: number): AsyncGenerator<Step[], void> {
-  const first = firstStep(id, proved);
-  yield [first];
-  yield* back({ pool, scope, id, budget: settings.memoryBudget, patience }, first.rest, 0n);
+type OnFork = HistoryOptions["onFork"];
+
+export async function* history(read: Read, from: Start, period: Period, onFork: OnFork): AsyncGenerator<Entry, void> {
+  const [since, until] = await bounds(read, period);
+  // If nothing had reached the period's start, what is published meanwhile may be too early as well.
+  if (!since || since.first) yield* entriesBetween(read, from, since?.sequence ?? 0n, until, onFork);
+  if (since?.doubt) throw since.doubt;
 }
 
-export async function* history(reader: Reader, scope: Scope, id: string, from: Start, onFork: HistoryOptions["onFork"]): AsyncGenerator<Entry, void> {
-  const start = await provedStart(reader, scope, id, from);
+async function* entriesBetween(read: Read, from: Start, after: bigint, until: Boundary | undefined, onFork: OnFork): AsyncGenerator<Entry, void> {
+  const { reader, scope, id } = read;
+  const newest = min(from.sequence ?? maxInt64, until?.sequence ?? maxInt64);
+  const start = ((from.height ?? from.sequence) === undefined && until?.first) || (await provedStart(reader, scope, id, from));
   // Where the start is newer than asked, the walk skips verified entries up to the boundary, so
   // a source cannot pass off an older cell as the one that was current.
-  let boundary = start.imported ? undefined : from.height;
-  let newer = { id, cell: start };
-  for await (const steps of stepsFrom(reader, scope, id, start, reader.settings.timeout)) {
-    for (const step of steps) {
-      const { cell } = step;
-      if (step.id !== newer.id) onFork?.({ stream: newer.id, parent: step.id, sequence: cell.sequence });
-      if (boundary !== undefined && !(await afterBoundary(reader, scope, id, boundary, cell, newer.cell))) boundary = undefined;
-      newer = step;
-      if (boundary !== undefined || cell.first > (from.sequence ?? cell.first)) continue;
-      yield* entriesOf(id, cell.cut(min(from.sequence ?? cell.sequence, cell.sequence))).reverse();
-    }
+  let boundary = start instanceof Cell && !start.imported ? from.height : undefined;
+  let newer;
+  for await (const step of stepsFrom(read, start, after, reader.settings.timeout)) {
+    const { cell } = step;
+    if (newer && step.id !== newer.id) onFork?.({ stream: newer.id, parent: step.id, sequence: cell.sequence });
+    if (boundary !== undefined && !(await afterBoundary(reader, scope, id, boundary, cell, newer?.cell ?? cell))) boundary = undefined;
+    newer = step;
+    if (boundary !== undefined || cell.first > newest) continue;
+    yield* entriesOf(id, cell.cut(min(newest, cell.sequence)), Number(max(after + 1n - cell.first, 0n))).reverse();
   }
-  if (boundary !== undefined) throw new NotFoundError(`${id} has no entry at or before height ${boundary}`);
+  if (boundary !== undefined && after === 0n) throw new NotFoundError(`${id} has no entry at or before height ${boundary}`);
+}
+
+/** Finds both ends of a period, at one height. */
+async function bounds(read: Read, { since, until }: Period): Promise<(Boundary | undefined)[]> {
+  if ((since ?? until) === undefined) return [];
+  const { reader, scope, id } = read;
+  const patience = reader.settings.timeout;
+  const snapshot = await reader.prover.head(scope, { id, committed: true, patience });
+  existing(id, snapshot);
+  return Promise.all([since, until].map(async (time) => (time === undefined ? undefined : seek(read, snapshot, time, patience))));
 }
 
 /** Returns a proved cell at or after the one to start from, as close to it as it can. */

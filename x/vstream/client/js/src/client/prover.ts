@@ -1,7 +1,9 @@
 import { toHex } from "../bytes.js";
 import { FutureHeightError, UnavailableError } from "../errors.js";
 import { ProofOps } from "../gen/tendermint/crypto/proof.js";
+import { logKey, streamKey } from "../id.js";
 import { max, min } from "../integers.js";
+import { decodeLog, type Log } from "../journal/path.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { NoAnswer, type OnFailure, type Op, ping, type Pool } from "../source/pool.js";
@@ -134,13 +136,18 @@ export class Prover {
     const proof = (await this.proofs.get(endpoint)?.ask(scope, height, [id]))?.get(id);
     if (!proof) throw new Error(`it sent no proof of ${id}`);
     const header = await this.light?.header(scope, endpoint, height + 1n);
-    if (header) {
-      const { appHash } = header.header;
-      const accusation = `its proof of ${id} does not hold against app hash ${toHex(appHash)}`;
-      judge(accusation, () => checkProof(appHash, id, proof), () => ProofOps.encode(proof).finish());
-    }
+    check(header, id, streamKey(id), proof);
     this.seen = max(this.seen, height);
     return { height, header, cell: decodeCell(id, proof.value) };
+  }
+
+  /** Tries once to prove the log in a snapshot's state. A chain of format 1 has none. */
+  log(scope: Scope, { height, header }: Snapshot): Promise<{ log: Log | undefined; proof: Proof }> {
+    return this.pool.any(scope, async ({ source }) => {
+      const proof = await source.proveLog(scope, height);
+      check(header, "the log", logKey, proof);
+      return { proof, log: proof.value.length > 0 ? decodeLog(proof.value) : undefined };
+    });
   }
 
   /** Tries once to prove a stream at an old height, which takes a source that has that version and a trusted header below it. */
@@ -154,6 +161,13 @@ export class Prover {
       return undefined; // the caller has another way
     }
   }
+}
+
+/** Throws a lie unless a proof holds under the header, if there is one. */
+function check(block: Block | undefined, name: string, key: Uint8Array, proof: Proof): void {
+  if (!block) return;
+  const { appHash } = block.header;
+  judge(`its proof of ${name} does not hold against app hash ${toHex(appHash)}`, () => checkProof(appHash, key, proof), () => ProofOps.encode(proof).finish());
 }
 
 /**

@@ -3,42 +3,52 @@ import { type Cursor, cursorOf } from "../cursor.js";
 import { type Cell, entriesOf } from "../cell.js";
 import type { Entry } from "../entry.js";
 import { BadCursorError, GapError, quote } from "../errors.js";
-import { min } from "../integers.js";
+import { max } from "../integers.js";
 import type { SinceOptions } from "../options.js";
-import type { Scope } from "../scope.js";
+import type { Period } from "../period.js";
 import { parseTime } from "../time.js";
-import type { Reader, Reporter } from "./follow.js";
+import type { Read } from "./follow.js";
+import { Backlog } from "./forward.js";
 import type { Snapshot } from "./prover.js";
-import { forward } from "../walk/walk.js";
+import { seek } from "./seek.js";
 
 /** Moves a cursor through a stream, delivering each entry once. */
 export class Since {
+  /** Whether an entry at or after the period's end has come. */
+  ended = false;
+  /** Whether the period's start is still to come. It is not known until that has been looked for. */
+  private early: boolean | undefined;
+
   constructor(
-    private readonly reader: Reader,
-    private readonly scope: Scope,
-    private readonly reporter: Reporter,
-    private readonly options: Pick<SinceOptions, "cursors" | "onGap" | "onProgress">,
+    private readonly read: Read,
+    private readonly options: Pick<SinceOptions, "cursors" | "onGap" | "onProgress"> & {
+      /** Hears of each move over entries from before the period. */
+      onPassed?: (cursor: Cursor) => void;
+    },
+    private readonly period: Period,
     private cursor: Cursor,
   ) {}
 
-  /** Yields everything between the cursor and the snapshot. */
+  private get chainId(): string {
+    return this.read.reader.pool.chainId;
+  }
+
+  /** Yields everything of the period between the cursor and the snapshot. */
   async *catchUp(snapshot: Snapshot): AsyncGenerator<Entry, void> {
+    this.early ??= await this.seek(snapshot);
     const { cell: head } = snapshot;
     const { stream: id, sequence: after } = this.cursor;
     if ((head?.sequence ?? 0n) < after) this.checkAhead(snapshot);
     if (head?.sequence === after) this.checkDigest(head);
     if (!head || head.sequence <= after) return;
 
-    const { pool, settings } = this.reader;
     const { cursors, onProgress } = this.options;
-    const total = head.sequence - after;
-    let verified = 0n;
-    const onLinked = (oldest: bigint) => {
-      const count = min(head.sequence - oldest + 1n, total);
-      if (count > verified) onProgress?.((verified = count), total);
+    const { since = 0n, until } = this.period;
+    let verified = after;
+    const onVerified = (sequence: bigint) => {
+      if (sequence > verified) onProgress?.((verified = sequence) - after, head.sequence - after);
     };
-    const walk = { pool, scope: this.scope, id, budget: settings.memoryBudget, patience: Infinity, onFailure: this.reporter.onFailure };
-    for await (const cells of forward(walk, head, after, onLinked)) {
+    for await (const cells of new Backlog(this.read, head, after, onVerified).cells(snapshot)) {
       if (cells instanceof GapError) {
         this.skip(cells);
         continue;
@@ -47,13 +57,34 @@ export class Since {
         const next = this.cursor.sequence + 1n;
         if (!cell.holds(next)) throw new Error(`internal error: a cell of ${id} does not hold sequence ${next}`);
         this.checkDigest(cell);
+        if ((this.early &&= cell.time < since)) {
+          this.pass(cell.sequence, cell.digest);
+          continue;
+        }
+        if ((this.ended = until !== undefined && cell.time >= until)) return;
         for (const entry of entriesOf(id, cell, Number(next - cell.first))) {
-          this.cursor = cursorOf(entry, pool.chainId);
+          this.cursor = cursorOf(entry, this.chainId);
           yield entry;
           if (cursors) await cursors.save({ ...this.cursor });
         }
       }
     }
+  }
+
+  /** Moves the cursor to the period's start, as far as the snapshot goes, and reports whether the start is still to come. */
+  private async seek(snapshot: Snapshot): Promise<boolean> {
+    const { since } = this.period;
+    const { stream, sequence: after, time } = this.cursor;
+    if (since === undefined || (time !== undefined && parseTime(time) >= since)) return false;
+    const { sequence, digest, first, doubt } = await seek(this.read, snapshot, since, Infinity);
+    if (doubt && doubt.last > after) this.skip(new GapError(stream, max(doubt.first, after + 1n), doubt.last, doubt.reasons));
+    if (digest && sequence > after) this.pass(sequence, digest);
+    return !first;
+  }
+
+  private pass(sequence: bigint, digest: Uint8Array): void {
+    this.cursor = { stream: this.read.id, sequence, digest: toHex(digest), chainId: this.chainId };
+    this.options.onPassed?.({ ...this.cursor });
   }
 
   private skip(gap: GapError): void {
@@ -65,14 +96,14 @@ export class Since {
   /** Whether the cursor is from another chain and is yet to be linked to this one. */
   private get foreign(): boolean {
     const { sequence, chainId } = this.cursor;
-    return sequence > 0n && chainId !== undefined && chainId !== this.reader.pool.chainId;
+    return sequence > 0n && chainId !== undefined && chainId !== this.chainId;
   }
 
   /** Compares the cursor with a verified cell that holds it, or starts just after it. */
   private checkDigest(cell: Cell): void {
     const { sequence, digest } = this.cursor;
     const proved = toHex(cell.digestAt(sequence));
-    if (digest === proved) this.cursor.chainId = this.reader.pool.chainId;
+    if (digest === proved) this.cursor.chainId = this.chainId;
     else if (digest !== undefined || this.foreign) throw this.refusal(`the proved history has the digest ${proved} there, not ${quote(digest)}`);
   }
 
@@ -89,7 +120,7 @@ export class Since {
   private refusal(reason: string): BadCursorError {
     const { stream, sequence, chainId } = this.cursor;
     const cause = this.foreign
-      ? `the cursor is from the chain ${quote(chainId)}, and this is ${quote(this.reader.pool.chainId)}`
+      ? `the cursor is from the chain ${quote(chainId)}, and this is ${quote(this.chainId)}`
       : "the chain was reset, or the cursor is not from this stream";
     return new BadCursorError(`unusable cursor at sequence ${sequence} of ${stream}: ${reason}; ${cause}`);
   }

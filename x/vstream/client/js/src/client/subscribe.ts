@@ -8,32 +8,43 @@ import type { Matcher } from "../filter/matcher.js";
 import { journalId } from "../id.js";
 import { verifyFlush } from "../journal/flush.js";
 import type { Match, SubscribeOptions } from "../options.js";
+import { periodOf } from "../period.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
-import { type Feed, judge, type Names } from "../source/source.js";
-import { follow, type Reader, type Reporter } from "./follow.js";
-import { stepsFrom } from "./history.js";
+import { type Feed, judge, type Link, linkTo, type Names } from "../source/source.js";
+import { follow, type Read, type Reader, type Reporter } from "./follow.js";
+import { pathsAt } from "./forward.js";
+import type { Snapshot } from "./prover.js";
+import { Bisection } from "./seek.js";
 import { Since } from "./since.js";
+import { stepsFrom } from "./steps.js";
 import { SubscriptionPlace } from "./subscription-place.js";
+
+/** A start that is more blocks behind is looked up before the walk to it. */
+const longWalk = 1000n;
 
 export async function* subscribe(
   reader: Reader,
   scope: Scope,
   matcher: Matcher,
   fromHeight: bigint | undefined,
-  { cursors, onCheckpoint, onGap }: SubscribeOptions,
+  { cursors, onCheckpoint, onGap, ...between }: SubscribeOptions,
   reporter: Reporter,
 ): AsyncGenerator<Match, void> {
   const { pool, prover, light } = reader;
+  const period = periodOf(between);
+  const read = { reader, scope, id: journalId, onFailure: reporter.onFailure };
   const flushes = new Flushes(reader, scope, matcher, reporter, onGap);
   const saved = await cursors?.load(journalId);
   let place: SubscriptionPlace;
   if (saved) {
     place = SubscriptionPlace.resume(saved, matcher.fingerprint, pool.chainId);
+  } else if (fromHeight === undefined && period.since !== undefined) {
+    place = new SubscriptionPlace(matcher.fingerprint, { stream: journalId, sequence: 0n, chainId: pool.chainId }, 0n);
   } else {
-    const { cell, height } = await prover.head(scope, { id: journalId, patience: Infinity, onFailure: reporter.onFailure });
-    const start = fromHeight ?? height + (light ? 2n : 1n);
-    place = new SubscriptionPlace(matcher.fingerprint, await cursorBefore(reader, scope, cell, start, onGap), start);
+    const snapshot = await prover.head(scope, { id: journalId, patience: Infinity, onFailure: reporter.onFailure });
+    const start = fromHeight ?? snapshot.height + (light ? 2n : 1n);
+    place = new SubscriptionPlace(matcher.fingerprint, await cursorBefore(read, snapshot, start, onGap), start);
   }
 
   let complete = -1n;
@@ -50,8 +61,8 @@ export async function* subscribe(
   };
   if (!saved) await checkpoint(place.fromHeight - 1n);
 
-  const journal = new Since(reader, scope, reporter, { onGap: onGap && skip }, { ...place.journal });
-  for await (const snapshot of follow(reader, scope, journalId, false, reporter)) {
+  const journal = new Since(read, { onGap: onGap && skip, onPassed: (cursor) => place.moveTo(cursor) }, period, { ...place.journal });
+  for await (const snapshot of follow(reader, scope, journalId, false, reporter, period.until)) {
     for await (const entry of journal.catchUp(snapshot)) {
       if (marksImport(entry)) complete = -1n; // heights may repeat
       if (marksImport(entry) || entry.height >= place.fromHeight) place.fromHeight = 0n;
@@ -69,6 +80,7 @@ export async function* subscribe(
       place.moveTo(cursorOf(entry, pool.chainId));
     }
     flushes.reportGap();
+    if (journal.ended) return;
     if ((snapshot.cell?.sequence ?? 0n) >= place.journal.sequence) await checkpoint(snapshot.height);
   }
 }
@@ -78,15 +90,27 @@ function marksImport(entry: Entry): boolean {
   return entry.value.length === 0;
 }
 
-/** Goes back from a proved cell of the journal to the entry on the far side of a start. No source has a say in where that is. */
-async function cursorBefore(reader: Reader, scope: Scope, head: Cell | undefined, height: bigint, onGap: SubscribeOptions["onGap"]): Promise<Cursor> {
-  const { chainId } = reader.pool;
+/** Returns a trusted place in the journal from which a block is close behind. */
+async function near(read: Read, snapshot: Snapshot, height: bigint): Promise<Cell | Link | undefined> {
+  const head = snapshot.cell;
+  if (!head || snapshot.height - height <= longWalk) return head;
+  const past = await read.reader.prover.past(read.scope, journalId, height - 1n);
+  if (past) return past.cell;
+  const paths = await pathsAt(read, snapshot);
+  if (!paths) return head;
+  const lastImport = paths.log.imports.at(-1) ?? 0n;
+  const [, high] = await new Bisection(paths, [linkTo(journalId, head)]).around(undefined, (entry) => entry.sequence <= lastImport || entry.height < height);
+  return high ? paths.linkTo(high) : head;
+}
+
+/** Goes back through the verified journal to the entry on the far side of a start. No source has a say in where that is. */
+async function cursorBefore(read: Read, snapshot: Snapshot, height: bigint, onGap: SubscribeOptions["onGap"]): Promise<Cursor> {
+  const { chainId } = read.reader.pool;
+  const from = await near(read, snapshot, height);
   try {
-    for await (const steps of head ? stepsFrom(reader, scope, journalId, head, Infinity) : []) {
-      for (const { cell } of steps) {
-        const before = entriesOf(journalId, cell).findLast((entry) => entry.height < height || marksImport(entry));
-        if (before) return cursorOf(before, chainId);
-      }
+    for await (const { cell } of from ? stepsFrom(read, from, 0n, Infinity) : []) {
+      const before = entriesOf(journalId, cell).findLast((entry) => entry.height < height || marksImport(entry));
+      if (before) return cursorOf(before, chainId);
     }
   } catch (error) {
     if (!(error instanceof GapError) || !onGap) throw error;

@@ -3,7 +3,7 @@ import { type Cell, maxCellBytes } from "../cell.js";
 import type { LightBlock } from "../gen/tendermint/types/types.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
 import { QueryHeadsRequest, QueryHeadsResponse, QueryStreamsRequest, QueryStreamsResponse } from "../gen/vstream/v1/query.js";
-import { journalId, storeName, streamKey } from "../id.js";
+import { journalId, logKey, storeName, streamKey } from "../id.js";
 import { type Added, addedBy } from "../journal/flush.js";
 import { journalRoot, type Leaf } from "../journal/leaves.js";
 import type { Scope } from "../scope.js";
@@ -110,8 +110,16 @@ export class NodeSource implements Source {
     return { signedHeader: signed, validatorSet: validatorSet(validators) };
   }
 
-  async prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]> {
-    const answers = await this.rpc.callEach(scope, ids.map((id) => storeQuery(id, height, true)), proofReply);
+  prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]> {
+    return this.proveKeys(scope, height, ids.map(streamKey));
+  }
+
+  async proveLog(scope: Scope, height: bigint): Promise<Proof> {
+    return (await this.proveKeys(scope, height, [logKey]))[0] as Proof;
+  }
+
+  private async proveKeys(scope: Scope, height: bigint, keys: Uint8Array[]): Promise<Proof[]> {
+    const answers = await this.rpc.callEach(scope, keys.map((key) => keyQuery(key, height, true)), proofReply);
     return answers.map((answer) => {
       if (answer instanceof Missing) throw new Missing(`no state of the vstream module at height ${height}; ${answer.message}`);
       const ops = array(object(answer.proofOps).ops).map(object);
@@ -276,9 +284,11 @@ export class NodeSource implements Source {
 }
 
 /** The height must be positive: a node takes 0 to mean its latest. */
-function storeQuery(id: string, height: bigint, prove = false): Call {
-  return { method: "abci_query", height, params: { path: `/store/${storeName}/key`, data: toHex(streamKey(id)), prove } };
+function keyQuery(key: Uint8Array, height: bigint, prove: boolean): Call {
+  return { method: "abci_query", height, params: { path: `/store/${storeName}/key`, data: toHex(key), prove } };
 }
+
+const storeQuery = (id: string, height: bigint) => keyQuery(streamKey(id), height, false);
 
 function moduleQuery(method: string, height: bigint | undefined, request: Uint8Array): Call {
   return { method: "abci_query", height, params: { path: `/vstream.v1.Query/${method}`, data: toHex(request) } };

@@ -72,8 +72,8 @@ export class Pool {
    * takes longer than the grace is joined by the next, unless that is behind, so op must be safe to
    * run side by side. If none succeeds it throws NoAnswer, or a lie if only liars are left.
    */
-  async any<T>(parent: Scope, op: Op<T>, preferred?: Endpoint): Promise<T> {
-    const line = [...new Set([...(preferred?.healthy ? [preferred] : []), ...usable(this.sources)])];
+  async any<T>(parent: Scope, op: Op<T>, preferred?: Endpoint, among = this.sources): Promise<T> {
+    const line = [...new Set([...(preferred?.healthy ? [preferred] : []), ...usable(among)])];
     const running = new Set<Endpoint>();
     const outcomes = new Map<Endpoint, unknown>();
     const scope = parent.child();
@@ -97,10 +97,10 @@ export class Pool {
       const startNext = (): void => {
         const [next] = line;
         if (running.size > 0 && (!next?.healthy || [...running].some((other) => next.height < other.height - 1n))) return;
-        if (!next) return reject(exhausted(this.sources, outcomes));
+        if (!next) return reject(exhausted(among, outcomes));
         line.shift();
         // A source that works but is behind is worth waiting for. One that may hang is not.
-        if (outcomes.size === 0 || next.healthy || !this.sources.some((other) => other.healthy)) return start(next);
+        if (outcomes.size === 0 || next.healthy || !among.some((other) => other.healthy)) return start(next);
         this.try(this.scope, next, ping).catch(ignore);
         startNext();
       };

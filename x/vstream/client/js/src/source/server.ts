@@ -5,6 +5,7 @@ import * as api from "../gen/vstream/server/v1/archive.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
 import type { Scope } from "../scope.js";
 import type { Cell } from "../cell.js";
+import { journalId } from "../id.js";
 import { type Added, addedBy } from "../journal/flush.js";
 import type { Address } from "./address.js";
 import { Balancer } from "./balancer.js";
@@ -45,6 +46,8 @@ const methods = {
   lightBlock: { path: "/v1/light_block", request: api.LightBlockRequest, response: api.LightBlockResponse },
   history: { path: "/v1/history", request: api.HistoryRequest, response: api.HistoryResponse },
   blocks: { path: "/v1/blocks", request: api.BlocksRequest, response: api.BlocksResponse },
+  path: { path: "/v1/path", request: api.PathRequest, response: api.PathResponse },
+  ancestry: { path: "/v1/ancestry", request: api.AncestryRequest, response: api.AncestryResponse },
 };
 
 /** A stream server, over its HTTP port. */
@@ -101,10 +104,33 @@ export class ServerSource implements Source {
 
   prove(scope: Scope, height: bigint, all: string[]): Promise<Proof[]> {
     return this.portions.proofs.all(all, async (ids) => {
-      const { proofs } = await this.call(scope, methods.proofs, { height, ids });
+      const { proofs } = await this.call(scope, methods.proofs, { height, ids, log: false });
       if (proofs.length === 0 || proofs.length > ids.length) throw new Error(`it sent ${proofs.length} proofs for ${ids.length} streams`);
       return proofs;
     });
+  }
+
+  async proveLog(scope: Scope, height: bigint): Promise<Proof> {
+    // A server of the first release wants an ID, and sends no log.
+    return (await this.call(scope, methods.proofs, { height, ids: [journalId], log: true })).log ?? lacks("no proof of the log");
+  }
+
+  /** Returns the unchecked path of an entry, or of the stream's nearest later one that has a path. */
+  async path(scope: Scope, stream: string, sequence: bigint, logSize: bigint): Promise<api.EntryPath> {
+    return (await this.call(scope, methods.path, { stream, sequence, logSize })).path ?? lacks(`no path for sequence ${sequence} of ${stream}, or any later`);
+  }
+
+  /** Returns the unchecked branches from a stream toward the ancestor that published a sequence. */
+  async ancestry(scope: Scope, stream: string, sequence: bigint, logSize: bigint): Promise<api.Branch[]> {
+    return (await this.call(scope, methods.ancestry, { stream, sequence, logSize })).branches;
+  }
+
+  /** Returns about so many bytes of cells, from the one that holds `sequence` toward `until`, and the unchecked path of their last entry. */
+  async page(scope: Scope, stream: string, sequence: bigint, until: bigint, bytes: number, logSize: bigint): Promise<{ cells: Cell[]; path: api.EntryPath }> {
+    const { cells, path } = await this.portions.history.page(bytes, (maxBytes) =>
+      this.call(scope, methods.history, { stream, sequence, forward: true, until, limit: 0, maxBytes, logSize }),
+    );
+    return { path: path ?? lacks(`no page with a path from sequence ${sequence} of ${stream}`), cells: cells.map((cell) => checkCell(stream, cell)) };
   }
 
   async *older(scope: Scope, link: Link, after: bigint, readAhead: number): AsyncGenerator<Cell[], void> {
@@ -113,7 +139,7 @@ export class ServerSource implements Source {
       const { sequence, height, dueBy } = link;
       const behind = (status: api.StatusResponse) => status.height < dueBy || (status.archiveHeight < height && height <= status.height);
       const page = await this.portions.history.page(Math.max(1, Math.floor(Math.min(pageBytes, readAhead))), (maxBytes) =>
-        this.require(scope, methods.history, { stream, sequence, forward: false, until: after + 1n, limit: 0, maxBytes }, behind),
+        this.require(scope, methods.history, { stream, sequence, forward: false, until: after + 1n, limit: 0, maxBytes, logSize: 0n }, behind),
       );
       const cells = page.cells.map((cell) => checkCell(stream, cell));
       yield cells;
@@ -124,7 +150,7 @@ export class ServerSource implements Source {
   }
 
   async locate(scope: Scope, stream: string, sequence: bigint): Promise<bigint> {
-    const { cells } = await this.call(scope, methods.history, { stream, sequence, forward: false, until: 0n, limit: 1, maxBytes: 0 });
+    const { cells } = await this.call(scope, methods.history, { stream, sequence, forward: false, until: 0n, limit: 1, maxBytes: 0, logSize: 0n });
     return cells[0]?.height ?? 0n;
   }
 
@@ -218,6 +244,9 @@ export class ServerSource implements Source {
         // The refusal below shows what came instead.
       }
       const error = refusal(this.transport, path, body, status);
+      // The first release has no such routes, and a provider may not pass them on.
+      const forPaths = path === methods.path.path || path === methods.ancestry.path;
+      if (forPaths && (status === 404 || status === 405 || means(error, "refused"))) return new Missing("it serves no paths");
       if (error instanceof Missing) return error;
       throw error;
     };
@@ -225,4 +254,8 @@ export class ServerSource implements Source {
     const exchange = { path, type: "application/x-protobuf", body: () => request.encode(message).finish(), limit, read };
     return path === methods.watch.path ? this.transport.exchange(scope, exchange, quietLimit) : this.transport.post(scope, exchange);
   }
+}
+
+function lacks(what: string): never {
+  throw new Missing(`it has ${what}`);
 }

@@ -29,6 +29,8 @@ export interface Source {
   lightBlock(scope: Scope, height: bigint, known?: KnownValidators): Promise<LightBlock>;
   /** Returns one proof for each stream, in order. */
   prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]>;
+  /** Returns the proof of the log's head, or on a chain of format 1 of its absence. */
+  proveLog(scope: Scope, height: bigint): Promise<Proof>;
   /**
    * Yields, in batches, the cell that holds the link's sequence and then each before it under
    * the same key, down to the one that holds after+1. It reads about `readAhead` bytes ahead,
@@ -43,7 +45,7 @@ export interface Source {
   feed(scope: Scope, names: Names): Feed;
 }
 
-/** A stream's stored cell, or no bytes, with the proof of that. */
+/** A stored value, or no bytes, with the proof of that. */
 export interface Proof {
   value: Uint8Array;
   ops: ProofOp[];
@@ -94,6 +96,11 @@ export function linkBefore(cell: Cell): Link {
   const sequence = cell.first - 1n;
   const { stream = "", height = 0n } = cell.prior ?? {};
   return { stream, sequence, digest: cell.digestAt(sequence), height, nextHeight: cell.height, dueBy: cell.imported ? 0n : cell.height };
+}
+
+/** Returns the link to a cell's last entry, which the stream's key held. */
+export function linkTo(stream: string, { sequence, digest, height, imported }: Cell): Link {
+  return { stream, sequence, digest, height, nextHeight: 0n, dueBy: imported ? 0n : height };
 }
 
 /** An honest "I don't have it". */

@@ -7,12 +7,10 @@ import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { NoAnswer, type Op, type Pool } from "../source/pool.js";
 import { judge, Lie, Missing } from "../source/source.js";
-import { fromMillis } from "../time.js";
 import { type Block, checkBlock, type Validators } from "./block.js";
 import type { SavedTrust } from "./saved-trust.js";
-import { checkCommit, checkUnexpired, type Clock, FromTheFuture, step } from "./step.js";
+import { checkCommit, checkUnexpired, type Clock, clockAt, FromTheFuture, step } from "./step.js";
 
-const clockDrift = 10_000;
 const keptHeaders = 16;
 /** Bounds the headers that one verification may fetch. An honest chain needs a few for each time that its validators were mostly replaced. */
 const maxSkipFetches = 2000;
@@ -44,7 +42,7 @@ export class Light {
 
   constructor(
     private readonly pool: Pool,
-    private readonly options: LightOptions,
+    readonly options: LightOptions,
   ) {
     this.root = options.saved?.load() ?? options.root;
     this.rootChecked = this.root === options.root;
@@ -65,7 +63,7 @@ export class Light {
   }
 
   private get clock(): Clock {
-    return { now: fromMillis(Date.now()), trustingPeriod: fromMillis(this.options.trustingPeriod), drift: fromMillis(clockDrift) };
+    return clockAt(Date.now(), this.options.trustingPeriod);
   }
 
   /** Returns the verified header at a height, asking the endpoint for what it needs. Callers share one verification. */
@@ -157,12 +155,13 @@ export class Light {
   /**
    * Verifies target from a trusted header below it, fetching headers in between where the
    * validators changed too much. Only the copies that were checked are ever used, so a source
-   * gains nothing by answering one height in two ways.
+   * gains nothing by answering one height in two ways. It returns the headers that vouched for another.
    */
-  private async skip(endpoint: Endpoint, trusted: Block, target: Block): Promise<void> {
-    const pending = [target];
+  private async skip(endpoint: Endpoint, trusted: Block, target: Block): Promise<Block[]> {
+    const [pending, vouching] = [[target], [] as Block[]];
     for (let fetches = 0, next; (next = pending.at(-1)); ) {
       if (this.follows(trusted, next)) {
+        vouching.push(trusted);
         trusted = next;
         pending.pop();
       } else if (fetches++ === maxSkipFetches) {
@@ -171,6 +170,15 @@ export class Light {
         pending.push(await this.fetch(endpoint, (trusted.height + next.height) / 2n, trusted.validators));
       }
     }
+    return vouching;
+  }
+
+  /** Returns the headers that lead from the user's root to a verified one. There are none if nobody could start at that root any more. */
+  async bridge(endpoint: Endpoint, target: Block): Promise<Block[]> {
+    if (this.options.root.height >= target.height) return [];
+    const root = await this.fetchRoot(endpoint, this.options.root);
+    const { now, trustingPeriod } = this.clock;
+    return root.time + trustingPeriod > now ? this.skip(endpoint, root, target) : [];
   }
 
   private follows(trusted: Block, next: Block): boolean {
@@ -217,7 +225,7 @@ export class Light {
     if (equal(rival.validators.hash, block.validators.hash)) {
       return judge(`its header at height ${rival.height} is not signed`, () => checkCommit(rival), () => evidence(rival.message));
     }
-    if (this.root === this.options.root) return this.skip(endpoint, trusted, rival);
+    if (this.root === this.options.root) return void (await this.skip(endpoint, trusted, rival));
     // The saved header may itself be on the false branch, so only the user's root can judge.
     try {
       await this.skip(endpoint, await this.fetchRoot(endpoint, this.options.root), rival);

@@ -1,17 +1,17 @@
 import { equal, toHex, utf8 } from "../bytes.js";
 import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
-import { storeName, streamKey } from "../id.js";
+import { storeName } from "../id.js";
 import type { Proof } from "../source/source.js";
 import { iavlSpec, provenRoot, simpleSpec, type Spec } from "./ics23.js";
 
 /**
- * Throws unless the state with the app hash holds the proof's value under the stream's key.
+ * Throws unless the state with the app hash holds the proof's value under a key of the module.
  * The store, the key and the proof formats are ours, whatever the proof names.
  */
-export function checkProof(appHash: Uint8Array, id: string, { value, ops }: Proof): void {
+export function checkProof(appHash: Uint8Array, key: Uint8Array, { value, ops }: Proof): void {
   const [inner, outer] = ops;
   if (!inner || !outer || ops.length !== 2) throw new Error(`it has ${ops.length} steps, not 2`);
-  const storeRoot = step(inner, "ics23:iavl", iavlSpec, streamKey(id), value);
+  const storeRoot = step(inner, "ics23:iavl", iavlSpec, key, value);
   const root = step(outer, "ics23:simple", simpleSpec, utf8(storeName), storeRoot);
   if (!equal(root, appHash)) throw new Error(`it leads to ${toHex(root)}`);
 }

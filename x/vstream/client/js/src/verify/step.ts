@@ -7,7 +7,7 @@ import { CanonicalVote } from "../gen/tendermint/types/canonical.js";
 import { type CommitSig, SignedMsgType } from "../gen/tendermint/types/types.js";
 import { BlockIDFlag } from "../gen/tendermint/types/validator.js";
 import { NotYet } from "../source/source.js";
-import { formatTime, fromTimestamp, toTimestamp } from "../time.js";
+import { formatTime, fromMillis, fromTimestamp, toTimestamp } from "../time.js";
 import { type Block, completeBlockId, flagOf, type Signer, type Validators } from "./block.js";
 
 /** All in nanoseconds. */
@@ -15,6 +15,12 @@ export interface Clock {
   now: bigint;
   trustingPeriod: bigint;
   drift: bigint;
+}
+
+const driftMillis = 10_000;
+
+export function clockAt(nowMillis: number, trustingMillis: number): Clock {
+  return { now: fromMillis(nowMillis), trustingPeriod: fromMillis(trustingMillis), drift: fromMillis(driftMillis) };
 }
 
 export type Trusted = Pick<Block, "header" | "height" | "time" | "validators">;

@@ -4,8 +4,8 @@ import { equal, toHex } from "../bytes.js";
 import { GapError } from "../errors.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
-import type { OnFailure, Pool } from "../source/pool.js";
-import { Lie, type Link, linkBefore, Missing } from "../source/source.js";
+import { type OnFailure, ping, type Pool } from "../source/pool.js";
+import { Lie, type Link, linkBefore, Missing, NotYet } from "../source/source.js";
 import type { Cell } from "../cell.js";
 
 /** How many of the forks behind it a walk remembers. */
@@ -44,9 +44,9 @@ export interface Step {
   rest: Place;
 }
 
-export function firstStep(id: string, proved: Cell): Step {
-  const link = linkBefore(proved);
-  return { id, cell: proved, rest: { link, trail: [link.stream] } };
+/** Returns the place of a trusted entry. */
+export function placeAt(link: Link): Place {
+  return { link, trail: [link.stream] };
 }
 
 /** Yields steps in batches, newest first, down to the cell that holds after+1. Missing history is a GapError. */
@@ -56,10 +56,19 @@ export async function* back(options: WalkOptions, place: Place, after: bigint): 
   while (place.link.sequence > after) {
     const from = place;
     const gap = (reasons: string) => new GapError(id, after + 1n, from.link.sequence, reasons);
-    const steps = await pool.seek(scope, (endpoint) => walk.read(endpoint, from), { patience, gap, onFailure, preferred: () => from.hint?.from });
+    const read = (endpoint: Endpoint) =>
+      walk.read(endpoint, from).catch(async (error: unknown) => {
+        throw error instanceof Missing && (await lags(options, endpoint, from.link)) ? new NotYet(`it is at height ${endpoint.height}`) : error;
+      });
+    const steps = await pool.seek(scope, read, { patience, gap, onFailure, preferred: () => from.hint?.from });
     place = (steps.at(-1) as Step).rest;
     yield steps;
   }
+}
+
+/** Whether a source has yet to pass an entry's block, which another has. It is then no witness to a gap, whatever an unproved imported flag says. */
+async function lags({ pool, scope }: WalkOptions, endpoint: Endpoint, { height }: Link): Promise<boolean> {
+  return endpoint.height <= height && pool.sources.some((other) => other.healthy && other.height > height) && (await ping(endpoint, scope)) <= height;
 }
 
 class Walk {
@@ -133,13 +142,13 @@ class Walk {
 }
 
 /**
- * Yields the cells between `after` and a proved cell, oldest first, and any gap in its place.
+ * Yields the cells from `after` through the entry of a place, oldest first, and any gap in its place.
  * The first may also hold earlier sequences. Trust flows backward, so it goes all the way back
  * before it yields. Past the memory budget it keeps only places on the way, and fetches their
  * cells again on the way forward. `onLinked` hears of the oldest sequence reached.
  */
-export async function* forward(options: WalkOptions, head: Cell, after: bigint, onLinked: (sequence: bigint) => void): AsyncGenerator<Cell[] | GapError, void> {
-  const anchors = [firstStep(options.id, head).rest];
+export async function* forward(options: WalkOptions, from: Place, after: bigint, onLinked: (sequence: bigint) => void): AsyncGenerator<Cell[] | GapError, void> {
+  const anchors = [from];
   for (let top; (top = anchors.pop()); ) {
     let cells: Cell[] = [];
     let size = 0;
@@ -164,5 +173,4 @@ export async function* forward(options: WalkOptions, head: Cell, after: bigint, 
     yield cells.reverse();
     after = top.link.sequence;
   }
-  yield [head];
 }

@@ -30,6 +30,7 @@ type chainParams struct {
 	ClockOffset   int64 // milliseconds
 	Validators    validators
 	ExportOf      *int
+	Format1       bool
 }
 
 func (h *harness) chain(p chainParams) int {
@@ -37,6 +38,7 @@ func (h *harness) chain(p chainParams) int {
 		ChainID:       p.ChainID,
 		InitialHeight: p.InitialHeight,
 		Validators:    p.Validators.set(),
+		Format1:       p.Format1,
 		Clock:         func() time.Time { return time.Now().Add(time.Duration(p.ClockOffset) * time.Millisecond) },
 	}
 	if p.ExportOf != nil {
@@ -55,6 +57,8 @@ func (h *harness) branch(p chainAt) int {
 	h.chains = append(h.chains, h.chains[p.Chain].Branch(p.Height))
 	return len(h.chains) - 1
 }
+
+func (h *harness) startLog(p chainAt) int64 { return h.chains[p.Chain].StartLog() }
 
 func (h *harness) root(p chainAt) map[string]any {
 	height, hash := h.chains[p.Chain].TrustRoot(p.Height)

@@ -51,20 +51,23 @@ func check(err error) {
 }
 
 var methods = map[string]method{
-	"chain":   taking((*harness).chain),
-	"branch":  taking((*harness).branch),
-	"blocks":  taking((*harness).blocks),
-	"root":    taking((*harness).root),
-	"node":    taking((*harness).node),
-	"steer":   taking((*harness).steer),
-	"server":  taking((*harness).server),
-	"stop":    taking((*harness).stop),
-	"proxy":   taking((*harness).proxy),
-	"ports":   taking((*harness).ports),
-	"proofs":  taking(verdicts(judgeProof)),
-	"cells":   taking(verdicts(judgeCell)),
-	"headers": taking(verdicts(judgeHeader)),
-	"filters": taking(verdicts(judgeFilters)),
+	"chain":    taking((*harness).chain),
+	"branch":   taking((*harness).branch),
+	"blocks":   taking((*harness).blocks),
+	"upgrade":  taking((*harness).startLog),
+	"root":     taking((*harness).root),
+	"node":     taking((*harness).node),
+	"steer":    taking((*harness).steer),
+	"server":   taking((*harness).server),
+	"stop":     taking((*harness).stop),
+	"proxy":    taking((*harness).proxy),
+	"ports":    taking((*harness).ports),
+	"prove":    taking((*harness).prove),
+	"proofs":   taking(verdicts(judgeProof)),
+	"cells":    taking(verdicts(judgeCell)),
+	"headers":  taking(verdicts(judgeHeader)),
+	"filters":  taking(verdicts(judgeFilters)),
+	"receipts": taking(verdicts(judgeReceipt)),
 }
 
 func (h *harness) answer(name string, params json.RawMessage) (reply map[string]any) {

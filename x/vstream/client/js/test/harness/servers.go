@@ -19,6 +19,8 @@ type serverParams struct {
 	URL string
 	// MaxBehind replaces the default limit on how far back a subscription starts.
 	MaxBehind int64
+	// PollMillis replaces the time between polls of the node.
+	PollMillis int64
 }
 
 // server starts a stream server with an empty archive, and returns its URL.
@@ -33,7 +35,7 @@ func (h *harness) server(p serverParams) string {
 	config.Reader = client.Config{
 		Nodes:          []string{p.Node},
 		Trust:          client.TrustRoot{ChainID: chain.ID(), Height: height, Hash: hash},
-		PollInterval:   50 * time.Millisecond,
+		PollInterval:   time.Duration(cmp.Or(p.PollMillis, 50)) * time.Millisecond,
 		RequestTimeout: time.Minute,
 	}
 	config.HTTPAddress, config.GRPCAddress = "127.0.0.1:0", "127.0.0.1:0"

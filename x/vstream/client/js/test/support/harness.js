@@ -53,6 +53,11 @@ export class Chain {
     return this.blocks([{ writes }, {}]);
   }
 
+  /** Makes a block that upgrades a chain of format 1. */
+  async startLog() {
+    return (this.height = await call("upgrade", { chain: this.chain }));
+  }
+
   root(height = 0) {
     return call("root", { chain: this.chain, height });
   }

@@ -73,6 +73,32 @@ export function archived(server, height) {
   });
 }
 
+/** Starts a node and a server, and waits until that has the paths of a log whose leaf 0 is the journal's entry `first`. */
+export async function servePaths(chain, first = 1) {
+  const node = await chain.node();
+  const server = await chain.server(node);
+  const get = async (path) => (await fetch(server.url + path)).json();
+  await archived(server, chain.height - 1);
+  const size = (await get("/v1/status")).journal_sequence - first + 1;
+  await eventually(async () => Number((await get(`/v1/path?stream=vstream/journal&sequence=${first}&log_size=${size}`)).path?.sequence) === first);
+  return { node, server };
+}
+
+/** Returns a fetch that adds up the bytes of its replies. */
+export function meteredFetch() {
+  const metered = async (...request) => {
+    const response = await fetch(...request);
+    const counter = new TransformStream({
+      transform(chunk, controller) {
+        metered.bytes += chunk.length;
+        controller.enqueue(chunk);
+      },
+    });
+    return new Response(response.body.pipeThrough(counter), response);
+  };
+  return Object.assign(metered, { bytes: 0 });
+}
+
 /** Returns a function that gives the same numbers below a bound for the same seed. */
 export function seeded(seed) {
   return (bound) => {

@@ -131,6 +131,31 @@ export interface Leaf {
   digest: Uint8Array;
 }
 
+export interface PathRequest {
+  stream: string;
+  sequence: bigint;
+  logSize: bigint;
+}
+
+export interface PathResponse {
+  path: EntryPath | undefined;
+}
+
+export interface AncestryRequest {
+  stream: string;
+  sequence: bigint;
+  logSize: bigint;
+}
+
+export interface AncestryResponse {
+  branches: Branch[];
+}
+
+export interface Branch {
+  first: EntryPath | undefined;
+  inherited: EntryPath | undefined;
+}
+
 export interface EntryPath {
   stream: string;
   sequence: bigint;
@@ -149,37 +174,9 @@ function createBaseStatusRequest(): StatusRequest {
   return {};
 }
 
-export const StatusRequest: MessageFns<StatusRequest> = {
+export const StatusRequest: Pick<MessageFns<StatusRequest>, "encode"> = {
   encode(_: StatusRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): StatusRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseStatusRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
   },
 };
 
@@ -199,65 +196,7 @@ function createBaseStatusResponse(): StatusResponse {
   };
 }
 
-export const StatusResponse: MessageFns<StatusResponse> = {
-  encode(message: StatusResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.chainId !== "") {
-      writer.uint32(10).string(message.chainId);
-    }
-    if (message.height !== 0n) {
-      if (BigInt.asIntN(64, message.height) !== message.height) {
-        throw new globalThis.Error("value provided for field message.height of type int64 too large");
-      }
-      writer.uint32(16).int64(message.height);
-    }
-    if (message.archiveHeight !== 0n) {
-      if (BigInt.asIntN(64, message.archiveHeight) !== message.archiveHeight) {
-        throw new globalThis.Error("value provided for field message.archiveHeight of type int64 too large");
-      }
-      writer.uint32(24).int64(message.archiveHeight);
-    }
-    if (message.journalSequence !== 0n) {
-      if (BigInt.asUintN(64, message.journalSequence) !== message.journalSequence) {
-        throw new globalThis.Error("value provided for field message.journalSequence of type uint64 too large");
-      }
-      writer.uint32(32).uint64(message.journalSequence);
-    }
-    if (message.missingEntries !== 0n) {
-      if (BigInt.asUintN(64, message.missingEntries) !== message.missingEntries) {
-        throw new globalThis.Error("value provided for field message.missingEntries of type uint64 too large");
-      }
-      writer.uint32(40).uint64(message.missingEntries);
-    }
-    if (message.gaps !== 0n) {
-      if (BigInt.asUintN(64, message.gaps) !== message.gaps) {
-        throw new globalThis.Error("value provided for field message.gaps of type uint64 too large");
-      }
-      writer.uint32(48).uint64(message.gaps);
-    }
-    if (message.prunedSequence !== 0n) {
-      if (BigInt.asUintN(64, message.prunedSequence) !== message.prunedSequence) {
-        throw new globalThis.Error("value provided for field message.prunedSequence of type uint64 too large");
-      }
-      writer.uint32(56).uint64(message.prunedSequence);
-    }
-    if (message.ingesting !== false) {
-      writer.uint32(64).bool(message.ingesting);
-    }
-    if (message.problem !== "") {
-      writer.uint32(74).string(message.problem);
-    }
-    if (message.trustHeight !== 0n) {
-      if (BigInt.asIntN(64, message.trustHeight) !== message.trustHeight) {
-        throw new globalThis.Error("value provided for field message.trustHeight of type int64 too large");
-      }
-      writer.uint32(80).int64(message.trustHeight);
-    }
-    if (message.trustHash.length !== 0) {
-      writer.uint32(90).bytes(message.trustHash);
-    }
-    return writer;
-  },
-
+export const StatusResponse: Pick<MessageFns<StatusResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): StatusResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -379,26 +318,7 @@ function createBaseChange(): Change {
   return { stream: "", height: 0n, sequence: 0n };
 }
 
-export const Change: MessageFns<Change> = {
-  encode(message: Change, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.stream !== "") {
-      writer.uint32(10).string(message.stream);
-    }
-    if (message.height !== 0n) {
-      if (BigInt.asIntN(64, message.height) !== message.height) {
-        throw new globalThis.Error("value provided for field message.height of type int64 too large");
-      }
-      writer.uint32(16).int64(message.height);
-    }
-    if (message.sequence !== 0n) {
-      if (BigInt.asUintN(64, message.sequence) !== message.sequence) {
-        throw new globalThis.Error("value provided for field message.sequence of type uint64 too large");
-      }
-      writer.uint32(24).uint64(message.sequence);
-    }
-    return writer;
-  },
-
+export const Change: Pick<MessageFns<Change>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): Change {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -456,7 +376,7 @@ function createBaseHeadsRequest(): HeadsRequest {
   return { ids: [], fresh: false };
 }
 
-export const HeadsRequest: MessageFns<HeadsRequest> = {
+export const HeadsRequest: Pick<MessageFns<HeadsRequest>, "encode"> = {
   encode(message: HeadsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.ids) {
       writer.uint32(10).string(v!);
@@ -466,70 +386,13 @@ export const HeadsRequest: MessageFns<HeadsRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): HeadsRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseHeadsRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.ids.push(reader.string());
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.fresh = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseHeadsResponse(): HeadsResponse {
   return { height: 0n, heads: [] };
 }
 
-export const HeadsResponse: MessageFns<HeadsResponse> = {
-  encode(message: HeadsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.height !== 0n) {
-      if (BigInt.asIntN(64, message.height) !== message.height) {
-        throw new globalThis.Error("value provided for field message.height of type int64 too large");
-      }
-      writer.uint32(8).int64(message.height);
-    }
-    for (const v of message.heads) {
-      Change.encode(v!, writer.uint32(18).fork()).join();
-    }
-    return writer;
-  },
-
+export const HeadsResponse: Pick<MessageFns<HeadsResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): HeadsResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -579,7 +442,7 @@ function createBaseWatchRequest(): WatchRequest {
   return { after: 0n };
 }
 
-export const WatchRequest: MessageFns<WatchRequest> = {
+export const WatchRequest: Pick<MessageFns<WatchRequest>, "encode"> = {
   encode(message: WatchRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.after !== 0n) {
       if (BigInt.asIntN(64, message.after) !== message.after) {
@@ -589,62 +452,13 @@ export const WatchRequest: MessageFns<WatchRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): WatchRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseWatchRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.after = reader.int64() as bigint;
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseWatchResponse(): WatchResponse {
   return { height: 0n, changes: [] };
 }
 
-export const WatchResponse: MessageFns<WatchResponse> = {
-  encode(message: WatchResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.height !== 0n) {
-      if (BigInt.asIntN(64, message.height) !== message.height) {
-        throw new globalThis.Error("value provided for field message.height of type int64 too large");
-      }
-      writer.uint32(8).int64(message.height);
-    }
-    for (const v of message.changes) {
-      Change.encode(v!, writer.uint32(18).fork()).join();
-    }
-    return writer;
-  },
-
+export const WatchResponse: Pick<MessageFns<WatchResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): WatchResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -694,7 +508,7 @@ function createBaseStreamsRequest(): StreamsRequest {
   return { prefix: "", page: new Uint8Array(0), limit: 0 };
 }
 
-export const StreamsRequest: MessageFns<StreamsRequest> = {
+export const StreamsRequest: Pick<MessageFns<StreamsRequest>, "encode"> = {
   encode(message: StreamsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.prefix !== "") {
       writer.uint32(10).string(message.prefix);
@@ -707,81 +521,13 @@ export const StreamsRequest: MessageFns<StreamsRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): StreamsRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseStreamsRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.prefix = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.page = reader.bytes();
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.limit = reader.uint32();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseStreamsResponse(): StreamsResponse {
   return { streams: [], next: new Uint8Array(0), height: 0n };
 }
 
-export const StreamsResponse: MessageFns<StreamsResponse> = {
-  encode(message: StreamsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.streams) {
-      StreamHead.encode(v!, writer.uint32(10).fork()).join();
-    }
-    if (message.next.length !== 0) {
-      writer.uint32(18).bytes(message.next);
-    }
-    if (message.height !== 0n) {
-      if (BigInt.asIntN(64, message.height) !== message.height) {
-        throw new globalThis.Error("value provided for field message.height of type int64 too large");
-      }
-      writer.uint32(24).int64(message.height);
-    }
-    return writer;
-  },
-
+export const StreamsResponse: Pick<MessageFns<StreamsResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): StreamsResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -839,7 +585,7 @@ function createBaseProofsRequest(): ProofsRequest {
   return { height: 0n, ids: [], log: false };
 }
 
-export const ProofsRequest: MessageFns<ProofsRequest> = {
+export const ProofsRequest: Pick<MessageFns<ProofsRequest>, "encode"> = {
   encode(message: ProofsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.height !== 0n) {
       if (BigInt.asIntN(64, message.height) !== message.height) {
@@ -855,75 +601,13 @@ export const ProofsRequest: MessageFns<ProofsRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): ProofsRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseProofsRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.height = reader.int64() as bigint;
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.ids.push(reader.string());
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.log = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseProofsResponse(): ProofsResponse {
   return { proofs: [], log: undefined };
 }
 
-export const ProofsResponse: MessageFns<ProofsResponse> = {
-  encode(message: ProofsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.proofs) {
-      Proof.encode(v!, writer.uint32(10).fork()).join();
-    }
-    if (message.log !== undefined) {
-      Proof.encode(message.log, writer.uint32(18).fork()).join();
-    }
-    return writer;
-  },
-
+export const ProofsResponse: Pick<MessageFns<ProofsResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): ProofsResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -973,17 +657,7 @@ function createBaseProof(): Proof {
   return { value: new Uint8Array(0), ops: [] };
 }
 
-export const Proof: MessageFns<Proof> = {
-  encode(message: Proof, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.value.length !== 0) {
-      writer.uint32(10).bytes(message.value);
-    }
-    for (const v of message.ops) {
-      ProofOp.encode(v!, writer.uint32(18).fork()).join();
-    }
-    return writer;
-  },
-
+export const Proof: Pick<MessageFns<Proof>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): Proof {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1033,20 +707,7 @@ function createBaseProofOp(): ProofOp {
   return { type: "", key: new Uint8Array(0), data: new Uint8Array(0) };
 }
 
-export const ProofOp: MessageFns<ProofOp> = {
-  encode(message: ProofOp, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.type !== "") {
-      writer.uint32(10).string(message.type);
-    }
-    if (message.key.length !== 0) {
-      writer.uint32(18).bytes(message.key);
-    }
-    if (message.data.length !== 0) {
-      writer.uint32(26).bytes(message.data);
-    }
-    return writer;
-  },
-
+export const ProofOp: Pick<MessageFns<ProofOp>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): ProofOp {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1104,7 +765,7 @@ function createBaseLightBlockRequest(): LightBlockRequest {
   return { height: 0n, knownValidators: new Uint8Array(0) };
 }
 
-export const LightBlockRequest: MessageFns<LightBlockRequest> = {
+export const LightBlockRequest: Pick<MessageFns<LightBlockRequest>, "encode"> = {
   encode(message: LightBlockRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.height !== 0n) {
       if (BigInt.asIntN(64, message.height) !== message.height) {
@@ -1116,50 +777,6 @@ export const LightBlockRequest: MessageFns<LightBlockRequest> = {
       writer.uint32(18).bytes(message.knownValidators);
     }
     return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): LightBlockRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseLightBlockRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.height = reader.int64() as bigint;
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.knownValidators = reader.bytes();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
   },
 };
 
@@ -1227,7 +844,7 @@ function createBaseHistoryRequest(): HistoryRequest {
   return { stream: "", sequence: 0n, forward: false, until: 0n, limit: 0, maxBytes: 0, logSize: 0n };
 }
 
-export const HistoryRequest: MessageFns<HistoryRequest> = {
+export const HistoryRequest: Pick<MessageFns<HistoryRequest>, "encode"> = {
   encode(message: HistoryRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.stream !== "") {
       writer.uint32(10).string(message.stream);
@@ -1261,107 +878,13 @@ export const HistoryRequest: MessageFns<HistoryRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): HistoryRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseHistoryRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.stream = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.sequence = reader.uint64() as bigint;
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.forward = reader.bool();
-            continue;
-          }
-          case 4: {
-            if (tag !== 32) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.until = reader.uint64() as bigint;
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.limit = reader.uint32();
-            continue;
-          }
-          case 6: {
-            if (tag !== 48) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.maxBytes = reader.uint32();
-            continue;
-          }
-          case 7: {
-            if (tag !== 56) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.logSize = reader.uint64() as bigint;
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseHistoryResponse(): HistoryResponse {
   return { cells: [], path: undefined };
 }
 
-export const HistoryResponse: MessageFns<HistoryResponse> = {
-  encode(message: HistoryResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.cells) {
-      StreamCell.encode(v!, writer.uint32(10).fork()).join();
-    }
-    if (message.path !== undefined) {
-      EntryPath.encode(message.path, writer.uint32(18).fork()).join();
-    }
-    return writer;
-  },
-
+export const HistoryResponse: Pick<MessageFns<HistoryResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): HistoryResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1411,7 +934,7 @@ function createBaseBlocksRequest(): BlocksRequest {
   return { after: 0n, limit: 0 };
 }
 
-export const BlocksRequest: MessageFns<BlocksRequest> = {
+export const BlocksRequest: Pick<MessageFns<BlocksRequest>, "encode"> = {
   encode(message: BlocksRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.after !== 0n) {
       if (BigInt.asUintN(64, message.after) !== message.after) {
@@ -1424,64 +947,13 @@ export const BlocksRequest: MessageFns<BlocksRequest> = {
     }
     return writer;
   },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): BlocksRequest {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseBlocksRequest();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.after = reader.uint64() as bigint;
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              throw new globalThis.Error("malformed protobuf");
-            }
-
-            message.limit = reader.uint32();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag < 8) {
-          throw new globalThis.Error("malformed protobuf");
-        }
-        reader.skip(tag & 7);
-      }
-      if (reader.pos !== end) {
-        throw new globalThis.Error("malformed protobuf");
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
 };
 
 function createBaseBlocksResponse(): BlocksResponse {
   return { blocks: [] };
 }
 
-export const BlocksResponse: MessageFns<BlocksResponse> = {
-  encode(message: BlocksResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.blocks) {
-      Block.encode(v!, writer.uint32(10).fork()).join();
-    }
-    return writer;
-  },
-
+export const BlocksResponse: Pick<MessageFns<BlocksResponse>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): BlocksResponse {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1523,20 +995,7 @@ function createBaseBlock(): Block {
   return { journal: undefined, flushes: [], cells: [] };
 }
 
-export const Block: MessageFns<Block> = {
-  encode(message: Block, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.journal !== undefined) {
-      StreamCell.encode(message.journal, writer.uint32(10).fork()).join();
-    }
-    for (const v of message.flushes) {
-      Flush.encode(v!, writer.uint32(18).fork()).join();
-    }
-    for (const v of message.cells) {
-      Stream.encode(v!, writer.uint32(26).fork()).join();
-    }
-    return writer;
-  },
-
+export const Block: Pick<MessageFns<Block>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): Block {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1594,14 +1053,7 @@ function createBaseFlush(): Flush {
   return { leaves: [] };
 }
 
-export const Flush: MessageFns<Flush> = {
-  encode(message: Flush, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.leaves) {
-      Leaf.encode(v!, writer.uint32(10).fork()).join();
-    }
-    return writer;
-  },
-
+export const Flush: Pick<MessageFns<Flush>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): Flush {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1643,23 +1095,7 @@ function createBaseLeaf(): Leaf {
   return { stream: "", firstSequence: 0n, digest: new Uint8Array(0) };
 }
 
-export const Leaf: MessageFns<Leaf> = {
-  encode(message: Leaf, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.stream !== "") {
-      writer.uint32(10).string(message.stream);
-    }
-    if (message.firstSequence !== 0n) {
-      if (BigInt.asUintN(64, message.firstSequence) !== message.firstSequence) {
-        throw new globalThis.Error("value provided for field message.firstSequence of type uint64 too large");
-      }
-      writer.uint32(16).uint64(message.firstSequence);
-    }
-    if (message.digest.length !== 0) {
-      writer.uint32(26).bytes(message.digest);
-    }
-    return writer;
-  },
-
+export const Leaf: Pick<MessageFns<Leaf>, "decode"> = {
   decode(input: BinaryReader | Uint8Array, length?: number): Leaf {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
@@ -1695,6 +1131,190 @@ export const Leaf: MessageFns<Leaf> = {
             }
 
             message.digest = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag < 8) {
+          throw new globalThis.Error("malformed protobuf");
+        }
+        reader.skip(tag & 7);
+      }
+      if (reader.pos !== end) {
+        throw new globalThis.Error("malformed protobuf");
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePathRequest(): PathRequest {
+  return { stream: "", sequence: 0n, logSize: 0n };
+}
+
+export const PathRequest: Pick<MessageFns<PathRequest>, "encode"> = {
+  encode(message: PathRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stream !== "") {
+      writer.uint32(10).string(message.stream);
+    }
+    if (message.sequence !== 0n) {
+      if (BigInt.asUintN(64, message.sequence) !== message.sequence) {
+        throw new globalThis.Error("value provided for field message.sequence of type uint64 too large");
+      }
+      writer.uint32(16).uint64(message.sequence);
+    }
+    if (message.logSize !== 0n) {
+      if (BigInt.asUintN(64, message.logSize) !== message.logSize) {
+        throw new globalThis.Error("value provided for field message.logSize of type uint64 too large");
+      }
+      writer.uint32(24).uint64(message.logSize);
+    }
+    return writer;
+  },
+};
+
+function createBasePathResponse(): PathResponse {
+  return { path: undefined };
+}
+
+export const PathResponse: Pick<MessageFns<PathResponse>, "decode"> = {
+  decode(input: BinaryReader | Uint8Array, length?: number): PathResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePathResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.path = EntryPath.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag < 8) {
+          throw new globalThis.Error("malformed protobuf");
+        }
+        reader.skip(tag & 7);
+      }
+      if (reader.pos !== end) {
+        throw new globalThis.Error("malformed protobuf");
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseAncestryRequest(): AncestryRequest {
+  return { stream: "", sequence: 0n, logSize: 0n };
+}
+
+export const AncestryRequest: Pick<MessageFns<AncestryRequest>, "encode"> = {
+  encode(message: AncestryRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stream !== "") {
+      writer.uint32(10).string(message.stream);
+    }
+    if (message.sequence !== 0n) {
+      if (BigInt.asUintN(64, message.sequence) !== message.sequence) {
+        throw new globalThis.Error("value provided for field message.sequence of type uint64 too large");
+      }
+      writer.uint32(16).uint64(message.sequence);
+    }
+    if (message.logSize !== 0n) {
+      if (BigInt.asUintN(64, message.logSize) !== message.logSize) {
+        throw new globalThis.Error("value provided for field message.logSize of type uint64 too large");
+      }
+      writer.uint32(24).uint64(message.logSize);
+    }
+    return writer;
+  },
+};
+
+function createBaseAncestryResponse(): AncestryResponse {
+  return { branches: [] };
+}
+
+export const AncestryResponse: Pick<MessageFns<AncestryResponse>, "decode"> = {
+  decode(input: BinaryReader | Uint8Array, length?: number): AncestryResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAncestryResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.branches.push(Branch.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag < 8) {
+          throw new globalThis.Error("malformed protobuf");
+        }
+        reader.skip(tag & 7);
+      }
+      if (reader.pos !== end) {
+        throw new globalThis.Error("malformed protobuf");
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseBranch(): Branch {
+  return { first: undefined, inherited: undefined };
+}
+
+export const Branch: Pick<MessageFns<Branch>, "decode"> = {
+  decode(input: BinaryReader | Uint8Array, length?: number): Branch {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBranch();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.first = EntryPath.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.inherited = EntryPath.decode(reader, reader.uint32());
             continue;
           }
         }
