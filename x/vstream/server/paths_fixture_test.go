@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
+	cmtcrypto "github.com/cometbft/cometbft/proto/tendermint/crypto"
 	"github.com/cosmos/gogoproto/jsonpb"
 	"github.com/cosmos/gogoproto/proto"
 	"github.com/stretchr/testify/require"
-
-	cmtcrypto "github.com/cometbft/cometbft/proto/tendermint/crypto"
 
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/internal/journal"

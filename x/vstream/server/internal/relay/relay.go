@@ -154,7 +154,7 @@ func (r *Relay) verified(height int64) *cmttypes.LightBlock {
 
 // Proof returns a stream's proof at a height.
 func (r *Relay) Proof(ctx context.Context, height int64, id string) (serverv1.Proof, error) {
-	fetch := func(n *source.Node, ctx context.Context, height int64) (source.Proof, error) { //nolint:revive // it has the form of a method
+	fetch := func(n *source.Node, ctx context.Context, height int64) (source.Proof, error) {
 		proofs, err := n.Prove(ctx, height, []string{id})
 		if err != nil {
 			return source.Proof{}, err
