@@ -25,6 +25,7 @@ type suite struct {
 var suites = []suite{
 	{"publish", publishSuite},
 	{"catchup", catchupSuite},
+	{"log", logSuite},
 	{"relay", relaySuite},
 	{"archive", archiveSuite},
 	{"subscribe", subscribeSuite},

@@ -41,6 +41,19 @@ func archiveSuite(ctx context.Context, r *report) error {
 
 // withArchive calls use with a new server, once its archive is complete through a height.
 func withArchive(ctx context.Context, reader client.Config, height int64, use func(*server.Server) error, edits ...func(*server.Config)) error {
+	return withServer(ctx, reader, func(s *server.Server) error {
+		status, err := awaitArchive(ctx, s.URL(), height)
+		if err == nil {
+			err = expectCount("missing entries and gaps", int(status.MissingEntries+status.Gaps), 0)
+		}
+		if err == nil {
+			err = use(s)
+		}
+		return err
+	}, edits...)
+}
+
+func withServer(ctx context.Context, reader client.Config, use func(*server.Server) error, edits ...func(*server.Config)) error {
 	home, err := os.MkdirTemp("", "vstream-bench-")
 	if err != nil {
 		return err
@@ -55,14 +68,7 @@ func withArchive(ctx context.Context, reader client.Config, height int64, use fu
 	if err != nil {
 		return err
 	}
-	status, err := awaitArchive(ctx, s.URL(), height)
-	if err == nil {
-		err = expectCount("missing entries and gaps", int(status.MissingEntries+status.Gaps), 0)
-	}
-	if err == nil {
-		err = use(s)
-	}
-	return errors.Join(err, s.Close())
+	return errors.Join(use(s), s.Close())
 }
 
 // awaitArchive returns a server's status once its archive is complete through a height.

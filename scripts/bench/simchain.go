@@ -22,8 +22,12 @@ type simulated struct {
 }
 
 func newSimulated() *simulated {
+	return newSimulatedWith(simchain.Options{Validators: simchain.NewValidators(0, 1)})
+}
+
+func newSimulatedWith(options simchain.Options) *simulated {
 	s := &simulated{test: new(standInTest)}
-	s.Chain = simchain.New(s.test, simchain.Options{Validators: simchain.NewValidators(0, 1)})
+	s.Chain = simchain.New(s.test, options)
 	s.Advance(3) // the fewest blocks with which any state can be proved
 	height, hash := s.TrustRoot(0)
 	s.reader = client.Config{
