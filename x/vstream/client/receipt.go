@@ -116,14 +116,20 @@ func matchEntry(text []byte, proved journal.Entry) (Entry, error) {
 		Stream: proved.Stream, Sequence: proved.Sequence, Height: proved.Height, Time: proved.Time,
 		Kind: Kind(proved.Kind), Value: value, Digest: proved.Digest,
 	}
-	switch {
-	case sha256.Sum256(value) != proved.ValueHash:
+	if sha256.Sum256(value) != proved.ValueHash {
 		return Entry{}, errors.New("its value is not the one that was published")
-	case stated != statedEntry{
-		stream: entry.Stream, sequence: entry.Sequence, height: uint64(entry.Height),
-		time: entry.Time.Format(time.RFC3339Nano), kind: entry.Kind.String(), digest: entry.Digest.String(),
-	}:
-		return Entry{}, errors.New("its entry's stream, sequence, height, time, kind or digest is not what its path proves")
+	}
+	for _, member := range [][3]string{
+		{"stream", stated.stream, entry.Stream},
+		{"sequence", fmt.Sprint(stated.sequence), fmt.Sprint(entry.Sequence)},
+		{"height", fmt.Sprint(stated.height), fmt.Sprint(entry.Height)},
+		{"time", stated.time, entry.Time.Format(time.RFC3339Nano)},
+		{"kind", stated.kind, entry.Kind.String()},
+		{"digest", stated.digest, entry.Digest.String()},
+	} {
+		if name, got, want := member[0], member[1], member[2]; got != want {
+			return Entry{}, fmt.Errorf("its entry's %s is %.255q, and must be its path's, letter for letter: %q", name, got, want)
+		}
 	}
 	return entry, nil
 }
