@@ -15,7 +15,7 @@ DIST ?= $(CURDIR)/build/dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_FLAGS ?= -trimpath
 
-.PHONY: build dist test race fuzz soak test-js build-js lint-js generate-js demo demo-interchain bench proto lint clean
+.PHONY: build dist test race fuzz soak test-lines sdk54 test-js build-js lint-js generate-js demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
@@ -32,6 +32,10 @@ test: build ## Run all tests. Those that start processes share the one binary.
 
 test-js: build $(JS)/node_modules/.package-lock.json ## Run only the TypeScript package's tests.
 	cd $(JS) && VSTREAM_TEST_BINARY='$(BINARY)' npm test
+
+test-lines: build build-js ## Build and run a chain on each line of the SDK. ONLY=0.54 picks some.
+	VSTREAM_TEST_BINARY='$(BINARY)' go test -vet off -count 1 -v -timeout 0 -run '^TestLines$$' ./cmd/vstreamd \
+		-args -lines '$(or $(ONLY),0.50 0.53 0.54 0.55)' -lines.folder '$(CURDIR)/build/lines'
 
 race: ## Run the tests of readers, server and relayer under the race detector, which needs cgo.
 	CGO_ENABLED=1 go build -race -o '$(BINARY)-race' ./cmd/vstreamd
@@ -68,6 +72,10 @@ bench: ## Print the benchmarks and write build/bench.json. ONLY=name picks some.
 
 proto: tool-buf tool-protoc-gen-gocosmos tool-protoc-gen-grpc-gateway tool-protoc-gen-swagger ## Regenerate code from proto/.
 	scripts/protogen.sh
+	scripts/sdk54.sh
+
+sdk54: ## Regenerate the copies of x/vstreamicq and testutil/streamtest for SDK v0.54 and later.
+	scripts/sdk54.sh
 
 .PHONY: proto-breaking proto-baseline api-breaking api-baseline golden
 proto-breaking: tool-buf ## Fail if proto/ breaks anything in its baseline.

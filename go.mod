@@ -5,6 +5,12 @@ go 1.26.0
 // Some npm packages carry Go files.
 ignore node_modules
 
+// These are for other lines of the SDK. Requiring what they import would move every chain to those.
+ignore (
+	./docs/examples/lines
+	sdk54
+)
+
 require (
 	cosmossdk.io/api v0.9.2
 	cosmossdk.io/client/v2 v2.0.0-beta.11

@@ -82,6 +82,28 @@ func TestAutoCLITransactions(t *testing.T) {
 	}
 }
 
+// "make test-lines" compiles these on the other lines of the SDK. This catches the usual slip sooner.
+func TestPackagesForEveryLineImportNoneOfOneLine(t *testing.T) {
+	output, err := exec.Command("go", "list", "-deps", "-f", `{{if and .Module .Module.Main}}{{.ImportPath}} imports {{.Imports}}{{end}}`,
+		"../x/vstream/module", "../x/vstream/client/cli", "../x/vstream/client/listener").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(output), "x/vstream/keeper imports")
+	for line := range strings.Lines(string(output)) {
+		require.NotRegexp(t, `cosmossdk\.io/(store|log|x/|client)|/ibc-go/`, line)
+	}
+}
+
+// "go mod tidy" loads the tests of all that a chain links, and ibc-go v10 does not resolve on SDK v0.55.
+func TestTestsOfLinkedPackagesLeaveOutIBC(t *testing.T) {
+	linked, err := exec.Command("go", "list", "-deps", "-f", `{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}`,
+		"../x/vstream/module", "../x/vstream/client/cli", "../x/vstream/server/cli").Output()
+	require.NoError(t, err)
+	const reaching = `{{range .Deps}}{{if eq . "github.com/cosmos/ibc-go/v10/modules/core/exported"}}{{$.ImportPath}}{{end}}{{end}}`
+	output, err := exec.Command("go", append([]string{"list", "-test", "-f", reaching}, strings.Fields(string(linked))...)...).Output()
+	require.NoError(t, err)
+	require.Empty(t, strings.Fields(string(output)), "move the tests that import app or localnet to a folder of their own")
+}
+
 func TestImportRule(t *testing.T) {
 	const project = "github.com/vstream-zone/vstream/"
 	// The SDK itself links lib/pq, for CometBFT's indexer.

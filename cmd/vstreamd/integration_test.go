@@ -55,6 +55,7 @@ func testIntegration(t *testing.T, r release, vstreamd string) {
 			c.requirePrices(c.stock, 1)
 			c.testPublishing()
 			c.testMountedCommands()
+			require.True(t, c.hasUpdateParams())
 			c.testServer(1)
 			require.Zero(t, c.node.Stop(t).Status, c.node.Stderr())
 		})
@@ -141,7 +142,6 @@ func (c *acme) testMountedCommands() {
 	publisher.Stdin = strings.NewReader("two\n")
 	publisher.Output(c, "publish", "notes", "--from", "alice", "--gas-prices", "0.001uacme")
 	c.own.Commit(c, "vstream", "fail", "notes", "as typed", "--from", "alice", "--fees", "200uacme")
-	require.Contains(c, c.own.Output(c, "tx", "vstream", "--help"), "update-params")
 
 	require.Contains(c, c.own.Run(c, "latest", prices).Stderr, `"acmed trust set`)
 	c.trust(c.own)
@@ -152,20 +152,29 @@ func (c *acme) testMountedCommands() {
 	require.Contains(c, c.own.Output(c, "query", "vstream", "streams"), prices)
 }
 
-// testServer puts the stock stream server before the node, and reads with proofs through it alone.
-func (c *acme) testServer(firstHeight int) {
+func (c *acme) hasUpdateParams() bool {
+	return strings.Contains(c.own.Output(c, "tx", "vstream", "--help"), "update-params")
+}
+
+// serve puts the stock stream server before the node.
+func (c *acme) serve() (server *clitest.Process, url string) {
 	address := fmt.Sprintf("127.0.0.1:%d", c.port+3)
-	server := c.stock.Start(c, "serve", "--node", c.rpc, "--http-address", address, "--grpc-address", fmt.Sprintf("127.0.0.1:%d", c.port+4))
+	server = c.stock.Start(c, "serve", "--node", c.rpc, "--http-address", address, "--grpc-address", fmt.Sprintf("127.0.0.1:%d", c.port+4))
 	server.WaitFor(c, "listening on")
 	require.Eventually(c, func() bool {
 		res, err := http.Get("http://" + address + "/readyz")
 		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
 	}, clitest.Patience, 50*time.Millisecond)
+	return server, "http://" + address
+}
 
+// testServer reads with proofs through a stream server alone.
+func (c *acme) testServer(firstHeight int) {
+	server, url := c.serve()
 	reader := clitest.CLI{Binary: c.stock.Binary, Home: c.TempDir()}
 	c.trust(reader)
-	c.requireFirstPrices(reader.Output(c, "follow", prices, "--limit", "3", "--server", "http://"+address), firstHeight)
-	require.Contains(c, reader.Output(c, "history", c.alice+"/notes", "--server", "http://"+address), `"value":"one"`)
+	c.requireFirstPrices(reader.Output(c, "follow", prices, "--limit", "3", "--server", url), firstHeight)
+	require.Contains(c, reader.Output(c, "history", c.alice+"/notes", "--server", url), `"value":"one"`)
 	require.Zero(c, server.Stop(c).Status, server.Stderr())
 }
 
@@ -175,10 +184,10 @@ func (c *acme) testUpgrade() {
 	c.start("v1")
 	c.node.WaitFor(c, `NEEDED at height: 8`)
 	c.trust(c.stock)
+	waiting := c.stock.Start(c, "follow", prices, "--limit", "3", "--node", c.rpc)
 	early := c.stock.Run(c, "latest", prices, "--node", c.rpc, "--timeout", "1s")
 	require.Equal(c, 1, early.Status, "without the store nothing is proved, not even absence: %s", early.Stderr)
 	require.Contains(c, early.Stderr, "no state of the vstream module")
-	waiting := c.stock.Start(c, "follow", prices, "--limit", "3", "--node", c.rpc)
 	c.node.Stop(c)
 
 	c.start("depinject")

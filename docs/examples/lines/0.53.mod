@@ -1,0 +1,3 @@
+module example.com/acmed
+
+go 1.26.0
