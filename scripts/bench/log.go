@@ -37,7 +37,8 @@ func logSuite(ctx context.Context, r *report) error {
 
 // served calls use with the configuration of a reader, once a new server has all of the chain.
 func (s *simulated) served(ctx context.Context, use func(client.Config) error) error {
-	return withArchive(ctx, s.reader, s.Advance(1)-1, func(started *server.Server) error { return use(s.through(started)) })
+	noHeaders := func(c *server.Config) { c.KeepHeaders = 0 } // fetching them would go on during the trials
+	return withArchive(ctx, s.reader, s.Advance(1)-1, func(started *server.Server) error { return use(s.through(started)) }, noHeaders)
 }
 
 func (s *simulated) through(started *server.Server) client.Config {

@@ -18,6 +18,7 @@ const (
 	firstPageBytes = 32 << 10
 	largestPage    = 1 << 20
 	pagesAhead     = 3
+	usualHeadBytes = 112 // what a cell takes beside its values
 )
 
 // Pages yields the cells of one stream from the one that holds after+1 through the end's
@@ -55,9 +56,11 @@ func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget 
 				yield(nil, next.err)
 				return
 			}
-			size, entries := 0, 0
+			size, entries := usualHeadBytes*len(next.cells), 0
 			for _, cell := range next.cells {
-				size, entries = size+cell.Size(), entries+len(cell.Values)
+				for _, value := range cell.Values {
+					size, entries = size+len(value)+1, entries+1
+				}
 				if cell.Sequence <= after || after == end.Sequence {
 					continue
 				}
