@@ -27,6 +27,7 @@ jobs:
         command:
           - .ci/run
           - make govulncheck
+          - make test-lines
     steps:
       - uses: actions/checkout@v5
         with:

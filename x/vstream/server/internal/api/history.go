@@ -15,20 +15,16 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
-const (
-	maxPageCells  = 10_000
-	maxPageBlocks = 1000
-	// archivePatience is how long a request waits for what ingest is about to bring.
-	archivePatience = 3 * time.Second
-)
+// archivePatience is how long a request waits for what ingest is about to bring.
+const archivePatience = 3 * time.Second
 
 // History implements [serverv1.ArchiveServer].
 func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*serverv1.HistoryResponse, error) {
 	switch err := types.ValidateID(req.Stream); {
 	case err != nil:
 		return nil, invalidf("stream: %v", err)
-	case req.Limit > maxPageCells:
-		return nil, invalidf("limit: %d is above %d", req.Limit, maxPageCells)
+	case req.Limit > source.MaxPageCells:
+		return nil, invalidf("limit: %d is above %d", req.Limit, source.MaxPageCells)
 	case req.MaxBytes > source.MaxHistoryBytes:
 		return nil, invalidf("max_bytes: %d is above %d", req.MaxBytes, source.MaxHistoryBytes)
 	case max(req.Sequence, req.Until) > math.MaxInt64:
@@ -66,8 +62,8 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 
 // Blocks implements [serverv1.ArchiveServer].
 func (s *Service) Blocks(ctx context.Context, req *serverv1.BlocksRequest) (*serverv1.BlocksResponse, error) {
-	if req.Limit > maxPageBlocks {
-		return nil, invalidf("limit: %d is above %d", req.Limit, maxPageBlocks)
+	if req.Limit > source.MaxPageBlocks {
+		return nil, invalidf("limit: %d is above %d", req.Limit, source.MaxPageBlocks)
 	}
 	res := new(serverv1.BlocksResponse)
 	return res, s.find(ctx, fmt.Sprint("the block after the journal's entry ", req.After), func(tx *archive.Tx) (bool, error) {
