@@ -33,7 +33,7 @@ func TestFollowPrefixCommand(t *testing.T) {
 	chain.Advance(1)
 	require.ElementsMatch(t, []string{`{"p":"10"}`, `{"p":11}`}, printed(t, live.Wait(t), 0))
 
-	faulty := faultproxy.Start(t, server)
+	faulty := faultproxy.Start(t, withoutBlocks(t, server))
 	faulty.Set(fault{Name: faultproxy.OmitLeaf, Stream: "dex/b"})
 	require.Equal(t, numbered(1, 1), printed(t, through(faulty.URL(), "--prefix dex/"), 5))
 	faulty.Clear()

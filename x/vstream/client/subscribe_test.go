@@ -80,6 +80,20 @@ func startServer(t *testing.T, chain *simchain.Chain, config server.Config) (str
 	return s.URL(), s
 }
 
+// withoutBlocks returns the address of a server that has no whole blocks to give.
+func withoutBlocks(t *testing.T, server string) string {
+	upstream, err := url.Parse(server)
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(upstream)
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	mux := http.NewServeMux()
+	mux.Handle("/", proxy)
+	mux.HandleFunc("/v1/blocks", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"code":5}`, http.StatusNotFound) })
+	front := httptest.NewServer(mux)
+	t.Cleanup(front.Close)
+	return front.URL
+}
+
 func throughServers(chain *simchain.Chain, servers ...string) client.Config {
 	config := configFor(chain)
 	config.Servers = servers
@@ -300,14 +314,7 @@ func TestSubscribeOutlastsFaults(t *testing.T) {
 		require.Equal(t, numbered(1, 9), mustRead(t, dial(t, throughServers(chain, claiming.URL())).subscribe(t, client.StartAt(1)), 9),
 			"behind a balancer, one machine's word is not the last")
 
-		upstream, err := url.Parse(server)
-		require.NoError(t, err)
-		noBlocks := http.NewServeMux()
-		noBlocks.Handle("/", httputil.NewSingleHostReverseProxy(upstream))
-		noBlocks.HandleFunc("/v1/blocks", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"code":5}`, http.StatusNotFound) })
-		front := httptest.NewServer(noBlocks)
-		t.Cleanup(front.Close)
-		lacking := faultproxy.Start(t, front.URL)
+		lacking := faultproxy.Start(t, withoutBlocks(t, server))
 		lacking.Set(claim)
 		r := dial(t, throughServers(chain, lacking.URL()))
 		taken, err := take(r.subscribe(t, client.StartAt(1)), 1)

@@ -22,7 +22,9 @@ func ExampleMount() {
 	// acmed follow
 	// acmed history
 	// acmed latest
+	// acmed prove
 	// acmed publish
 	// acmed trust
 	// acmed tx
+	// acmed verify
 }
