@@ -130,13 +130,14 @@ func (c *acme) testParallelPublishers() {
 	require.Zero(c, c.node.Stop(c).Status)
 	c.own.Env = append(c.own.Env, "ACMED_CONSENSUS_TIMEOUT_COMMIT=10s")
 	c.start("block-stm")
+	c.node.WaitFor(c, "committed state") // Until then, the SDK checks every signature against account number 0.
 	var sending []*clitest.Process
 	for _, name := range names {
 		sending = append(sending, c.own.Start(c, "tx", "vstream", "update-state", "race", name, "--from", name, "--fees", "200uacme", "--yes"))
 	}
 	heights := map[int64]bool{}
 	for i, id := range ids {
-		require.Zero(c, sending[i].Wait(c).Status, sending[i].Stderr())
+		require.Contains(c, sending[i].Wait(c).Stdout, "code: 0", sending[i].Stderr())
 		var entry struct {
 			Height int64
 			Value  string
@@ -174,7 +175,7 @@ func (c *acme) testContracts() {
 	} {
 		code := fmt.Sprint(i + 1)
 		c.commit("wasm", "store", filepath.Join(wasmd, version.file))
-		c.commit("wasm", "instantiate", code, "{}", "--label", "reflect", "--no-admin")
+		c.commit("wasm", "instantiate", code, "{}", "--label", "reflect", "--admin", c.alice)
 		var listed struct{ Contracts []string }
 		require.NoError(c, json.Unmarshal([]byte(c.own.Output(c, "query", "wasm", "list-contract-by-code", code, "--output", "json")), &listed))
 		contract := listed.Contracts[0]
