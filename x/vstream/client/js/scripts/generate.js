@@ -9,6 +9,15 @@ const repository = join(root, "../../../..");
 const work = join(repository, "build/proto-js");
 
 const types = [
+  "cosmos.auth.v1beta1.QueryAccountInfoRequest",
+  "cosmos.auth.v1beta1.QueryAccountInfoResponse",
+  "cosmos.authz.v1beta1.MsgExec",
+  "cosmos.authz.v1beta1.MsgExecResponse",
+  "cosmos.base.abci.v1beta1.TxMsgData",
+  "cosmos.crypto.secp256k1.PubKey",
+  "cosmos.tx.v1beta1.AuthInfo",
+  "cosmos.tx.v1beta1.TxBody",
+  "cosmos.tx.v1beta1.TxRaw",
   "ics23.CommitmentProof",
   "tendermint.crypto.ProofOps",
   "tendermint.types.CanonicalVote",
@@ -21,6 +30,8 @@ const types = [
   "vstream.v1.MsgFinish",
   "vstream.v1.MsgFork",
   "vstream.v1.MsgUpdateState",
+  "vstream.v1.MsgUpdateStateResponse",
+  "vstream.v1.Params",
   "vstream.v1.QueryHeadsRequest",
   "vstream.v1.QueryHeadsResponse",
   "vstream.v1.QueryStreamsRequest",

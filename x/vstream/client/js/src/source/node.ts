@@ -37,7 +37,7 @@ const info: Call = { method: "abci_info" };
 
 /** An unmodified CometBFT node. */
 export class NodeSource implements Source {
-  private readonly rpc: Rpc;
+  protected readonly rpc: Rpc;
   private readonly headsPortion = new Portion(headsPerQuery);
   private readonly listPortion = new Portion(headsPerQuery);
 
@@ -284,13 +284,13 @@ export class NodeSource implements Source {
 }
 
 /** The height must be positive: a node takes 0 to mean its latest. */
-function keyQuery(key: Uint8Array, height: bigint, prove: boolean): Call {
+export function keyQuery(key: Uint8Array, height: bigint, prove: boolean): Call {
   return { method: "abci_query", height, params: { path: `/store/${storeName}/key`, data: toHex(key), prove } };
 }
 
 const storeQuery = (id: string, height: bigint) => keyQuery(streamKey(id), height, false);
 
-function moduleQuery(method: string, height: bigint | undefined, request: Uint8Array): Call {
+export function moduleQuery(method: string, height: bigint | undefined, request: Uint8Array): Call {
   return { method: "abci_query", height, params: { path: `/vstream.v1.Query/${method}`, data: toHex(request) } };
 }
 

@@ -22,6 +22,8 @@ export interface Call {
   /** The height that it is about, which joins its parameters. Without one it is about the newest. */
   height?: bigint;
   params?: Json;
+  /** Makes a query's response the result whatever its code, for a caller that must read the application's error whole. */
+  raw?: boolean;
 }
 
 /** A call's result, or for a query its response. */
@@ -98,11 +100,12 @@ export class Rpc {
     if (open().length > 0) await this.transport.post(scope, { path: "", type: "application/json", body, read, limit: limitEach * calls.length });
   }
 
-  private resultOf({ method, params }: Call, reply: unknown, status: number, text: string): Result | Declined {
+  private resultOf({ method, params, raw }: Call, reply: unknown, status: number, text: string): Result | Declined {
     const { result, error } = object(reply);
     if (error || !result) return this.transport.errorFor(method, error ? errorAnswer(reply, status, text) : { status, text }, "CometBFT's");
     if (method !== "abci_query") return object(result);
     const response = object(object(result).response);
+    if (raw) return response;
     const answer = { status, from: "query", code: Number(response.code ?? 0), text: string(response.log) } as const;
     return answer.code !== 0 || meaningOf(answer) === "absent" ? this.transport.errorFor(string(params?.path), answer, "CometBFT's") : response;
   }

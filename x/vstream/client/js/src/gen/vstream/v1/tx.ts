@@ -11,6 +11,11 @@ export interface MsgUpdateState {
   firstSequence: bigint;
 }
 
+export interface MsgUpdateStateResponse {
+  id: string;
+  sequence: bigint;
+}
+
 export interface MsgFinish {
   owner: string;
   name: string;
@@ -100,6 +105,69 @@ export const MsgUpdateState: MessageFns<MsgUpdateState> = {
             }
 
             message.firstSequence = reader.uint64() as bigint;
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag < 8) {
+          throw new globalThis.Error("malformed protobuf");
+        }
+        reader.skip(tag & 7);
+      }
+      if (reader.pos !== end) {
+        throw new globalThis.Error("malformed protobuf");
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMsgUpdateStateResponse(): MsgUpdateStateResponse {
+  return { id: "", sequence: 0n };
+}
+
+export const MsgUpdateStateResponse: MessageFns<MsgUpdateStateResponse> = {
+  encode(message: MsgUpdateStateResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.sequence !== 0n) {
+      if (BigInt.asUintN(64, message.sequence) !== message.sequence) {
+        throw new globalThis.Error("value provided for field message.sequence of type uint64 too large");
+      }
+      writer.uint32(16).uint64(message.sequence);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MsgUpdateStateResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMsgUpdateStateResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              throw new globalThis.Error("malformed protobuf");
+            }
+
+            message.sequence = reader.uint64() as bigint;
             continue;
           }
         }
