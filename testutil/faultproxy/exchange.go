@@ -20,6 +20,7 @@ const (
 	methodQuery      = "abci_query"
 	methodInfo       = "abci_info"
 	methodStatus     = "status"
+	methodBlock      = "block"
 	methodCommit     = "commit"
 	methodValidators = "validators"
 	methodResults    = "block_results"
@@ -32,6 +33,7 @@ const (
 
 // call is a JSON-RPC request.
 type call struct {
+	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
 	Params json.RawMessage `json:"params"`
 
@@ -77,6 +79,8 @@ func (c *call) readParams() {
 	}
 	names := map[string][]string{
 		methodQuery:      {"path", "data", "height", "prove"},
+		methodBroadcast:  {"tx"},
+		methodBlock:      {"height"},
 		methodCommit:     {"height"},
 		methodResults:    {"height"},
 		methodValidators: {"height", "page", "per_page"},

@@ -135,7 +135,7 @@ var transportFaults = []Name{
 
 // Names lists every fault.
 func Names() []Name {
-	names := slices.Concat(transportFaults, providerFaults, subscriptionFaults, pathFaults)
+	names := slices.Concat(transportFaults, providerFaults, writeFaults, subscriptionFaults, pathFaults)
 	for _, e := range editors() {
 		names = append(names, e.name)
 	}

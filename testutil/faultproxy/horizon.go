@@ -32,7 +32,7 @@ func lag(x *exchange, f *activeFault) (err error) {
 			}
 			return err
 		})
-	case methodQuery, methodCommit, methodResults, methodValidators:
+	case methodQuery, methodBlock, methodCommit, methodResults, methodValidators:
 		return lagAtHeight(x, f)
 	}
 	return nil

@@ -70,6 +70,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	upstream := p.upstream(calls...)
+	if len(calls) == 1 && !batch && p.mishandleTx(w, upstream, body, calls[0]) {
+		return
+	}
 	res, err := p.sendOrRecall(r.Method, upstream+r.URL.RequestURI(), body, calls)
 	if err == nil && res.status == http.StatusOK {
 		res.body, err = p.editReplies(upstream, calls, res.body)

@@ -5,6 +5,7 @@
 //
 // It also plays a provider, with rate limits, keys, caches and error pages: see [TooManyRequests],
 // [RateError] and [RequireKey]. Every reader has to pass the cases in testdata/suite.json.
+// Every publisher has to pass those in testdata/write-suite.json: see [LoseTx].
 //
 // Faults apply to JSON-RPC over HTTP POST, batches included, and to events on
 // /websocket. The node's GET routes are passed on untouched.
