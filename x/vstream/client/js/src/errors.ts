@@ -121,3 +121,12 @@ export function describe(error: unknown): string {
 export function quote(value: unknown): string {
   return typeof value === "string" ? JSON.stringify(value.slice(0, 100)) : String(value).slice(0, 100);
 }
+
+/** Runs a listener, whose failure must not stop the others. */
+export function report(call: () => void): void {
+  try {
+    call();
+  } catch (error) {
+    console.error(error);
+  }
+}

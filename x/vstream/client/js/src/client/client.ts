@@ -2,7 +2,7 @@ import { toHex } from "../bytes.js";
 import { kinds, newestEntry } from "../cell.js";
 import { checkCursor, type Cursor, cursorOf } from "../cursor.js";
 import type { Entry, Kind } from "../entry.js";
-import { BadCursorError, BadRequestError, ClosedError, StaleError } from "../errors.js";
+import { BadCursorError, BadRequestError, ClosedError, report, StaleError } from "../errors.js";
 import { type Filters, Matcher } from "../filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "../id.js";
 import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
@@ -238,13 +238,4 @@ export class Client {
 
 function optional(name: string, value: unknown): bigint | undefined {
   return value === undefined ? undefined : toInteger(name, value, 1n);
-}
-
-/** Runs a listener, whose failure must not stop the others. */
-export function report(call: () => void): void {
-  try {
-    call();
-  } catch (error) {
-    console.error(error);
-  }
 }

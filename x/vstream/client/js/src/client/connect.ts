@@ -1,6 +1,6 @@
 import { toHex } from "../bytes.js";
-import { Client, report } from "./client.js";
-import { BadRequestError } from "../errors.js";
+import { Client } from "./client.js";
+import { BadRequestError, report } from "../errors.js";
 import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "../options.js";
 import type { Reader } from "./follow.js";
 import { Light } from "../verify/light.js";
@@ -8,7 +8,7 @@ import { Prover } from "./prover.js";
 import { SavedTrust } from "../verify/saved-trust.js";
 import { Watcher } from "../watch/watcher.js";
 import { Scope } from "../scope.js";
-import { Address } from "../source/address.js";
+import { Address, checkHeaderKeys } from "../source/address.js";
 import { NodeSource } from "../source/node.js";
 import { ping, Pool } from "../source/pool.js";
 import { ServerSource } from "../source/server.js";
@@ -75,9 +75,7 @@ function openSources({ servers = [], nodes = [], witnesses = [], headers = {} }:
   if (![servers, nodes, witnesses].every(Array.isArray)) throw new BadRequestError("servers, nodes and witnesses are arrays of URLs");
   if (servers.length + nodes.length === 0) throw new BadRequestError("there is no source; set servers or nodes");
   if (transport.fetch !== undefined && typeof transport.fetch !== "function") throw new BadRequestError("fetch is not a function");
-  if (!Object.keys(headers).every((address) => [...servers, ...nodes, ...witnesses].includes(address))) {
-    throw new BadRequestError("headers has a key that is none of the addresses; its form is { [address]: { name: value } }");
-  }
+  checkHeaderKeys(headers, [...servers, ...nodes, ...witnesses]);
   const names = new Set<string>();
   const open = (addresses: readonly string[], Kind: typeof NodeSource | typeof ServerSource) =>
     addresses.map((address) => new Kind(new Address(address, headers[address], names), transport));

@@ -61,6 +61,13 @@ export class Address {
   }
 }
 
+/** A key under a misspelt address would be left out unnoticed. */
+export function checkHeaderKeys(headers: object, addresses: readonly string[]): void {
+  if (!Object.keys(headers).every((address) => addresses.includes(address))) {
+    throw new BadRequestError("headers has a key that is none of the addresses; its form is { [address]: { name: value } }");
+  }
+}
+
 /** A percent sign that starts no escape stands for itself. */
 function unescape(text: string): string {
   try {
