@@ -44,6 +44,8 @@ func (p *Proxy) editArchiveReply(upstream, path string, request, reply []byte) (
 		return editMessages(request, reply, e.history)
 	case "/v1/light_block":
 		return editMessages(request, reply, e.lightBlock)
+	case "/v1/streams":
+		return editMessages(request, reply, e.streams)
 	}
 	return reply, nil
 }
@@ -100,9 +102,10 @@ func asQueryResponse(height int64, proof serverv1.Proof) *abci.ResponseQuery {
 }
 
 func (e archiveEditor) proofs(req *serverv1.ProofsRequest, res *serverv1.ProofsResponse) error {
-	for i := range min(len(req.Ids), len(res.Proofs)) {
+	keys := slices.Concat(req.Ids, req.Keys)
+	for i := range min(len(keys), len(res.Proofs)) {
 		answer := asQueryResponse(req.Height, res.Proofs[i])
-		if err := e.query(req.Ids[i], true, answer); err != nil {
+		if err := e.query(keys[i], true, answer); err != nil {
 			return err
 		}
 		res.Proofs[i] = serverv1.Proof{Value: answer.Value}
@@ -111,6 +114,13 @@ func (e archiveEditor) proofs(req *serverv1.ProofsRequest, res *serverv1.ProofsR
 		}
 	}
 	return e.editLog(req.Height, res)
+}
+
+func (e archiveEditor) streams(_ *serverv1.StreamsRequest, res *serverv1.StreamsResponse) error {
+	if f := e.proxy.active(HideStream, &call{Method: "/v1/streams"}); f != nil {
+		res.Streams = slices.DeleteFunc(res.Streams, func(head types.StreamHead) bool { return f.coversStream(head.ID) && e.proxy.fire(f) })
+	}
+	return nil
 }
 
 // history treats each cell as the unproved answer at its own height.
@@ -184,8 +194,8 @@ func (e archiveEditor) ask(method string, params any) (a answer, err error) {
 		// What a server does not give, such as another store or a key that is no stream's, is refused.
 		query := coretypes.ResultABCIQuery{Response: abci.ResponseQuery{Code: 1}}
 		var res serverv1.ProofsResponse
-		id := string(bytes.ReplaceAll(bytes.TrimPrefix(c.query.Data, types.StreamKey("")), []byte{0}, []byte("-")))
-		if c.query.Path == pathStore && e.call(routeProofs, &serverv1.ProofsRequest{Height: c.height, Ids: []string{id}}, &res) == nil {
+		key := string(bytes.TrimPrefix(c.query.Data, types.StreamKey("")))
+		if c.query.Path == pathStore && e.call(routeProofs, &serverv1.ProofsRequest{Height: c.height, Keys: []string{key}}, &res) == nil {
 			query.Response = *asQueryResponse(c.height, res.Proofs[0])
 		}
 		result = query

@@ -32,6 +32,7 @@ func queryLies() []editor {
 		{HintPriorOffset, priorLie(func(p *types.Position, f Fault) { p.Offset += uint32(f.Index) + 1 })},
 		{HintImported, fieldLie(func(c *types.StreamCell, _ Fault) { c.Imported = !c.Imported })},
 		{FalseAbsence, storeLie(falseAbsence)},
+		{SkipNeighbour, storeLie(skipNeighbour)},
 		{EmptyAnswer, storeLie(emptyAnswer)},
 		{FlipCellByte, storeLie(flipCellByte)},
 		{FlipProofByte, storeLie(flipProofByte)},
@@ -224,6 +225,18 @@ func falseAbsence(x *exchange, f Fault, res *abci.ResponseQuery) error {
 	err := x.substitute(f, res, func(req *abci.RequestQuery) { req.Data = append(slices.Clone(req.Data), 0) })
 	res.Key = key
 	return err
+}
+
+func skipNeighbour(x *exchange, f Fault, res *abci.ResponseQuery) error {
+	var proof ics23.CommitmentProof
+	if len(res.ProofOps.GetOps()) == 0 || proof.Unmarshal(res.ProofOps.Ops[0].Data) != nil || proof.GetNonexist() == nil {
+		return nil //nolint:nilerr // there is no absence to lie about
+	}
+	next := proof.GetNonexist().Right
+	if next == nil || !bytes.HasPrefix(next.Key, types.StreamKey("")) {
+		return nil
+	}
+	return x.substitute(f, res, func(req *abci.RequestQuery) { req.Data = append(slices.Clone(next.Key), 0) })
 }
 
 func emptyAnswer(_ *exchange, _ Fault, res *abci.ResponseQuery) error {

@@ -124,6 +124,7 @@ func editors() []editor {
 		editor{ForgeHeader, forgeHeader},
 		editor{TwoWayHeader, twoWayHeader},
 		editor{HideChange, hideChange},
+		editor{HideStream, hideStream},
 		editor{HideEvents, hideEvents},
 		editor{FarHeight, farHeight},
 		editor{CacheInfo, cacheInfo},

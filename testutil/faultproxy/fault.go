@@ -93,6 +93,9 @@ const (
 	OtherHeight Name = "other-height"
 	// FalseAbsence denies the key, with a genuine proof that the next key is absent.
 	FalseAbsence Name = "false-absence"
+	// SkipNeighbour answers for an absent key with the genuine proof of the key just after the
+	// next stream, so that a list would leave that stream out.
+	SkipNeighbour Name = "skip-neighbour"
 	// EmptyAnswer reports success with no value, proof or log.
 	EmptyAnswer Name = "empty-answer"
 	// FlipCellByte flips a bit in byte Index of the value. Past the end it does not fire.
@@ -122,6 +125,8 @@ const (
 	// HideChange answers Heads and Streams with the heads of Height. With no Height
 	// it leaves the heads out.
 	HideChange Name = "hide-change"
+	// HideStream leaves Stream, by default every stream, out of a node's or a server's listings.
+	HideStream Name = "hide-stream"
 	// HideEvents removes the module's events from block_results and from WebSockets.
 	HideEvents Name = "hide-events"
 	// FarHeight claims Height, by default one far ahead, in status, abci_info, Heads and Streams.

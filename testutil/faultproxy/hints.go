@@ -52,6 +52,16 @@ func hideChange(x *exchange, f *activeFault) error {
 	})
 }
 
+func hideStream(x *exchange, f *activeFault) error {
+	if x.call.query.Path != pathStreams {
+		return nil
+	}
+	return editHeads(x, f, func(heads *[]types.StreamHead, _ *int64) error {
+		*heads = slices.DeleteFunc(*heads, func(head types.StreamHead) bool { return f.coversStream(head.ID) })
+		return nil
+	})
+}
+
 func farHeight(x *exchange, f *activeFault) error {
 	raise := func(height *int64) { *height = cmp.Or(f.Height, *height+farAhead) }
 	var claimed int64

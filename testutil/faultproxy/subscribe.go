@@ -3,12 +3,16 @@ package faultproxy
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // Faults in a stream server's subscription with proof material. Stream limits those about
@@ -33,6 +37,8 @@ const (
 	RepeatStream Name = "repeat-stream"
 	// OmitLeaf leaves out a leaf, by default the first, with its cell, and lowers the count.
 	OmitLeaf Name = "omit-leaf"
+	// HideLeaf replaces a leaf of a partial tree, by default the first, by its hash, and leaves out its cell.
+	HideLeaf Name = "hide-leaf"
 	// ReorderLeaves swaps a journal entry's first two leaves.
 	ReorderLeaves Name = "reorder-leaves"
 	// OmitBlock leaves out a journal entry with its cells, and keeps the checkpoints.
@@ -55,13 +61,14 @@ const (
 
 var subscriptionFaults = []Name{
 	ChangeEntry, ChangeKind, InventEntry, RepeatEntry, ReorderEntries, OmitEntry, OmitStream, RepeatStream,
-	OmitLeaf, ReorderLeaves, OmitBlock, RepeatBlock, EarlyCheckpoint, ClaimGap, MissingCheckpoints, EndlessEvent, CutEvent,
+	OmitLeaf, HideLeaf, ReorderLeaves, OmitBlock, RepeatBlock, EarlyCheckpoint, ClaimGap, MissingCheckpoints, EndlessEvent, CutEvent,
 }
 
 const subscribePath = "/v1/subscribe"
 
 type proofEvent struct {
 	Journal *journalEvent `json:"journal,omitempty"`
+	Tree    *journalEvent `json:"tree,omitempty"`
 	Cell    *cellEvent    `json:"cell,omitempty"`
 }
 
@@ -71,12 +78,19 @@ type journalEvent struct {
 	Time      string      `json:"time"`
 	LeafCount int         `json:"leaf_count"`
 	Leaves    []leafEvent `json:"leaves"`
+	Nodes     []nodeEvent `json:"nodes,omitempty"`
+}
+
+type nodeEvent struct {
+	Depth int        `json:"depth"`
+	Leaf  *leafEvent `json:"leaf,omitempty"`
+	Hash  string     `json:"hash,omitempty"`
 }
 
 type leafEvent struct {
-	Stream        string `json:"stream"`
-	FirstSequence uint64 `json:"first_sequence"`
-	Digest        string `json:"digest"`
+	Stream        string       `json:"stream"`
+	FirstSequence uint64       `json:"first_sequence"`
+	Digest        types.Digest `json:"digest"`
 }
 
 type cellEvent struct {
@@ -185,7 +199,7 @@ func (x *subscription) pass(event []byte) {
 		x.write(event)
 		return
 	}
-	if j := proof.Journal; j != nil && j.Sequence != x.sequence {
+	if j := cmp.Or(proof.Journal, proof.Tree); j != nil && j.Sequence != x.sequence {
 		x.begin(j)
 	}
 	x.sent = append(x.sent, event...)
@@ -193,6 +207,9 @@ func (x *subscription) pass(event []byte) {
 	case x.hideAll:
 	case proof.Journal != nil:
 		x.editLeaves(proof.Journal)
+		x.writeProof(proof)
+	case proof.Tree != nil:
+		x.editTree(proof.Tree)
 		x.writeProof(proof)
 	case proof.Cell != nil:
 		id := proof.Cell.Stream
@@ -250,6 +267,27 @@ func (x *subscription) editLeaves(j *journalEvent) {
 	j.LeafCount -= len(x.hiddenLeaves)
 	if len(j.Leaves) > 1 && x.strike(ReorderLeaves) {
 		j.Leaves[0], j.Leaves[1] = j.Leaves[1], j.Leaves[0]
+	}
+}
+
+func (x *subscription) editTree(j *journalEvent) {
+	struck := func(name Name) int {
+		i := slices.IndexFunc(j.Nodes, func(node nodeEvent) bool { return node.Leaf != nil && x.strikeStream(name, node.Leaf.Stream) })
+		if i >= 0 {
+			x.hiddenLeaves = append(x.hiddenLeaves, j.Nodes[i].Leaf.Stream)
+		}
+		return i
+	}
+	if i := struck(HideLeaf); i >= 0 {
+		leaf := j.Nodes[i].Leaf
+		hash := types.JournalRoot([]types.JournalLeaf{{ID: leaf.Stream, FirstSequence: leaf.FirstSequence, Digest: leaf.Digest}})
+		j.Nodes[i].Leaf, j.Nodes[i].Hash = nil, hex.EncodeToString(hash)
+	}
+	if i := struck(OmitLeaf); i >= 0 {
+		j.Nodes = slices.Delete(j.Nodes, i, i+1)
+	}
+	if len(j.Nodes) > 1 && x.strike(ReorderLeaves) {
+		j.Nodes[0], j.Nodes[1] = j.Nodes[1], j.Nodes[0]
 	}
 }
 

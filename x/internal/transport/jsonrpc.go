@@ -15,12 +15,13 @@ import (
 )
 
 const (
-	maxBatch = 10 // the most that a node takes by default
+	// MaxBatch is the most calls in one request, which is what a node takes by default.
+	MaxBatch = 10
 	// smallBatchTime is how long batches stay at the size that a source was found to take.
 	smallBatchTime = time.Minute
 
 	// Width is how many calls [CallEach] keeps in flight at best.
-	Width = maxBatch * maxInFlight
+	Width = MaxBatch * maxInFlight
 )
 
 var jsonHeader = http.Header{"Content-Type": {"application/json"}}
@@ -175,7 +176,7 @@ func callBatch[T any](ctx context.Context, c *Client, method string, params []an
 // readBatch matches responses to calls by ID. It returns nil only if it filled in a result.
 func readBatch[T any](c *Client, reply Reply, base, calls int, results []*T) error {
 	// Decoding into an array stops a reply of countless tiny elements from filling memory.
-	var responses [maxBatch + 1]*response[T]
+	var responses [MaxBatch + 1]*response[T]
 	if json.Unmarshal(reply.Body, &responses) != nil {
 		_, err := decode[T](c, reply)
 		return cmp.Or[error](err, errBadBatch)
@@ -217,7 +218,7 @@ func (b *batchLimit) get() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if time.Now().After(b.until) {
-		return maxBatch
+		return MaxBatch
 	}
 	return b.size
 }

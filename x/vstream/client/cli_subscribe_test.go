@@ -43,7 +43,7 @@ func TestFollowPrefixCommand(t *testing.T) {
 
 	for _, line := range []string{
 		"", "--prefix dex/*", "--prefix dex/ --where p", "--prefix dex/ --where p>2 --where p<1", "--prefix dex/ --kind done",
-		"--prefix dex/ --lossy", "--prefix dex/ --after 1", "--prefix dex/ --from-height 0", "dex/a --from-height 1",
+		"--prefix dex/ --lossy --from-height 1", "--prefix dex/ --after 1", "--prefix dex/ --from-height 0", "dex/a --from-height 1",
 	} {
 		require.Empty(t, printed(t, run(line), 2), line)
 	}

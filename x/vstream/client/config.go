@@ -72,8 +72,8 @@ type Config struct {
 	// PollInterval is how often followers ask for news, in case an event was lost. One
 	// request serves all streams. The default is 1 second.
 	PollInterval time.Duration
-	// MemoryBudget is about how many bytes of values each Since holds while it catches
-	// up. A longer backlog is fetched twice. The default is 64 MiB.
+	// MemoryBudget is about how many bytes of values the client holds for all streams
+	// that are catching up. A longer backlog is fetched twice. The default is 64 MiB.
 	MemoryBudget int
 
 	// Logger hears of sources that fail, recover or lie. By default it is [slog.Default].

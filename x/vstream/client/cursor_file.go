@@ -1,13 +1,16 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
@@ -18,23 +21,30 @@ import (
 const (
 	cursorFileVersion  = 1
 	maxCursorFileBytes = 64 << 20
+	// fewCursors is how many a file may have and still be written whole at each save.
+	fewCursors = 32
 )
 
-// CursorFile is a [CursorStore] in one JSON file, which is replaced atomically and
-// synced at each save. It is safe for concurrent use, within one process. A save that
-// finds another writer's cursors in the file fails with [ErrBadCursor].
+// CursorFile is a [CursorStore] in one JSON file, which is synced at each save. A save of
+// a few cursors among many adds a line; any other replaces the file atomically. It is safe
+// for concurrent use, within one process. A save that finds another writer's cursors in
+// the file fails with [ErrBadCursor].
 type CursorFile struct {
 	path    string
 	mu      sync.Mutex
 	cursors map[string]Cursor
-	// The checksums of what the file last held, and of a failed save that may have replaced it.
+	// The checksums of what the file last held, and of a failed save that may have changed it.
 	checksum, attempted string
+
+	left     fs.FileInfo // the file as our last save left it; nil if it must be written whole
+	appended int         // cursors in its added lines
 }
 
 var _ CursorStore = (*CursorFile)(nil)
 
-type cursorFileJSON struct {
-	Version  int      `json:"version"`
+// cursorRecord is the file's first JSON value, or a line that was added.
+type cursorRecord struct {
+	Version  int      `json:"version,omitempty"` // only in the first
 	Cursors  []Cursor `json:"cursors"`
 	Checksum string   `json:"checksum"`
 }
@@ -45,32 +55,48 @@ func OpenCursorFile(path string) (*CursorFile, error) {
 	text, err := textfile.Read(path, maxCursorFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
-	}
-	var file cursorFileJSON
-	if err == nil {
-		err = json.Unmarshal(text, &file)
-	}
-	switch {
-	case err != nil:
-	case file.Version != cursorFileVersion:
-		err = fmt.Errorf("it has format version %d, and this release reads %d", file.Version, cursorFileVersion)
-	case file.Checksum != cursorChecksum(file.Cursors):
-		err = errors.New("its checksum does not match, so it is damaged or was edited")
+	} else if err == nil {
+		err = f.decode(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w file %s: %w; restore it, or delete it to start again", ErrBadCursor, path, err)
 	}
-	f.checksum = file.Checksum
-	for _, cursor := range file.Cursors {
+	return f, nil
+}
+
+func (f *CursorFile) decode(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for first := true; ; first = false {
+		var record cursorRecord
+		switch err := decoder.Decode(&record); {
+		case !first && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)): // a line that a crash cut short was never saved
+			return nil
+		case errors.Is(err, io.EOF):
+			return errors.New("it is empty")
+		case err != nil:
+			return err
+		case first && record.Version != cursorFileVersion:
+			return fmt.Errorf("it has format version %d, and this release reads %d", record.Version, cursorFileVersion)
+		case record.Checksum != cursorChecksum(f.checksum, record.Cursors):
+			return errors.New("its checksum does not match, so it is damaged or was edited")
+		}
+		f.keep(record)
+	}
+}
+
+func (f *CursorFile) keep(record cursorRecord) {
+	f.checksum = record.Checksum
+	for _, cursor := range record.Cursors {
 		f.cursors[cursor.Stream] = cursor
 	}
-	return f, nil
 }
 
 // cursorChecksum covers the values rather than the text, which may be reformatted.
 // Without it, a damaged stream ID would pass for a stream that has no cursor yet.
-func cursorChecksum(cursors []Cursor) string {
+// An added line's also covers the checksum before it.
+func cursorChecksum(before string, cursors []Cursor) string {
 	sum := crc32.NewIEEE()
+	fmt.Fprint(sum, before)
 	for _, c := range cursors {
 		fmt.Fprintf(sum, "%q %q %d %s %d.%d\n", c.ChainID, c.Stream, c.Sequence, c.Digest, c.Time.Unix(), c.Time.Nanosecond())
 		if p := c.Subscription; p != (SubscriptionPlace{}) {
@@ -101,29 +127,58 @@ func (f *CursorFile) Load(_ context.Context, stream string) (Cursor, error) {
 func (f *CursorFile) Save(_ context.Context, cursors ...Cursor) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now, err := OpenCursorFile(f.path); err == nil && len(now.cursors) > 0 && now.checksum != f.checksum && now.checksum != f.attempted {
-		return fmt.Errorf("%w file %s: another follower has written to it; give each its own file", ErrBadCursor, f.path)
-	}
-	next := maps.Clone(f.cursors)
 	for _, cursor := range cursors {
 		if err := validateIDs(cursor.Stream); err != nil {
 			return err
 		}
-		next[cursor.Stream] = cursor
 	}
-	file := cursorFileJSON{Version: cursorFileVersion, Cursors: []Cursor{}}
-	for _, stream := range slices.Sorted(maps.Keys(next)) {
-		file.Cursors = append(file.Cursors, next[stream])
+	write := f.append
+	// Writing the file whole once the lines outweigh it keeps the cost in step with what is saved.
+	if len(f.cursors) <= fewCursors || f.appended+len(cursors) >= len(f.cursors) || !f.untouched() {
+		if now, err := OpenCursorFile(f.path); err == nil && len(now.cursors) > 0 && now.checksum != f.checksum && now.checksum != f.attempted {
+			return fmt.Errorf("%w file %s: another follower has written to it; give each its own file", ErrBadCursor, f.path)
+		}
+		write = f.replace
 	}
-	file.Checksum = cursorChecksum(file.Cursors)
-	f.attempted = file.Checksum
-	text, err := json.MarshalIndent(file, "", "  ")
-	if err == nil {
-		err = atomicfile.Write(f.path, append(text, '\n'))
-	}
+	f.left = nil
+	record, err := write(cursors)
 	if err != nil {
 		return fmt.Errorf("saving cursors in %s: %w", f.path, err)
 	}
-	f.cursors, f.checksum = next, file.Checksum
+	f.keep(record)
+	f.left, _ = os.Stat(f.path) // without it, the next save writes the file whole
 	return nil
+}
+
+func (f *CursorFile) untouched() bool {
+	now, err := os.Stat(f.path)
+	return err == nil && f.left != nil && os.SameFile(now, f.left) && now.Size() == f.left.Size() && now.ModTime().Equal(f.left.ModTime())
+}
+
+func (f *CursorFile) replace(changed []Cursor) (cursorRecord, error) {
+	all := maps.Clone(f.cursors)
+	for _, cursor := range changed {
+		all[cursor.Stream] = cursor
+	}
+	record := cursorRecord{Version: cursorFileVersion, Cursors: make([]Cursor, 0, len(all))}
+	for _, stream := range slices.Sorted(maps.Keys(all)) {
+		record.Cursors = append(record.Cursors, all[stream])
+	}
+	record.Checksum = cursorChecksum("", record.Cursors)
+	f.attempted, f.appended = record.Checksum, 0
+	text, err := json.MarshalIndent(record, "", "  ")
+	if err != nil {
+		return record, err
+	}
+	return record, atomicfile.Write(f.path, append(text, '\n'))
+}
+
+func (f *CursorFile) append(changed []Cursor) (cursorRecord, error) {
+	record := cursorRecord{Cursors: changed, Checksum: cursorChecksum(f.checksum, changed)}
+	f.attempted, f.appended = record.Checksum, f.appended+max(len(changed), 1)
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return record, err
+	}
+	return record, errors.Join(json.NewEncoder(file).Encode(record), file.Sync(), file.Close())
 }

@@ -2,8 +2,10 @@ package client_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -115,6 +117,68 @@ func TestFollowersDoNotOverwriteEachOthersCursors(t *testing.T) {
 	require.NoError(t, first.Save(t.Context(), goldenCursor))
 	require.ErrorIs(t, second.Save(t.Context(), client.Cursor{Stream: "test/other", Sequence: 1}), client.ErrBadCursor)
 	require.NoError(t, first.Save(t.Context(), client.Cursor{Stream: "test/third", Sequence: 1}))
+}
+
+func TestACursorFileOfManyStreamsGrowsByWhatIsSaved(t *testing.T) {
+	t.Parallel()
+	const streams = 100
+	path := filepath.Join(t.TempDir(), "cursor")
+	file, err := client.OpenCursorFile(path)
+	require.NoError(t, err)
+	at := func(stream int, sequence uint64) client.Cursor {
+		return client.Cursor{Stream: fmt.Sprint("test/", stream), Sequence: sequence}
+	}
+	var before []byte
+	written := 0
+	for i := range 3 * streams {
+		require.NoError(t, file.Save(t.Context(), at(i%streams, uint64(i/streams+1))))
+		now, err := os.ReadFile(path)
+		require.NoError(t, err)
+		written, before = written+len(bytes.TrimPrefix(now, before)), now
+	}
+	require.Less(t, written, 10*len(before))
+
+	// Until it ends in two added lines.
+	var lines [][]byte
+	for sequence := uint64(4); len(lines) < 3 || lines[len(lines)-3][0] != '{'; sequence++ {
+		require.NoError(t, file.Save(t.Context(), at(0, sequence), at(1, sequence)))
+		before, err = os.ReadFile(path)
+		require.NoError(t, err)
+		lines = slices.Collect(bytes.Lines(before))
+	}
+	saved, err := file.Load(t.Context(), "test/1")
+	require.NoError(t, err)
+	copied := filepath.Join(t.TempDir(), "copy")
+	open := func(text []byte) (*client.CursorFile, error) {
+		require.NoError(t, os.WriteFile(copied, text, 0o600))
+		return client.OpenCursorFile(copied)
+	}
+	for cut := range len(lines[len(lines)-1]) {
+		torn, err := open(before[:len(before)-cut])
+		require.NoError(t, err)
+		want := saved.Sequence
+		if cut > 1 {
+			want--
+		}
+		for _, id := range []string{"test/0", "test/1"} {
+			cursor, err := torn.Load(t.Context(), id)
+			require.NoError(t, err)
+			require.Equal(t, want, cursor.Sequence, "a save is all or none")
+		}
+		if cut == 10 {
+			require.NoError(t, torn.Save(t.Context(), at(2, 9)))
+			torn, err = client.OpenCursorFile(copied)
+			require.NoError(t, err)
+			require.Len(t, torn.Streams(), streams)
+		}
+	}
+	_, err = open(bytes.Join(slices.Delete(slices.Clone(lines), len(lines)-2, len(lines)-1), nil))
+	require.ErrorIs(t, err, client.ErrBadCursor, "a lost line")
+
+	other, err := client.OpenCursorFile(path)
+	require.NoError(t, err)
+	require.NoError(t, other.Save(t.Context(), at(3, 9)))
+	require.ErrorIs(t, file.Save(t.Context(), at(4, 9)), client.ErrBadCursor)
 }
 
 func FuzzCursorFile(f *testing.F) {

@@ -41,7 +41,7 @@ func (c *Client) Since(ctx context.Context, cursor Cursor, options ...SinceOptio
 		if err := s.period.validate(); err != nil {
 			return err
 		}
-		return c.follow(ctx, cursor.Stream, false, s.period.until, func(snapshot *reader.State) error { return s.catchUp(ctx, snapshot) })
+		return c.follow(ctx, following{id: cursor.Stream, until: s.period.until}, func(snapshot *reader.State) error { return s.catchUp(ctx, snapshot) })
 	})
 }
 

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	cmtcrypto "github.com/cometbft/cometbft/proto/tendermint/crypto"
@@ -42,6 +44,11 @@ func (s *Snapshot) Latest(id string) (Entry, error) {
 	default:
 		return entryAt(s.chainID, id, cell, len(cell.Values)-1, types.Digest(cell.Digest)), nil
 	}
+}
+
+// Streams returns the IDs of the snapshot's streams that exist, in order.
+func (s *Snapshot) Streams() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.streams)), func(id string) bool { return s.Cell(id) == nil })
 }
 
 // Cell returns a stream's cell, or nil if the stream does not exist or was not read.

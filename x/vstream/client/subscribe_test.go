@@ -6,9 +6,6 @@ import (
 	"iter"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -82,16 +79,13 @@ func startServer(t *testing.T, chain *simchain.Chain, config server.Config) (str
 
 // withoutBlocks returns the address of a server that has no whole blocks to give.
 func withoutBlocks(t *testing.T, server string) string {
-	upstream, err := url.Parse(server)
-	require.NoError(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(upstream)
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	mux := http.NewServeMux()
-	mux.Handle("/", proxy)
-	mux.HandleFunc("/v1/blocks", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"code":5}`, http.StatusNotFound) })
-	front := httptest.NewServer(mux)
-	t.Cleanup(front.Close)
-	return front.URL
+	return front(t, server, func(w http.ResponseWriter, r *http.Request, _ []byte, next func(http.ResponseWriter)) {
+		if r.URL.Path == "/v1/blocks" {
+			http.Error(w, `{"code":5}`, http.StatusNotFound)
+			return
+		}
+		next(w)
+	})
 }
 
 func throughServers(chain *simchain.Chain, servers ...string) client.Config {

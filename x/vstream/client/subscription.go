@@ -111,12 +111,16 @@ func (s *subscription) cursorBefore(ctx context.Context, head *types.StreamCell,
 // marksImport reports whether the journal entries before this one are an earlier chain's.
 func marksImport(entry Entry) bool { return len(entry.Value) == 0 }
 
+func flushOf(entry Entry) feed.Flush {
+	return feed.Flush{Sequence: entry.Sequence, Height: entry.Height, Time: entry.Time, Root: entry.Value}
+}
+
 func (s *subscription) run(ctx context.Context) error {
 	flushes := &since{client: s.client, cursor: s.cursor, period: s.period, reportPassed: s.moveTo, send: func(entry Entry) error { return s.flush(ctx, entry) }}
 	if s.reportGap != nil {
 		flushes.reportGap = s.skip
 	}
-	return s.client.follow(ctx, types.JournalID, false, s.period.until, func(snapshot *reader.State) error {
+	return s.client.follow(ctx, following{id: types.JournalID, until: s.period.until}, func(snapshot *reader.State) error {
 		s.head = snapshot.Cell(types.JournalID).GetSequence()
 		if err := flushes.catchUp(ctx, snapshot); err != nil || s.head < s.cursor.Sequence {
 			return err
@@ -140,7 +144,7 @@ func (s *subscription) flush(ctx context.Context, entry Entry) error {
 		if err := s.checkpoint(entry.Height - 1); err != nil {
 			return err
 		}
-		err := s.feed.Read(ctx, feed.Flush{Sequence: entry.Sequence, Height: entry.Height, Time: entry.Time, Root: entry.Value}, s.deliver)
+		err := s.feed.Read(ctx, flushOf(entry), s.deliver)
 		if gap, ok := errors.AsType[*GapError](publicError(types.JournalID, err)); ok {
 			if gap.Last = min(gap.Last, s.head); s.reportGap == nil {
 				return gap

@@ -23,7 +23,7 @@ const followPatience = 20 * time.Second
 func (c *Client) Updates(ctx context.Context, id string) iter.Seq2[Entry, error] {
 	return iterate(ctx, c, id, func(ctx context.Context, send func(Entry) error) error {
 		var delivered uint64
-		return c.follow(ctx, id, true, time.Time{}, func(snapshot *reader.State) error {
+		return c.follow(ctx, following{id: id, lossy: true}, func(snapshot *reader.State) error {
 			if snapshot.Cell(id).GetSequence() <= delivered {
 				return nil
 			}
@@ -50,18 +50,34 @@ func (c *Client) WaitFor(ctx context.Context, id string, sequence uint64) (Entry
 	return Entry{}, fmt.Errorf("%w with sequence %d: %s ended at sequence %d", ErrNotFound, sequence, id, last)
 }
 
+// following says how to follow a stream.
+type following struct {
+	id string
+	// lossy wants only the newest state. The first is then not one that the sources know to
+	// be outdated, unless the chain has stopped.
+	lossy bool
+	until time.Time // if not zero, following ends once the chain has passed it
+}
+
 // follow passes a stream's state to handle, now and whenever it may have changed,
-// until the stream has ended, or the chain has passed a time that is not zero. With committed,
-// the first state is not one that the sources know to be outdated, unless the chain has stopped.
-func (c *Client) follow(ctx context.Context, id string, committed bool, until time.Time, handle func(*reader.State) error) error {
+// until the stream has ended.
+func (c *Client) follow(ctx context.Context, how following, handle func(*reader.State) error) error {
+	id, until := how.id, how.until
 	waiter := c.reader.Watcher.Watch(id)
 	defer waiter.Close()
-	if !committed {
+	if !how.lossy {
 		ctx = source.Unhurried(ctx)
 	}
-	read := reader.HeadRead{IDs: []string{id}, Committed: committed, Patience: c.reader.Config.Timeout}
+	read := reader.HeadRead{IDs: []string{id}, Committed: how.lossy, Patience: c.reader.Config.Timeout}
 	for {
-		snapshot, err := c.reader.Head(ctx, read)
+		var snapshot *reader.State
+		var err error
+		if !how.lossy {
+			snapshot = c.reader.ProvePast(ctx, id, waiter.Step())
+		}
+		if snapshot == nil {
+			snapshot, err = c.reader.Head(ctx, read)
+		}
 		// A follower never gives up, so a short timeout would only defeat the backoff.
 		read.Committed, read.Announced, read.Patience = false, err == nil, max(read.Patience, followPatience)
 		if errors.Is(err, pool.ErrUnavailable) {

@@ -44,6 +44,9 @@ ends that. It takes a stream server, and the journal proves that the server left
 with the first entry ever published, unless --from-height says otherwise. A stream that is also named
 by ID is printed once, as if there were no prefix. --where and --kind apply to all streams.
 
+With --prefix and --lossy it prints the newest entry of every such stream, proved complete, and then
+each newer one. That works from a node too.
+
 With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
 a run that is killed may print its last entries again, but never leaves one out.
 
@@ -73,7 +76,6 @@ With --until it ends by itself, once the chain has passed that time. With --sinc
 	f.filters.add(set)
 	f.period.add(set)
 	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagCursor)
-	cmd.MarkFlagsMutuallyExclusive(flagLossy, flagPrefix)
 	AddReaderFlags(cmd)
 	addOutputFlag(cmd)
 	return cmd
@@ -90,8 +92,8 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	if err := f.period.validate(); err != nil {
 		return err
 	}
-	if f.lossy && f.period != (periodFlags{}) {
-		return usagef("--%s prints only what is newest now, so it takes no --%s or --%s", flagLossy, flagSince, flagUntil)
+	if f.lossy && (f.period != (periodFlags{}) || cmd.Flags().Changed(flagFromHeight)) {
+		return usagef("--%s prints only what is newest now, so it takes no --%s, --%s or --%s", flagLossy, flagSince, flagUntil, flagFromHeight)
 	}
 	chosen, err := f.filters.parse(cmd.Flags(), ids)
 	if err != nil {
@@ -115,7 +117,9 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	for _, cursor := range cursors[:len(ids)] {
 		streams = append(streams, chosen.items(f.entries(ctx, reader, cursor, bar)))
 	}
-	if len(cursors) > len(ids) {
+	if len(cursors) > len(ids) && f.lossy {
+		streams = append(streams, chosen.items(listed(ctx, reader, chosen.filter.Prefixes, ids)))
+	} else if len(cursors) > len(ids) {
 		streams = append(streams, chosen.subscribe(ctx, reader, cursors[len(ids)], f.period, f.skipGaps, bar))
 	}
 	sink := entrySink{out: out, bar: bar, store: store, limit: f.limit}
@@ -137,7 +141,7 @@ func (f followFlags) openCursors(ctx context.Context, ids []string) (client.Curs
 	}
 	saved, resumed := file.Streams(), false
 	for i, id := range ids {
-		if slices.Contains(saved, id) {
+		if _, found := slices.BinarySearch(saved, id); found {
 			if cursors[i], err = file.Load(ctx, id); err != nil {
 				return nil, nil, err
 			}
@@ -183,6 +187,23 @@ func (f followFlags) entries(ctx context.Context, reader *client.Client, cursor 
 			yield(client.Entry{}, err)
 		} else if last.Kind == client.KindFail {
 			yield(client.Entry{}, streamFailure{last})
+		}
+	}
+}
+
+// listed returns the newest entries under the prefixes, apart from the streams that are followed by ID.
+func listed(ctx context.Context, reader *client.Client, prefixes, ids []string) iter.Seq2[client.Entry, error] {
+	return func(yield func(client.Entry, error) bool) {
+		for entries, err := range reader.ListUpdates(ctx, prefixes...) {
+			if err != nil {
+				yield(client.Entry{}, err)
+				return
+			}
+			for _, entry := range entries {
+				if !slices.Contains(ids, entry.Stream) && !yield(entry, nil) {
+					return
+				}
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ type filterFlags struct {
 }
 
 func (f *filterFlags) add(set *pflag.FlagSet) {
-	set.StringArrayVar(&f.prefixes, flagPrefix, nil, "follow every stream whose ID starts with `P`, through a stream server; repeatable")
+	set.StringArrayVar(&f.prefixes, flagPrefix, nil, "follow every stream whose ID starts with `P`; repeatable")
 	set.StringArrayVar(&f.where, "where", nil, "print only JSON values for which `CLAUSE` holds, such as 'bid.price >= 10'; repeat it for more that must hold")
 	set.StringSliceVar(&f.kinds, "kind", nil, "print only entries of this `KIND`: update, finish or fail; repeatable")
 	set.StringVar(&f.fromHeight, flagFromHeight, "", "start --prefix with the block at `HEIGHT`, or with the \"next\", unless there is a saved cursor")

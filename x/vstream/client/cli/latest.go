@@ -3,12 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 )
 
 // suspectAge is the age of a newest header that is worth a warning.
@@ -16,16 +18,24 @@ const suspectAge = time.Minute
 
 func latestCommand() *cobra.Command {
 	const flagMaxAge = "max-age"
+	var prefixes []string
 	cmd := &cobra.Command{
-		Use:   "latest ID...",
+		Use:   "latest [ID...] [--prefix P]",
 		Short: "Print the newest entry of each stream, verified and all at one height",
 		Long: `Print the newest entry of each stream, verified and all at one height.
 
+With --prefix it prints every stream whose ID starts so, in order, and proves that there is no other.
 A value that was just committed is shown: that takes the next header, so it may wait for one block.
 The exit status is 6 if a stream is proved not to exist, and 5 if no source passes verification.`,
-		Example: cmdline.Examples("latest ticker/blocks", "latest dex/book dex/trades --max-age 30s -o json"),
-		Args:    cobra.MinimumNArgs(1),
+		Example: cmdline.Examples("latest ticker/blocks", "latest dex/book dex/trades --max-age 30s -o json", "latest --prefix oracle/price/"),
+		Args:    cobra.ArbitraryArgs,
 		RunE: reading(func(cmd *cobra.Command, ids []string) error {
+			if len(ids)+len(prefixes) == 0 {
+				return usagef("name a stream by its ID, or many with --%s", flagPrefix)
+			}
+			if _, err := filter.Compile(filter.Filter{Prefixes: prefixes}); err != nil && len(prefixes) > 0 {
+				return usagef("%w", err)
+			}
 			out, err := newPrinter(cmd)
 			if err != nil {
 				return err
@@ -39,7 +49,7 @@ The exit status is 6 if a stream is proved not to exist, and 5 if no source pass
 				return err
 			}
 			defer reader.Close()
-			snapshot, err := reader.Snapshot(cmd.Context(), ids...)
+			snapshot, err := reader.List(cmd.Context(), prefixes, ids...)
 			if err != nil {
 				return err
 			}
@@ -49,7 +59,11 @@ The exit status is 6 if a stream is proved not to exist, and 5 if no source pass
 			}
 
 			var problems []error
-			for _, id := range ids {
+			listed := slices.DeleteFunc(snapshot.Streams(), func(id string) bool { return slices.Contains(ids, id) })
+			if len(ids)+len(listed) == 0 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "there is no stream under %q at height %d\n", prefixes, snapshot.Height)
+			}
+			for _, id := range slices.Concat(ids, listed) {
 				entry, err := snapshot.Latest(id)
 				if err == nil {
 					err = out.entry(entry)
@@ -59,6 +73,7 @@ The exit status is 6 if a stream is proved not to exist, and 5 if no source pass
 			return errors.Join(append(problems, out.Flush())...)
 		}),
 	}
+	cmd.Flags().StringArrayVar(&prefixes, flagPrefix, nil, "print every stream whose ID starts with `P`; repeatable")
 	cmd.Flags().Duration(flagMaxAge, 0, "fail if the newest header is older than this (default: no limit)")
 	AddReaderFlags(cmd)
 	addOutputFlag(cmd)

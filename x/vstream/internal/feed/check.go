@@ -29,25 +29,47 @@ func (g announced) Error() string {
 	return fmt.Sprintf("it lacks history between heights %d and %d", g.FirstHeight, g.LastHeight)
 }
 
-// readLeaves reads the flush's leaves, and checks them against its root.
+// readLeaves reads the flush's leaves, or at least those that are wanted, and checks them against its root.
 func (c *conn) readLeaves(f Flush) ([]types.JournalLeaf, error) {
-	var leaves []types.JournalLeaf
-	for {
-		m, err := c.next(f.Height)
+	m, err := c.nextOf(f)
+	if err != nil {
+		return nil, err
+	} else if m.Tree != nil {
+		return c.readTree(f, m)
+	}
+	return c.readList(f, m)
+}
+
+// nextOf returns the next message, which must be part of the flush's list or tree.
+func (c *conn) nextOf(f Flush) (message, error) {
+	m, err := c.next(f.Height)
+	var sent Flush
+	switch {
+	case err != nil:
+		return m, err
+	case m.gap != nil && m.gap.FirstJournalSequence <= f.Sequence && f.Sequence <= m.gap.LastJournalSequence:
+		return m, announced(*m.gap)
+	case m.Tree != nil:
+		sent = Flush{Sequence: m.Tree.Sequence, Height: m.Tree.Height, Time: m.Tree.Time}
+	case m.Journal != nil:
+		sent = Flush{Sequence: m.Journal.Sequence, Height: m.Journal.Height, Time: m.Journal.Time}
+	default:
+		return m, m.lie("it sent something else where journal entry %d was due", f.Sequence)
+	}
+	if sent.Sequence != f.Sequence {
+		return m, m.lie("it sent journal entry %d where %d was due", sent.Sequence, f.Sequence)
+	} else if sent.Height != f.Height || !sent.Time.Equal(f.Time) {
+		return m, m.lie("it gives journal entry %d another height or time than the proved journal", f.Sequence)
+	}
+	return m, nil
+}
+
+func (c *conn) readList(f Flush, m message) (leaves []types.JournalLeaf, err error) {
+	for ; err == nil; m, err = c.nextOf(f) {
 		j := m.Journal
 		switch {
-		case err != nil:
-			return nil, err
-		case m.gap != nil && m.gap.FirstJournalSequence <= f.Sequence && f.Sequence <= m.gap.LastJournalSequence:
-			return nil, announced(*m.gap)
-		case j == nil:
-			return nil, m.lie("it sent something else where journal entry %d was due", f.Sequence)
-		case j.Sequence != f.Sequence:
-			return nil, m.lie("it sent journal entry %d where %d was due", j.Sequence, f.Sequence)
-		case j.Height != f.Height || !j.Time.Equal(f.Time):
-			return nil, m.lie("it gives journal entry %d another height or time than the proved journal", f.Sequence)
-		case len(leaves)+len(j.Leaves) > int(j.LeafCount) || len(j.Leaves) == 0 && j.LeafCount > 0:
-			return nil, m.lie("its leaves of journal entry %d are not the %d that it announced", f.Sequence, j.LeafCount)
+		case j == nil || len(leaves)+len(j.Leaves) > int(j.LeafCount) || len(j.Leaves) == 0 && j.LeafCount > 0:
+			return nil, m.lie("its leaves of journal entry %d are not as many as it announced", f.Sequence)
 		case j.LeafCount > journal.MaxLeaves:
 			return nil, fmt.Errorf("it gives journal entry %d %d leaves, and the limit is %d", f.Sequence, j.LeafCount, journal.MaxLeaves)
 		}
@@ -65,6 +87,35 @@ func (c *conn) readLeaves(f Flush) ([]types.JournalLeaf, error) {
 		}
 		return leaves, nil
 	}
+	return nil, err
+}
+
+func (c *conn) readTree(f Flush, m message) (_ []types.JournalLeaf, err error) {
+	for check := (journal.PartialCheck{Names: c.names}); err == nil; m, err = c.nextOf(f) {
+		if m.Tree == nil || len(m.Tree.Nodes) == 0 {
+			return nil, m.lie("its tree of journal entry %d ends early", f.Sequence)
+		}
+		for _, sent := range m.Tree.Nodes {
+			node := journal.Node{Depth: sent.Depth, Leaf: (*types.JournalLeaf)(sent.Leaf)}
+			if (sent.Leaf == nil) == (sent.Hash == nil) {
+				return nil, m.lie("a node of journal entry %d is not either a leaf or a hash", f.Sequence)
+			} else if sent.Hash != nil {
+				node.Hash = *sent.Hash
+			}
+			if err := check.Add(node); err != nil {
+				return nil, m.lie("in journal entry %d, %v", f.Sequence, err)
+			}
+		}
+		if !check.Whole() {
+			continue
+		}
+		leaves, err := check.Leaves(f.Root)
+		if err != nil {
+			return nil, m.lie("in journal entry %d, %v", f.Sequence, err)
+		}
+		return leaves, nil
+	}
+	return nil, err
 }
 
 // readCell reads the values behind a verified leaf. The leaf's digest covers them, their

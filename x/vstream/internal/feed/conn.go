@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 )
@@ -19,6 +20,7 @@ var errLate = errors.New("out of time")
 // the reader's pace is the server's, and nothing piles up here.
 type conn struct {
 	endpoint *source.Endpoint
+	names    journal.Names
 	patience time.Duration
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -28,9 +30,10 @@ type conn struct {
 }
 
 // dial returns once the server has sent its first checkpoint.
-func dial(ctx context.Context, e *source.Endpoint, request sse.Request, patience time.Duration) (*conn, error) {
-	c := &conn{endpoint: e, patience: patience}
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
+func dial(ctx context.Context, e *source.Endpoint, request sse.Request, names journal.Names, patience time.Duration) (*conn, error) {
+	c := &conn{endpoint: e, names: names, patience: patience}
+	c.ctx, c.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	defer c.bind(ctx)()
 	defer c.limitTime()()
 	body, err := e.Source.(*source.Server).Subscribe(c.ctx, request)
 	if err == nil {
@@ -53,6 +56,11 @@ func (c *conn) close() {
 	if c.body != nil {
 		_ = c.body.Close()
 	}
+}
+
+// bind ends the connection if the context of one read does. Between reads it outlives that.
+func (c *conn) bind(ctx context.Context) (unbind func() bool) {
+	return context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
 }
 
 func (c *conn) limitTime() (stop func() bool) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/internal/walk"
@@ -43,7 +44,8 @@ type flushReader interface {
 type Feed struct {
 	Options
 	servers []*source.Endpoint
-	names   []filter.Filter
+	filters []filter.Filter // without kinds and clauses
+	names   journal.Names
 	conn    *conn
 	next    uint64 // the journal sequence that conn sends next
 	blocks  blockPage
@@ -55,8 +57,9 @@ func New(options Options) *Feed {
 	if len(f.servers) == 0 {
 		return nil
 	}
+	f.names = journal.NewNames(options.Matcher.Streams(), options.Matcher.Prefixes())
 	for _, full := range options.Filters { // nothing could prove that a withheld value failed a clause
-		f.names = append(f.names, filter.Filter{Streams: full.Streams, Prefixes: full.Prefixes})
+		f.filters = append(f.filters, filter.Filter{Streams: full.Streams, Prefixes: full.Prefixes})
 	}
 	return f
 }
@@ -90,6 +93,8 @@ func (f *Feed) Read(ctx context.Context, flush Flush, deliver func(id string, ce
 			if from, err = f.blocks.reader(ctx, e, flush.Sequence); err != nil {
 				return err
 			}
+		} else {
+			defer f.conn.bind(ctx)()
 		}
 		leaves, err := from.readLeaves(flush)
 		if err != nil {
@@ -143,7 +148,8 @@ func (f *Feed) round(ctx context.Context, sequence uint64, read pool.Op[source.S
 			f.Close()
 		}
 		if f.conn == nil && f.blocks.holder(sequence) != e {
-			f.conn, err = dial(ctx, e, sse.Request{Filters: f.names, Prove: true, FromJournalSequence: sequence}, f.Patience)
+			request := sse.Request{Filters: f.filters, Prove: true, Partial: true, FromJournalSequence: sequence}
+			f.conn, err = dial(ctx, e, request, f.names, f.Patience)
 			f.next = sequence
 		}
 		switch problem, refused := errors.AsType[*sse.Problem](err); {

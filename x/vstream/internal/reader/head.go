@@ -38,9 +38,10 @@ func (s *State) Cell(id string) *types.StreamCell { return s.Streams[id].Cell }
 // HeadRead asks for the newest state of some streams.
 type HeadRead struct {
 	IDs       []string
-	Committed bool  // include the newest block's publications, waiting for their header
-	Through   int64 // include this block, which must exist
-	Announced bool  // the sources' heights were just reported, so need not be asked
+	Prefixes  []string // and every stream under these, apart from the journal
+	Committed bool     // include the newest block's publications, waiting for their header
+	Through   int64    // include this block, which must exist
+	Announced bool     // the sources' heights were just reported, so need not be asked
 	Patience  time.Duration
 }
 
@@ -80,8 +81,8 @@ func (r *Reader) Head(ctx context.Context, read HeadRead) (state *State, err err
 		if waiting = tip-r.ProofLag() < wanted; waiting {
 			return pool.Behindf("it is at height %d", tip)
 		}
-		if state, err = r.proveAt(ctx, e, tip-r.ProofLag(), read.IDs); errors.Is(err, verify.ErrFuture) {
-			state, err = r.proveByClock(ctx, e, tip, wanted, read.IDs, err)
+		if state, err = r.proveAt(ctx, e, tip-r.ProofLag(), read); errors.Is(err, verify.ErrFuture) {
+			state, err = r.proveByClock(ctx, e, tip, wanted, read, err)
 		}
 		return err
 	}
@@ -137,9 +138,18 @@ func (r *Reader) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64
 	wanted := max(read.Through, FirstProvableHeight)
 	for _, stored := range reports.Range {
 		report := stored.(source.Report)
-		for _, change := range report.Changes {
-			if read.Committed && change.Height <= min(report.Height, tip+1) {
+		for _, id := range read.IDs {
+			if change := report.Changes[id]; read.Committed && change.Height <= min(report.Height, tip+1) {
 				wanted = max(wanted, change.Height)
+			}
+		}
+	}
+	if read.Committed {
+		for head, err := range heads(ctx, e.Source, tip, read.Prefixes...) {
+			if err != nil {
+				return 0, err
+			} else if !head.Imported && head.Height <= tip+1 {
+				wanted = max(wanted, head.Height)
 			}
 		}
 	}
@@ -157,7 +167,7 @@ func (r *Reader) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64
 
 // proveByClock reads the newest state whose header this machine's clock allows, if that
 // reaches the wanted height. The cause is why the source's tip would not do.
-func (r *Reader) proveByClock(ctx context.Context, e *source.Endpoint, tip, wanted int64, ids []string, cause error) (*State, error) {
+func (r *Reader) proveByClock(ctx context.Context, e *source.Endpoint, tip, wanted int64, read HeadRead, cause error) (*State, error) {
 	header, err := r.Light.Newest(ctx, e, tip)
 	if err != nil {
 		return nil, err
@@ -165,11 +175,12 @@ func (r *Reader) proveByClock(ctx context.Context, e *source.Endpoint, tip, want
 	if header.Height <= wanted {
 		return nil, pool.Behindf("%v", cause)
 	}
-	return r.proveAt(ctx, e, header.Height-1, ids)
+	return r.proveAt(ctx, e, header.Height-1, read)
 }
 
 // proveAt reads the streams at a height from one source, and verifies them.
-func (r *Reader) proveAt(ctx context.Context, e *source.Endpoint, height int64, ids []string) (*State, error) {
+func (r *Reader) proveAt(ctx context.Context, e *source.Endpoint, height int64, read HeadRead) (*State, error) {
+	ids := read.IDs
 	// The proofs come first, since a node may keep only a few versions.
 	asked := time.Now()
 	proofs, err := e.Source.Prove(ctx, height, ids)
@@ -195,6 +206,11 @@ func (r *Reader) proveAt(ctx context.Context, e *source.Endpoint, height int64, 
 		}
 		state.Streams[id] = Proved{cell, proofs[i]}
 	}
+	for _, prefix := range read.Prefixes {
+		if err := r.list(ctx, e, state, prefix); err != nil {
+			return nil, err
+		}
+	}
 	for seen := r.seen.Load(); r.Light == nil && seen < height && !r.seen.CompareAndSwap(seen, height); {
 		seen = r.seen.Load()
 	}
@@ -208,7 +224,7 @@ func (r *Reader) ProvePast(ctx context.Context, id string, height int64) (state 
 		return nil
 	}
 	_ = r.Pool.Do(ctx, func(ctx context.Context, e *source.Endpoint) (err error) { // the caller has another way
-		state, err = r.proveAt(ctx, e, height, []string{id})
+		state, err = r.proveAt(ctx, e, height, HeadRead{IDs: []string{id}})
 		return err
 	})
 	return state

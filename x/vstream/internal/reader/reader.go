@@ -40,7 +40,8 @@ type Reader struct {
 	Light   *verify.Light // nil if verification is off
 	Watcher *watch.Watcher
 
-	seen atomic.Int64 // the newest height that was read without verification
+	budget *walk.Budget
+	seen   atomic.Int64 // the newest height that was read without verification
 }
 
 // New returns a reader, which has sent nothing yet. Close it when done.
@@ -53,7 +54,7 @@ func New(config Config) (*Reader, error) {
 	if err != nil {
 		return nil, BadRequestf("%w", err)
 	}
-	r, serving := &Reader{Config: config}, len(all)-len(config.Witnesses)
+	r, serving := &Reader{Config: config, budget: walk.NewBudget(config.MemoryBudget)}, len(all)-len(config.Witnesses)
 	r.Pool = pool.New(pool.Options{ChainID: config.Trust.ChainID, Logger: config.Logger, OnLie: r.reportLiar}, all[:serving], all[serving:])
 	r.Watcher = watch.New(r.Pool, config.PollInterval, r.ProofLag())
 	if config.NoVerify {
@@ -99,5 +100,5 @@ func (r *Reader) ProofLag() int64 {
 
 // WalkOptions returns those of a walk that retries for so long while no source works.
 func (r *Reader) WalkOptions(patience time.Duration) walk.Options {
-	return walk.Options{Pool: r.Pool, Budget: r.Config.MemoryBudget, Patience: patience}
+	return walk.Options{Pool: r.Pool, Budget: r.budget, Patience: patience}
 }

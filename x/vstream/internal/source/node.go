@@ -122,12 +122,19 @@ func (n *Node) read(ctx context.Context, height int64, ids []string, prove bool)
 
 // Prove implements [Source].
 func (n *Node) Prove(ctx context.Context, height int64, ids []string) ([]Proof, error) {
-	return n.read(ctx, height, ids, true)
+	return n.proveTogether(ctx, height, ids, transport.MaxBatch, n.ProveKeys)
+}
+
+// ProveKeys implements [Source].
+func (n *Node) ProveKeys(ctx context.Context, height int64, keys []string) ([]Proof, error) {
+	return n.read(ctx, height, keys, true)
 }
 
 // Heads implements [Source].
 func (n *Node) Heads(ctx context.Context, ids []string) (Report, error) {
-	report, err := n.HeadsAt(ctx, 0, ids)
+	report, _, err := n.heads.join(ctx, true, ids, types.MaxQueryHeads, func(ctx context.Context, ids []string) (Report, error) {
+		return n.HeadsAt(ctx, 0, ids)
+	})
 	if err == nil {
 		n.claimed.Store(report.Height)
 	}
@@ -174,4 +181,10 @@ func (n *Node) Streams(ctx context.Context, height int64, prefix string, page []
 			return res, err
 		}
 	}
+}
+
+// Listing implements [Source].
+func (n *Node) Listing(ctx context.Context, height int64, prefix, from string) ([]types.StreamHead, string, error) {
+	res, err := n.Streams(ctx, height, prefix, []byte(from), types.MaxQueryHeads)
+	return res.Streams, string(res.Pagination.GetNextKey()), err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -26,8 +28,64 @@ type event struct {
 	} `json:"attributes"`
 }
 
-// Watch implements [Source].
-func (n *Node) Watch(ctx context.Context, each func(Report)) error {
+// Watch implements [Source]. A node cannot leave other streams' events out of a block's,
+// so it announces only headers, and is then asked for the wanted heads.
+func (n *Node) Watch(ctx context.Context, wanted func() []string, each func(Report)) error {
+	type announcement struct {
+		Data struct {
+			Value struct {
+				Header struct {
+					Height int64 `json:"height,string"`
+				} `json:"header"`
+			} `json:"value"`
+		} `json:"data"`
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	announced := make(chan struct{}, 1)
+	group.Go(func() error {
+		return transport.Subscribe(ctx, n.Client, "tm.event='NewBlockHeader'", transport.SmallReply, func(a *announcement) error {
+			if height := a.Data.Value.Header.Height; height > 0 { // the first result only confirms
+				n.claimed.Store(height)
+				each(Report{Height: height}) // which makes the block before it provable
+				select {
+				case announced <- struct{}{}:
+				default:
+				}
+			}
+			return nil
+		})
+	})
+	group.Go(func() error {
+		for heard := int64(0); ; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-announced:
+				heard = n.reportHeads(ctx, heard, wanted(), each)
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// reportHeads reports what changed after a height, and returns the height reached. It
+// passes over failures, which a poll makes up for.
+func (n *Node) reportHeads(ctx context.Context, after int64, ids []string, each func(Report)) int64 {
+	newest, err := n.Heads(ctx, ids)
+	if err != nil {
+		return after
+	}
+	if newest.Height > after+1 { // a change that cannot be proved yet may hide one that can
+		if provable, err := n.HeadsAt(ctx, newest.Height-1, ids); err == nil {
+			each(Report{Height: newest.Height, Changes: provable.Changes})
+		}
+	}
+	each(newest)
+	return newest.Height
+}
+
+// WatchAll is Watch for every stream, from the blocks' events.
+func (n *Node) WatchAll(ctx context.Context, each func(Report)) error {
 	type announcement struct {
 		Data struct {
 			Value struct {

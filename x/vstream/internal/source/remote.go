@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
@@ -20,6 +21,9 @@ type remote struct {
 	*transport.Client
 	claimed  atomic.Int64 // the height that it last named
 	balanced atomic.Bool
+
+	heads  batcher[bool, Report]   // by whether the answer must be fresh
+	proofs batcher[int64, []Proof] // by height
 }
 
 func absent(err error) bool { return transport.MeaningOf(err) == transport.Absent }
@@ -61,4 +65,13 @@ func (r *remote) lacks(height int64, answer error) error {
 		return pool.Missingf("%v", answer)
 	}
 	return pool.Behindf("it is at height %d: %v", r.claimed.Load(), answer)
+}
+
+// proveTogether merges the calls for one height into batches of some size.
+func (r *remote) proveTogether(ctx context.Context, height int64, ids []string, size int, prove func(context.Context, int64, []string) ([]Proof, error)) ([]Proof, error) {
+	all, offset, err := r.proofs.join(ctx, height, ids, size, func(ctx context.Context, ids []string) ([]Proof, error) { return prove(ctx, height, ids) })
+	if err != nil {
+		return nil, err
+	}
+	return all[offset : offset+len(ids)], nil
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	cmtcrypto "github.com/cometbft/cometbft/proto/tendermint/crypto"
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	cmttypes "github.com/cometbft/cometbft/types"
 
@@ -19,7 +18,13 @@ import (
 )
 
 // Server is a stream server. It is trusted no more than a node.
-type Server struct{ remote }
+type Server struct {
+	remote
+	proving chan struct{} // has an element for each request for proofs
+}
+
+// provingAtOnce leaves connections for headers and history.
+const provingAtOnce = 8
 
 type unhurriedKey struct{}
 
@@ -55,11 +60,19 @@ func (s *Server) Height(ctx context.Context) (int64, error) {
 
 // Heads implements [Source].
 func (s *Server) Heads(ctx context.Context, ids []string) (Report, error) {
+	fresh := ctx.Value(unhurriedKey{}) == nil
+	report, _, err := s.heads.join(ctx, fresh, ids, types.MaxQueryHeads, func(ctx context.Context, ids []string) (Report, error) {
+		return s.askHeads(ctx, ids, fresh)
+	})
+	return report, err
+}
+
+func (s *Server) askHeads(ctx context.Context, ids []string, fresh bool) (Report, error) {
 	report := Report{Changes: make(Changes, len(ids))}
 	for first := true; first || len(ids) > 0; first = false {
 		n := min(len(ids), types.MaxQueryHeads)
 		var res serverv1.HeadsResponse
-		if err := s.call(ctx, "heads", &serverv1.HeadsRequest{Ids: ids[:n], Fresh: first && ctx.Value(unhurriedKey{}) == nil}, &res); err != nil {
+		if err := s.call(ctx, "heads", &serverv1.HeadsRequest{Ids: ids[:n], Fresh: first && fresh}, &res); err != nil {
 			return Report{}, err
 		}
 		report.add(res.Height, res.Heads)
@@ -77,11 +90,14 @@ func (r *Report) add(height int64, changes []serverv1.Change) {
 }
 
 // Watch implements [Source].
-func (s *Server) Watch(ctx context.Context, each func(Report)) error {
+func (s *Server) Watch(ctx context.Context, wanted func() []string, each func(Report)) error {
 	for after := int64(0); ; {
-		asked := time.Now()
-		var res serverv1.WatchResponse
-		if err := s.call(ctx, "watch", &serverv1.WatchRequest{After: after}, &res); err != nil {
+		asked, ids := time.Now(), wanted()
+		res, err := s.await(ctx, after, ids)
+		if err == nil && res.Height > after && !slices.Equal(ids, wanted()) { // it has left out a follower that came meanwhile
+			res, err = s.await(ctx, after, wanted())
+		}
+		if err != nil {
 			return err
 		}
 		if res.Height <= after {
@@ -104,6 +120,22 @@ func (s *Server) Watch(ctx context.Context, each func(Report)) error {
 		each(newReport(res.Height, res.Changes))
 		after = res.Height
 	}
+}
+
+// await makes one Watch request. For more streams than that may name, it asks for all.
+func (s *Server) await(ctx context.Context, after int64, ids []string) (res serverv1.WatchResponse, _ error) {
+	if len(ids) > types.MaxQueryHeads {
+		ids = nil
+	}
+	err := s.call(ctx, "watch", &serverv1.WatchRequest{After: after, Ids: ids}, &res)
+	return res, err
+}
+
+// Listing implements [Source].
+func (s *Server) Listing(ctx context.Context, _ int64, prefix, from string) ([]types.StreamHead, string, error) {
+	var res serverv1.StreamsResponse
+	err := s.call(ctx, "streams", &serverv1.StreamsRequest{Prefix: prefix, Page: []byte(from), Limit: types.MaxQueryHeads}, &res)
+	return res.Streams, string(res.Next), err
 }
 
 func newReport(height int64, changes []serverv1.Change) Report {
@@ -158,36 +190,4 @@ func DecodeLightBlock(res *serverv1.LightBlockResponse, known *cmttypes.Validato
 	}
 	block.ValidatorSet, err = cmttypes.ValidatorSetFromProto(&validators)
 	return block, err
-}
-
-// Prove implements [Source].
-func (s *Server) Prove(ctx context.Context, height int64, ids []string) ([]Proof, error) {
-	proofs := make([]Proof, 0, len(ids))
-	for size := MaxProofIDs; len(ids) > 0; {
-		asked := ids[:min(len(ids), size)]
-		var res serverv1.ProofsResponse
-		err := s.insist(height, func() error { return s.call(ctx, "proofs", &serverv1.ProofsRequest{Height: height, Ids: asked}, &res) })
-		if tooLarge(err) && len(asked) > 1 {
-			size = len(asked) / 2
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if len(res.Proofs) == 0 || len(res.Proofs) > len(asked) {
-			return nil, fmt.Errorf("it sent %d proofs for %d streams", len(res.Proofs), len(asked))
-		}
-		for _, proof := range res.Proofs {
-			proofs = append(proofs, proofOf(proof))
-		}
-		ids = ids[len(res.Proofs):]
-	}
-	return proofs, nil
-}
-
-func proofOf(message serverv1.Proof) Proof {
-	ops := new(cmtcrypto.ProofOps)
-	for _, op := range message.Ops {
-		ops.Ops = append(ops.Ops, cmtcrypto.ProofOp(op))
-	}
-	return Proof{Value: message.Value, Ops: ops}
 }

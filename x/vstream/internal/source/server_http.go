@@ -27,6 +27,8 @@ const (
 	CatchingUp = "the archive is still catching up"
 	// MaxProofIDs is the most streams in one Proofs request.
 	MaxProofIDs = 100
+	// MaxWatchPrefixes is the most prefixes in one Watch request.
+	MaxWatchPrefixes = 64
 	// MaxPageCells is the most cells in a page of History.
 	MaxPageCells = 10_000
 	// MaxPageBlocks is the most blocks in a page of Blocks.
@@ -112,7 +114,7 @@ func (s *Server) Subscribe(ctx context.Context, request sse.Request) (io.ReadClo
 		return nil, err
 	}
 	req := transport.Request{Method: "subscribe", Path: sse.Path, Header: subscribeHeader, Body: body}
-	return s.Stream(ctx, req, sse.ContentType, func(got transport.Reply) error {
+	events, err := s.Stream(ctx, req, sse.ContentType, func(got transport.Reply) error {
 		problem := new(sse.Problem)
 		if json.Unmarshal(got.Body, problem) != nil || problem.Code == "" || got.Status == http.StatusTooManyRequests {
 			return s.refusal(got)
@@ -122,4 +124,9 @@ func (s *Server) Subscribe(ctx context.Context, request sse.Request) (io.ReadClo
 		}
 		return problem
 	})
+	if problem, ok := errors.AsType[*sse.Problem](err); ok && problem.Code == sse.CodeInvalidArgument && request.Partial {
+		request.Partial = false // which the first release does not know
+		return s.Subscribe(ctx, request)
+	}
+	return events, err
 }

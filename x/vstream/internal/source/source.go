@@ -18,6 +18,9 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
+// JustAfter makes of an ID the first key above it. No ID has this byte, so that key is absent.
+const JustAfter = "\x00"
+
 // Pool is the read path's.
 type Pool = pool.Pool[Source]
 
@@ -27,16 +30,22 @@ type Endpoint = pool.Endpoint[Source]
 // Source is a node or a stream server. The errors of its methods are those of a [pool.Op].
 type Source interface {
 	pool.Source
-	// Heads reports where the streams stand at the source's newest height.
+	// Heads reports where the streams stand at the source's newest height. Calls at one
+	// time share requests, so the report may have other streams too, and must not be changed.
 	Heads(ctx context.Context, ids []string) (Report, error)
-	// Watch reports each new block with the streams that it changed, until the
-	// context ends or the connection fails. It may miss some.
-	Watch(ctx context.Context, each func(Report)) error
+	// Watch reports each new block, and what it changed of the streams that are wanted by
+	// then, until the context ends or the connection fails. It may miss some.
+	Watch(ctx context.Context, wanted func() []string, each func(Report)) error
+	// Listing returns a page of the heads under a prefix, from an ID on, and the ID that
+	// starts the next page, or "". It is from the height, or from a later one.
+	Listing(ctx context.Context, height int64, prefix, from string) (heads []types.StreamHead, next string, err error)
 	// LightBlock returns a signed header with its validators. It may reuse known,
 	// which may be nil, if that is the header's set.
 	LightBlock(ctx context.Context, height int64, known *cmttypes.ValidatorSet) (*cmttypes.LightBlock, error)
-	// Prove returns one proof for each stream, in order.
+	// Prove returns one proof for each stream, in order. Calls at one time share requests.
 	Prove(ctx context.Context, height int64, ids []string) ([]Proof, error)
+	// ProveKeys is Prove for the starts of IDs, and for IDs followed by [JustAfter].
+	ProveKeys(ctx context.Context, height int64, keys []string) ([]Proof, error)
 	// ProveLog returns the proof of the log's head, or of its absence.
 	ProveLog(ctx context.Context, height int64) (Proof, error)
 	// Older yields the cell that holds the link's sequence, then each cell before it
@@ -57,7 +66,7 @@ func Open(opts transport.Options, servers, nodes []string) ([]Source, error) {
 	sources := make([]Source, len(clients))
 	for i, c := range clients {
 		if i < len(servers) {
-			sources[i] = &Server{remote: remote{Client: c}}
+			sources[i] = &Server{remote: remote{Client: c}, proving: make(chan struct{}, provingAtOnce)}
 		} else {
 			sources[i] = &Node{remote: remote{Client: c}}
 		}

@@ -37,6 +37,7 @@ type Request struct {
 	FromHeight          int64           `json:"from_height,omitempty"`
 	Prove               bool            `json:"prove,omitempty"`
 	FromJournalSequence uint64          `json:"from_journal_sequence,omitempty"`
+	Partial             bool            `json:"partial,omitempty"`
 }
 
 // Checkpoint says that everything through a height was sent.
@@ -44,9 +45,10 @@ type Checkpoint struct {
 	Height int64 `json:"height"`
 }
 
-// Proof holds one of its two fields.
+// Proof holds one of its fields.
 type Proof struct {
 	Journal *Journal `json:"journal,omitempty"`
+	Tree    *Tree    `json:"tree,omitempty"`
 	Cell    *Cell    `json:"cell,omitempty"`
 }
 
@@ -57,6 +59,21 @@ type Journal struct {
 	Time      time.Time `json:"time"`
 	LeafCount uint32    `json:"leaf_count"`
 	Leaves    []Leaf    `json:"leaves"`
+}
+
+// Tree is a journal entry with the next nodes of its partial tree.
+type Tree struct {
+	Sequence uint64    `json:"sequence"`
+	Height   int64     `json:"height"`
+	Time     time.Time `json:"time"`
+	Nodes    []Node    `json:"nodes"`
+}
+
+// Node has either a leaf or a hash.
+type Node struct {
+	Depth uint32        `json:"depth"`
+	Leaf  *Leaf         `json:"leaf,omitempty"`
+	Hash  *types.Digest `json:"hash,omitempty"`
 }
 
 // Leaf is a [types.JournalLeaf].

@@ -20,11 +20,13 @@ import (
 // After a [*Gap] the loop may go on, with the cells that follow the gap.
 func (w *Walk) Forward(ctx context.Context, after uint64, linked func(*types.StreamCell)) iter.Seq2[*types.StreamCell, error] {
 	return func(yield func(*types.StreamCell, error) bool) {
+		memory := w.opts.Budget.join()
+		defer memory.leave()
 		var cells []*types.StreamCell
 		for anchors := []Walk{*w}; len(anchors) > 0; {
 			top := anchors[len(anchors)-1]
 			anchors = anchors[:len(anchors)-1]
-			walk, before, size, room := top, top, 0, w.opts.Budget
+			walk, before, size, overhead := top, top, 0, 1
 			for stream, err := range walk.Back(ctx, after) {
 				if err != nil {
 					if _, gap := errors.AsType[*Gap](err); !yield(nil, err) || !gap {
@@ -33,10 +35,10 @@ func (w *Walk) Forward(ctx context.Context, after uint64, linked func(*types.Str
 					after = walk.link.Sequence
 					break
 				}
-				if size > room {
+				if memory.hold(overhead*size) < overhead*size {
 					anchors, top = append(anchors, top), before
 					cells, size = slices.Delete(cells, 0, len(cells)), 0
-					room = w.opts.Budget / 2 // what was let go stays on the heap until the next collection
+					overhead = 2 // what was let go stays on the heap until the next collection
 				}
 				cells, size, before = append(cells, stream.Cell), size+source.Footprint(stream.Cell), walk
 				linked(stream.Cell)

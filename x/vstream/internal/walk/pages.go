@@ -18,13 +18,14 @@ const (
 	firstPageBytes = 32 << 10
 	largestPage    = 1 << 20
 	pagesAhead     = 3
-	usualHeadBytes = 112 // what a cell takes beside its values
+	pageWeight     = 8 * pagesAhead // decoded cells are several times their size
+	usualHeadBytes = 112            // what a cell takes beside its values
 )
 
 // Pages yields the cells of one stream from the one that holds after+1 through the end's
 // entry, oldest first. Each page is proved by a path of its own, so it is delivered at
-// once. It holds a few pages, within a budget in bytes.
-func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget int) iter.Seq2[*types.StreamCell, error] {
+// once. It holds a few pages, within its share of a budget.
+func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget *Budget) iter.Seq2[*types.StreamCell, error] {
 	return func(yield func(*types.StreamCell, error) bool) {
 		var fetching sync.WaitGroup
 		defer fetching.Wait()
@@ -39,8 +40,10 @@ func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget 
 			return r
 		}
 
-		largest := min(max(budget/(8*pagesAhead), 1), largestPage) // decoded cells are several times their size
-		pageBytes := min(firstPageBytes, largest)
+		memory := budget.join()
+		defer memory.leave()
+		fit := func(pageBytes int) int { return max(memory.hold(pageBytes*pageWeight)/pageWeight, 1) }
+		pageBytes := fit(firstPageBytes)
 		var ahead []*request
 		for asked := after; after < end.Sequence; {
 			var next *request
@@ -70,7 +73,7 @@ func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget 
 			}
 			// The next ranges are sized by the entries that came last.
 			for asked = max(asked, after); len(ahead) < pagesAhead && asked < end.Sequence; {
-				pageBytes = min(4*pageBytes, largest)
+				pageBytes = fit(min(4*pageBytes, largestPage))
 				span := min(max(pageBytes*entries/size, 1), source.MaxPageCells*entries/len(next.cells))
 				last := min(asked+uint64(span), end.Sequence)
 				ahead, asked = append(ahead, fetch(asked+1, last, 2*pageBytes)), last

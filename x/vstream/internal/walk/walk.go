@@ -30,7 +30,7 @@ func (g *Gap) Error() string { return fmt.Sprintf("sequences %d to %d are missin
 // Options configure a walk.
 type Options struct {
 	Pool     *source.Pool
-	Budget   int           // bytes of cells to hold
+	Budget   *Budget
 	Patience time.Duration // how long to retry while no source works
 	Peer     bool          // as in [pool.Seeker]
 }
@@ -135,8 +135,8 @@ func (w *Walk) read(ctx context.Context, e *source.Endpoint, after uint64, yield
 // readFrom is read with the given hints. Unless the link surely names the right
 // key, a cell with another digest is merely the wrong stream's.
 func (w *Walk) readFrom(ctx context.Context, e *source.Endpoint, link source.Link, sure bool, after uint64, yield func(types.Stream, error) bool) error {
-	id, start := link.Stream, link.Sequence
-	for cell, err := range e.Source.Older(ctx, link, after, w.opts.Budget/4) {
+	id, start, fair := link.Stream, link.Sequence, w.opts.Budget.fair()
+	for cell, err := range e.Source.Older(ctx, link, after, fair/4) {
 		if err != nil {
 			return err
 		}
@@ -163,7 +163,7 @@ func (w *Walk) readFrom(ctx context.Context, e *source.Endpoint, link source.Lin
 		if !yield(types.Stream{ID: id, Cell: linked}, nil) {
 			return pool.Fatal(errStopped)
 		}
-		if link.Sequence <= after || link.Stream != id {
+		if link.Sequence <= after || link.Stream != id || w.opts.Budget.fair() < fair/2 { // the last starts again, reading less ahead
 			break
 		}
 	}

@@ -61,7 +61,7 @@ func (t *Tip) Run(ctx context.Context) {
 	defer listeners.Wait()
 	for _, e := range t.nodes {
 		listeners.Go(func() {
-			listen(ctx, e, func(report source.Report) {
+			listen(ctx, e, e.Source.(*source.Node).WatchAll, func(report source.Report) {
 				t.remember(report.Height, report.Changes)
 				_ = t.pool.Try(ctx, e, func(ctx context.Context, e *source.Endpoint) error { // the next poll reports a problem
 					return t.advance(ctx, e, report.Height)

@@ -2,9 +2,17 @@ package watch
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+)
+
+// A block that a follower passes over costs a request of its own for that stream's cell,
+// while proofs share requests. So in a crowd, one that is a few blocks behind takes each in turn.
+const (
+	crowd    = 32
+	maxSteps = 64
 )
 
 // Waiter is one follower's place in a [Watcher], whose lock guards it.
@@ -16,6 +24,7 @@ type Waiter struct {
 	// What the follower has read.
 	height   int64
 	sequence uint64
+	step     int64 // see [Waiter.Step]
 
 	// What sources have said since.
 	readable    int64 // the highest height reported as readable since the last wake
@@ -50,6 +59,9 @@ func (w *Waiter) nudge() {
 // another read is worthwhile, or after so long.
 func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64, longest time.Duration) error {
 	w.watcher.mu.Lock()
+	if height < w.step { // the sources cannot keep that report's promise
+		w.readable = 0
+	}
 	w.height, w.sequence = height, sequence
 	if w.last <= height {
 		w.first, w.last = 0, 0
@@ -72,22 +84,40 @@ func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64, longes
 	return nil
 }
 
-// take reports whether a read is due. Each report causes at most one.
+// take reports whether a read is due. Each report causes at most one, apart from steps.
 func (w *Waiter) take() bool {
 	w.watcher.mu.Lock()
 	defer w.watcher.mu.Unlock()
 	if !w.due() {
 		return false
 	}
-	w.audit, w.readable = false, 0
+	behind := w.readable - w.first
+	if w.audit, w.step = false, 0; w.first > 0 && 0 < behind && behind <= maxSteps && w.watcher.count >= crowd {
+		w.step = w.first
+	} else {
+		w.readable = 0
+	}
 	return true
+}
+
+// Step returns the height of the first unread change, if a follower that wants every entry
+// should read that before the newest state. Otherwise it returns 0.
+func (w *Waiter) Step() int64 {
+	w.watcher.mu.Lock()
+	defer w.watcher.mu.Unlock()
+	return w.step
 }
 
 // Close stops listening.
 func (w *Waiter) Close() {
-	w.watcher.mu.Lock()
-	defer w.watcher.mu.Unlock()
-	if delete(w.watcher.waiters, w); len(w.watcher.waiters) == 0 {
-		w.watcher.stop()
+	all := w.watcher
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.waiters[w.id] = slices.DeleteFunc(all.waiters[w.id], func(other *Waiter) bool { return other == w }); len(all.waiters[w.id]) == 0 {
+		delete(all.waiters, w.id)
+		all.ids = nil
+	}
+	if all.count--; all.count == 0 {
+		all.stop()
 	}
 }

@@ -27,13 +27,15 @@ type Watcher struct {
 	lag      int64
 
 	mu      sync.Mutex
-	waiters map[*Waiter]struct{}
+	waiters map[string][]*Waiter // by stream
+	count   int
+	ids     []string // of the waiters, in order; nil while that is to be worked out
 	stop    context.CancelFunc
 }
 
 // New returns a watcher for readers whose state is lag blocks behind the newest header.
 func New(pool *source.Pool, interval time.Duration, lag int64) *Watcher {
-	return &Watcher{pool: pool, interval: interval, lag: lag, waiters: map[*Waiter]struct{}{}}
+	return &Watcher{pool: pool, interval: interval, lag: lag, waiters: map[string][]*Waiter{}}
 }
 
 // Watch starts listening for a stream. Call it before the first read, and close the result.
@@ -41,34 +43,40 @@ func (w *Watcher) Watch(id string) *Waiter {
 	waiter := &Waiter{watcher: w, id: id, signal: make(chan struct{}, 1)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.waiters[waiter] = struct{}{}; len(w.waiters) == 1 {
+	w.waiters[id], w.ids = append(w.waiters[id], waiter), nil
+	if w.count++; w.count == 1 {
 		var ctx context.Context
 		ctx, w.stop = w.pool.Bind(context.Background())
 		w.pool.Go(func(context.Context) { w.poll(ctx) })
 		for _, e := range w.pool.Sources() {
-			w.pool.Go(func(context.Context) { listen(ctx, e, func(report source.Report) { w.hear(e, report) }) })
+			watch := func(ctx context.Context, each func(source.Report)) error { return e.Source.Watch(ctx, w.streams, each) }
+			w.pool.Go(func(context.Context) {
+				listen(ctx, e, watch, func(report source.Report) { w.hear(e, report, w.streams()) })
+			})
 		}
 	}
 	return waiter
 }
 
-// Ask fetches a source's report on some streams, and passes it on to the waiters.
+// Ask fetches a source's report on some streams, and passes it on to their waiters.
 func (w *Watcher) Ask(ctx context.Context, e *source.Endpoint, ids []string) (source.Report, error) {
 	report, err := e.Source.Heads(ctx, ids)
 	if err == nil {
-		w.hear(e, report)
+		w.hear(e, report, ids)
 	}
 	return report, err
 }
 
-func (w *Watcher) hear(e *source.Endpoint, report source.Report) {
+func (w *Watcher) hear(e *source.Endpoint, report source.Report, ids []string) {
 	e.SetHeight(report.Height)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for waiter := range w.waiters {
-		change := report.Changes[waiter.id]
+	for _, id := range ids {
+		change := report.Changes[id]
 		change.Height = min(change.Height, report.Height) // an imported cell's is an earlier chain's
-		waiter.hear(report.Height-w.lag, change)
+		for _, waiter := range w.waiters[id] {
+			waiter.hear(report.Height-w.lag, change)
+		}
 	}
 }
 
@@ -76,7 +84,9 @@ func (w *Watcher) hear(e *source.Endpoint, report source.Report) {
 func (w *Watcher) poll(ctx context.Context) {
 	var busy sync.Map // the sources with a poll in flight: one that hangs delays no other
 	for turn := 1; retry.Sleep(ctx, w.interval) == nil; turn++ {
-		ids := w.streams(turn%auditPolls == 0)
+		if turn%auditPolls == 0 {
+			w.wake()
+		}
 		sources := w.pool.Sources()
 		usable := pool.Usable(sources)
 		sources = slices.DeleteFunc(sources, func(e *source.Endpoint) bool {
@@ -84,7 +94,7 @@ func (w *Watcher) poll(ctx context.Context) {
 			return inFlight || !slices.Contains(usable, e)
 		})
 		if len(usable) == 0 {
-			w.streams(true) // the followers' reads will say that only liars are left
+			w.wake() // the followers' reads will say that only liars are left
 		}
 		if len(sources) == 0 {
 			continue
@@ -94,36 +104,44 @@ func (w *Watcher) poll(ctx context.Context) {
 		w.pool.Go(func(context.Context) {
 			defer busy.Delete(e)
 			_ = w.pool.Try(ctx, e, func(ctx context.Context, e *source.Endpoint) error { // the pool records failures
-				_, err := w.Ask(source.Unhurried(ctx), e, ids)
+				_, err := w.Ask(source.Unhurried(ctx), e, w.streams())
 				return err
 			})
 		})
 	}
 }
 
-// streams returns the IDs being watched, and wakes every waiter if told to.
-func (w *Watcher) streams(wake bool) []string {
+// streams returns the IDs being watched, which callers must not change.
+func (w *Watcher) streams() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	ids := map[string]bool{}
-	for waiter := range w.waiters {
-		if ids[waiter.id] = true; wake {
+	if w.ids == nil {
+		w.ids = slices.Sorted(maps.Keys(w.waiters))
+	}
+	return w.ids
+}
+
+// wake makes every follower read, whether or not anything was announced.
+func (w *Watcher) wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, waiters := range w.waiters {
+		for _, waiter := range waiters {
 			waiter.audit = true
 			waiter.nudge()
 		}
 	}
-	return slices.Sorted(maps.Keys(ids))
 }
 
 // listen keeps a subscription open while the source works. Its failures are not held
 // against the source, since many serve no WebSocket.
-func listen(ctx context.Context, e *source.Endpoint, hear func(source.Report)) {
+func listen(ctx context.Context, e *source.Endpoint, watch func(context.Context, func(source.Report)) error, hear func(source.Report)) {
 	delays := retry.Delays(250*time.Millisecond, time.Minute)
 	for !e.Banned() {
 		began, healthy := time.Now(), e.Healthy()
 		if healthy {
 			watchCtx, cancel := context.WithCancel(ctx)
-			_ = e.Source.Watch(watchCtx, func(report source.Report) {
+			_ = watch(watchCtx, func(report source.Report) {
 				if e.Banned() {
 					cancel()
 					return

@@ -6,10 +6,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -25,10 +26,10 @@ import (
 
 const (
 	// readyLag is how many provable blocks the archive may lack while the server is ready.
-	readyLag       = 20
-	maxProofBytes  = 3584 << 10
-	parallelProofs = 8
-	maxChanges     = 10_000
+	readyLag      = 20
+	maxProofBytes = 3584 << 10
+	proofsAtOnce  = 10 // one batch to a node
+	maxChanges    = 10_000
 )
 
 // Service implements [serverv1.ArchiveServer] and [serverv1.PathsServer].
@@ -48,16 +49,23 @@ func invalidf(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)
 }
 
-func checkIDs(ids []string, limit int) error {
-	if len(ids) > limit {
-		return invalidf("ids: there are %d, and the limit is %d", len(ids), limit)
+func checkIDs(ids []string, limit int) error { return checkEach("ids", ids, limit, types.ValidateID) }
+
+func checkEach(field string, texts []string, limit int, validate func(string) error) error {
+	if len(texts) > limit {
+		return invalidf("%s: there are %d, and the limit is %d", field, len(texts), limit)
 	}
-	for _, id := range ids {
-		if err := types.ValidateID(id); err != nil {
-			return invalidf("ids: %v", err)
+	for _, text := range texts {
+		if err := validate(text); err != nil {
+			return invalidf("%s: %s", field, err.Error())
 		}
 	}
 	return nil
+}
+
+// validateKey accepts the start of an ID, or the place just after one.
+func validateKey(key string) error {
+	return types.ValidatePrefix(strings.TrimSuffix(key, source.JustAfter))
 }
 
 // view reads the archive, and keeps the database's own errors from the public.
@@ -117,6 +125,9 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 	if req.After < 0 {
 		return nil, invalidf("after: %d is negative", req.After)
 	}
+	if err := cmp.Or(checkIDs(req.Ids, types.MaxQueryHeads), checkEach("prefixes", req.Prefixes, source.MaxWatchPrefixes, types.ValidatePrefix)); err != nil {
+		return nil, err
+	}
 	waiting, cancel := context.WithTimeout(ctx, source.WatchTime)
 	defer cancel()
 	tip, moved := s.Tip.Height()
@@ -127,7 +138,7 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 		}
 	}
 	// With no height given, the newest block is still news: it cannot be proved yet.
-	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2))
+	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2), req.Ids, req.Prefixes)
 	return &serverv1.WatchResponse{Height: tip, Changes: changes[max(0, len(changes)-maxChanges):]}, ctx.Err()
 }
 
@@ -146,10 +157,10 @@ func (s *Service) Streams(ctx context.Context, req *serverv1.StreamsRequest) (*s
 
 // Proofs implements [serverv1.ArchiveServer].
 func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*serverv1.ProofsResponse, error) {
-	if req.Height < 1 || len(req.Ids) == 0 && !req.Log {
-		return nil, invalidf("give a positive height and at least one of ids, or log")
+	if req.Height < 1 || len(req.Ids)+len(req.Keys) == 0 && !req.Log || len(req.Ids) > 0 && len(req.Keys) > 0 {
+		return nil, invalidf("give a positive height, and either ids or keys, or log")
 	}
-	if err := checkIDs(req.Ids, source.MaxProofIDs); err != nil {
+	if err := cmp.Or(checkIDs(req.Ids, source.MaxProofIDs), checkEach("keys", req.Keys, source.MaxProofIDs, validateKey)); err != nil {
 		return nil, err
 	}
 	res, size := new(serverv1.ProofsResponse), 0
@@ -160,16 +171,9 @@ func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*ser
 		}
 		res.Log, size = &head, head.Size()
 	}
-	for ids := req.Ids; len(ids) > 0; {
-		proofs := make([]serverv1.Proof, min(len(ids), parallelProofs))
-		var group errgroup.Group
-		for i := range proofs {
-			group.Go(func() (err error) {
-				proofs[i], err = s.Relay.Proof(ctx, req.Height, ids[i])
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil {
+	for keys := range slices.Chunk(slices.Concat(req.Ids, req.Keys), proofsAtOnce) {
+		proofs, err := s.Relay.Proofs(ctx, req.Height, keys)
+		if err != nil {
 			return nil, err
 		}
 		for _, proof := range proofs {
@@ -178,7 +182,6 @@ func (s *Service) Proofs(ctx context.Context, req *serverv1.ProofsRequest) (*ser
 			}
 			res.Proofs = append(res.Proofs, proof)
 		}
-		ids = ids[len(proofs):]
 	}
 	return res, nil
 }

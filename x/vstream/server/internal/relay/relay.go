@@ -79,11 +79,25 @@ func (r *Relay) ask(ctx context.Context, call func(context.Context, *source.Node
 	return nil
 }
 
-// shared returns the cached value of a key, or fetches it once for all who ask meanwhile.
+// shared returns the cached value of a key, or fetches it [once] and caches it.
 func shared[T any](ctx context.Context, r *Relay, key string, fetch func(context.Context) (value T, size int, err error)) (T, error) {
 	if value, ok := r.cache.Get(key); ok {
 		return value.(T), nil
 	}
+	return once(ctx, r, key, func(ctx context.Context) (T, error) {
+		if value, ok := r.cache.Get(key); ok {
+			return value.(T), nil
+		}
+		value, size, err := fetch(ctx)
+		if err != nil {
+			return value, err
+		}
+		return r.cache.Add(key, value, len(key)+size).(T), nil
+	})
+}
+
+// once runs one fetch for all who ask for a key meanwhile.
+func once[T any](ctx context.Context, r *Relay, key string, fetch func(context.Context) (T, error)) (T, error) {
 	flight := r.flights.DoChan(key, func() (_ any, err error) {
 		defer func() { // here a panic would end the process
 			if cause := recover(); cause != nil {
@@ -91,18 +105,11 @@ func shared[T any](ctx context.Context, r *Relay, key string, fetch func(context
 				err = errNoNode
 			}
 		}()
-		if value, ok := r.cache.Get(key); ok {
-			return value, nil
-		}
 		// The work must outlive the caller that began it.
 		config := r.reader.Config
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), config.Transport.Timeout*time.Duration(len(config.Nodes)+1))
 		defer cancel()
-		value, size, err := fetch(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return r.cache.Add(key, value, len(key)+size), nil
+		return fetch(ctx)
 	})
 	var value T
 	select {
@@ -150,57 +157,6 @@ func (r *Relay) verified(height int64) *cmttypes.LightBlock {
 		return nil
 	}
 	return r.reader.Light.Known(height)
-}
-
-// Proof returns a stream's proof at a height.
-func (r *Relay) Proof(ctx context.Context, height int64, id string) (serverv1.Proof, error) {
-	fetch := func(n *source.Node, ctx context.Context, height int64) (source.Proof, error) {
-		proofs, err := n.Prove(ctx, height, []string{id})
-		if err != nil {
-			return source.Proof{}, err
-		}
-		return proofs[0], nil
-	}
-	return r.prove(ctx, height, "proof of "+id, fetch, func(appHash []byte, proof source.Proof) error { return verify.Proof(appHash, id, proof) })
-}
-
-// Log returns the proof of the log's head at a height, or of its absence.
-func (r *Relay) Log(ctx context.Context, height int64) (serverv1.Proof, error) {
-	return r.prove(ctx, height, "log", (*source.Node).ProveLog, func(appHash []byte, proof source.Proof) error {
-		_, err := verify.Log(appHash, proof)
-		return err
-	})
-}
-
-// prove checks a recent proof first, so that a node which lies does not make a liar of the server.
-func (r *Relay) prove(
-	ctx context.Context, height int64, key string,
-	fetch func(*source.Node, context.Context, int64) (source.Proof, error), check func(appHash []byte, proof source.Proof) error,
-) (serverv1.Proof, error) {
-	if height < reader.FirstProvableHeight {
-		return serverv1.Proof{}, status.Errorf(codes.NotFound, "no state below height %d can be proved", reader.FirstProvableHeight)
-	}
-	if err := r.reach(ctx, height); err != nil {
-		return serverv1.Proof{}, err
-	}
-	return shared(ctx, r, fmt.Sprint(key, " at ", height), func(ctx context.Context) (proof serverv1.Proof, size int, err error) {
-		var fetched source.Proof
-		err = r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
-			fetched, err = fetch(n, ctx, height)
-			if header := r.verified(height + 1); err == nil && header != nil {
-				return check(header.AppHash, fetched)
-			}
-			return err
-		})
-		if err != nil {
-			return proof, 0, err
-		}
-		proof.Value = fetched.Value
-		for _, op := range fetched.Ops.GetOps() {
-			proof.Ops = append(proof.Ops, serverv1.ProofOp(op))
-		}
-		return proof, proof.Size(), nil
-	})
 }
 
 // Header returns the light block at a height. An old one is only well formed: readers verify it.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
@@ -40,6 +41,7 @@ type flush struct {
 	leaves   []types.JournalLeaf
 	parts    []part   // one for each leaf
 	journal  []shared // one for each run of leaves that makes a message
+	tree     func() *journal.Tree
 }
 
 // part is what one flush added to one stream's cell.
@@ -74,6 +76,7 @@ func cacheBlock(c *cache, stored *archive.Block) *block {
 	for i, leaves := range slices.Backward(stored.Leaves) {
 		f := flush{sequence: b.after + 1 + uint64(i), leaves: leaves, parts: make([]part, len(leaves))}
 		f.journal = make([]shared, max(1, (len(leaves)+sse.LeavesPerEvent-1)/sse.LeavesPerEvent))
+		f.tree = sync.OnceValue(func() *journal.Tree { return journal.NewTree(leaves) })
 		for j, leaf := range leaves {
 			cell, entries, p := stored.Cell(leaf.ID), unlisted[leaf.ID], &f.parts[j]
 			offset := leaf.FirstSequence - cell.FirstSequence()
@@ -162,18 +165,9 @@ func (b *block) sendMatches(f *flush, matcher *filter.Matcher, as format, send f
 }
 
 // sendProof sends a flush's journal entry and leaves, and the cells that are named.
-func (b *block) sendProof(f *flush, matcher *filter.Matcher, as format, send func([]byte) error) error {
-	for i := range f.journal {
-		err := send(b.encoded(&f.journal[i], as, 0, func() any {
-			journal := &sse.Journal{Sequence: f.sequence, Height: b.height, Time: b.time, LeafCount: uint32(len(f.leaves)), Leaves: []sse.Leaf{}}
-			for _, leaf := range f.leaves[i*sse.LeavesPerEvent : min(len(f.leaves), (i+1)*sse.LeavesPerEvent)] {
-				journal.Leaves = append(journal.Leaves, sse.Leaf(leaf))
-			}
-			return journal
-		}))
-		if err != nil {
-			return err
-		}
+func (b *block) sendProof(f *flush, matcher *filter.Matcher, partial *journal.Names, as format, send func([]byte) error) error {
+	if err := b.sendLeaves(f, partial, as, send); err != nil {
+		return err
 	}
 	for i, leaf := range f.leaves {
 		if matcher.Names(leaf.ID) == 0 {

@@ -18,7 +18,7 @@ const (
 
 var formatNames = []string{formatGRPC: "grpc", formatSSE: "sse"}
 
-// encode takes a checkpoint, a match, a journal entry, a cell or a gap.
+// encode takes a checkpoint, a match, a journal entry, a tree, a cell or a gap.
 func (f format) encode(message any) []byte {
 	if f == formatSSE {
 		return encodeEvent(message)
@@ -38,6 +38,8 @@ func encodeEvent(message any) []byte {
 		return sse.Encode(sse.EventEntry, m)
 	case *sse.Journal:
 		return sse.Encode(sse.EventProof, sse.Proof{Journal: m})
+	case *sse.Tree:
+		return sse.Encode(sse.EventProof, sse.Proof{Tree: m})
 	case *sse.Cell:
 		return sse.Encode(sse.EventProof, sse.Proof{Cell: m})
 	case sse.Gap:
@@ -62,9 +64,19 @@ func toProto(message any) *serverv1.SubscribeResponse {
 	case *sse.Journal:
 		journal := &serverv1.JournalFlush{Sequence: m.Sequence, Height: m.Height, Time: m.Time, LeafCount: m.LeafCount}
 		for _, leaf := range m.Leaves {
-			journal.Leaves = append(journal.Leaves, serverv1.FlushLeaf{Stream: leaf.ID, FirstSequence: leaf.FirstSequence, Digest: leaf.Digest[:]})
+			journal.Leaves = append(journal.Leaves, *leafProto(leaf))
 		}
 		response.Message = &serverv1.SubscribeResponse_Journal{Journal: journal}
+	case *sse.Tree:
+		tree := &serverv1.PartialFlush{Sequence: m.Sequence, Height: m.Height, Time: m.Time, Nodes: make([]serverv1.TreeNode, len(m.Nodes))}
+		for i, node := range m.Nodes {
+			if tree.Nodes[i].Depth = node.Depth; node.Leaf != nil {
+				tree.Nodes[i].Leaf = leafProto(*node.Leaf)
+			} else {
+				tree.Nodes[i].Hash = node.Hash[:]
+			}
+		}
+		response.Message = &serverv1.SubscribeResponse_Tree{Tree: tree}
 	case *sse.Cell:
 		response.Message = &serverv1.SubscribeResponse_Cell{Cell: &serverv1.FlushedCell{Stream: m.Stream, PriorDigest: m.PriorDigest[:], Kind: m.Kind, Values: m.Values}}
 	case sse.Gap:
@@ -73,4 +85,8 @@ func toProto(message any) *serverv1.SubscribeResponse {
 		panic(fmt.Sprintf("%T is not a message", message))
 	}
 	return response
+}
+
+func leafProto(leaf sse.Leaf) *serverv1.FlushLeaf {
+	return &serverv1.FlushLeaf{Stream: leaf.ID, FirstSequence: leaf.FirstSequence, Digest: leaf.Digest[:]}
 }

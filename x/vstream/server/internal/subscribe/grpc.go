@@ -73,7 +73,7 @@ func (h *Hub) fromProto(request *serverv1.SubscribeRequest) (sse.Request, error)
 	if request.Size() > h.limits.MaxRequestBytes {
 		return sse.Request{}, h.tooLarge()
 	}
-	r := sse.Request{FromHeight: request.FromHeight, Prove: request.Prove, FromJournalSequence: request.FromJournalSequence}
+	r := sse.Request{FromHeight: request.FromHeight, Prove: request.Prove, FromJournalSequence: request.FromJournalSequence, Partial: request.Partial}
 	for _, f := range request.Filters {
 		converted := filter.Filter{Streams: f.Streams, Prefixes: f.Prefixes, Kinds: f.Kinds}
 		for _, c := range f.Where {

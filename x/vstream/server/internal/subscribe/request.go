@@ -93,8 +93,11 @@ func parseQuery(raw string) (request sse.Request, err error) {
 		case "prove":
 			request.Prove, err = strconv.ParseBool(value)
 			want = "true or false"
+		case "partial":
+			request.Partial, err = strconv.ParseBool(value)
+			want = "true or false"
 		default:
-			return request, fmt.Errorf("the parameter %.40q is unknown; there are stream, prefix, filters, from_height, from_journal_sequence and prove", name)
+			return request, fmt.Errorf("the parameter %.40q is unknown; there are stream, prefix, filters, from_height, from_journal_sequence, prove and partial", name)
 		}
 		if err != nil || len(query[name]) > 1 {
 			return request, fmt.Errorf("%s is %.40q, and must be %s, given once", name, query[name][:min(2, len(query[name]))], want)

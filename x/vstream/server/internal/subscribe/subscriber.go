@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
@@ -26,6 +27,7 @@ type subscriber struct {
 	transport transport
 	matcher   *filter.Matcher
 	prove     bool
+	partial   *journal.Names // set if partial trees will do
 
 	boundary   uint64 // the archive's, which gives heights their meaning
 	from       int64  // blocks below this height are passed over; 0 if none are
@@ -93,7 +95,12 @@ func (s *subscriber) open(ctx context.Context, r sse.Request) (err error) {
 	}
 	state := s.hub.archive.State()
 	s.prove, s.boundary = r.Prove, state.Boundary
+	if r.Partial {
+		s.partial = new(journal.NewNames(s.matcher.Streams(), s.matcher.Prefixes()))
+	}
 	switch {
+	case r.Partial && !r.Prove:
+		return problemf(sse.CodeInvalidArgument, "partial goes only with prove")
 	case r.FromHeight < 0:
 		return problemf(sse.CodeInvalidArgument, "from_height is %d, and cannot be negative", r.FromHeight)
 	case r.FromHeight > 0 && r.FromJournalSequence > 0:
@@ -224,7 +231,7 @@ func (s *subscriber) advance(ctx context.Context) error {
 		switch f := &b.flushes[i]; {
 		case f.sequence <= s.position || b.height < s.from:
 		case s.prove:
-			err = b.sendProof(f, s.matcher, s.format, s.send)
+			err = b.sendProof(f, s.matcher, s.partial, s.format, s.send)
 		default:
 			err = b.sendMatches(f, s.matcher, s.format, s.send)
 		}
