@@ -26,23 +26,48 @@ export function temporaryFolder(t) {
   return folder;
 }
 
+/** Starts a command that runs until it is stopped. `ready` resolves with what it has printed by the time that it says so. */
+export function startCommand(...args) {
+  const child = spawn(binary, args, { stdio: ["ignore", "pipe", "inherit"] });
+  const exited = once(child, "exit");
+  const kill = () => child.kill();
+  process.on("exit", kill);
+  const ready = async () => {
+    let output = "";
+    for await (const line of createInterface({ input: child.stdout })) {
+      output += line + "\n";
+      if (line.startsWith("ready")) break;
+    }
+    assert.match(output, /^ready/m);
+    return output;
+  };
+  const stop = (signal) => {
+    process.off("exit", kill);
+    child.kill(signal);
+    return exited;
+  };
+  return { ready: ready(), stop };
+}
+
 export async function startDev(t) {
   const home = mkdtempSync(join(tmpdir(), "vstream-js-"));
   const base = await call("ports");
-  const child = spawn(binary, ["dev", "--home", home, "--port-base", base, "--block-time", "300ms"], { stdio: ["ignore", "pipe", "inherit"] });
-  const exited = once(child, "exit");
-  process.on("exit", () => child.kill());
+  let stop;
   t.after(async () => {
-    child.kill();
-    await exited;
+    await stop();
     rmSync(home, { recursive: true, force: true });
   });
-  let output = "";
-  for await (const line of createInterface({ input: child.stdout })) {
-    output += line + "\n";
-    if (line.startsWith("ready")) break;
-  }
-  assert.match(output, /^ready/m);
+  const start = () => {
+    const started = startCommand("dev", "--home", home, "--port-base", base, "--block-time", "300ms");
+    stop = started.stop;
+    return started.ready;
+  };
+  const output = await start();
+  const restart = async (meanwhile) => {
+    await stop();
+    await meanwhile?.();
+    await start();
+  };
 
   const node = { url: `http://127.0.0.1:${base}` };
   const server = { url: `http://127.0.0.1:${base + 3}`, isServer: true };
@@ -64,5 +89,5 @@ export async function startDev(t) {
     };
     return { owner, send };
   };
-  return { node, server, trust, output, cli, account, root: () => trust };
+  return { node, server, trust, output, home, cli, restart, account, root: () => trust };
 }
