@@ -54,6 +54,15 @@ test("a long backlog", async (t) => {
     assert.deepEqual(await values(client.since(feed, { after: 600 }), 600), all.slice(600));
   });
 
+  await t.test("is not read on the way to an old entry, under a root that is too new for old proofs", async (t) => {
+    for (const from of [{ fromSequence: 3 }, { fromHeight: 3 }]) {
+      const fetch = meteredFetch();
+      const client = await dial(t, chain, [server], { fetch, trust: await chain.root(chain.height) });
+      assert.deepEqual(await values(client.history(feed, from)), all.slice(0, 3).reverse());
+      assert.ok(fetch.bytes < (length * 1000) / 4, `${fetch.bytes} bytes`);
+    }
+  });
+
   await t.test("is not read before a subscription's first match, under an old root or a new one", async (t) => {
     const proxy = await startProxy(server);
     await proxy.set({ name: "change-value", answers: "unproved", stream: "vstream/journal", from: length - 1, to: length - 1, times: 1 });
@@ -78,6 +87,15 @@ test("a deep fork takes few requests, and each ancestor is cut at its branch", a
   assert.ok((await proxy.counts()).requests <= 20, JSON.stringify(await proxy.counts()));
   assert.deepEqual(await values(client.since(id(depth)), depth + 2), [...numbered(1, depth + 1), "left behind"]);
   assert.deepEqual(await values(client.since(id(depth), { after: 50 }), 2), numbered(51, 52));
+
+  const forks = Array.from({ length: depth }, (_, i) => ({ stream: id(i + 1), parent: id(i), sequence: BigInt(i + 1) })).reverse();
+  assert.deepEqual([await client.forks(id(depth)), await client.forks(feed)], [forks, []]);
+  const recent = await dial(t, chain, [proxy], { trust: await chain.root(chain.height) });
+  for (const from of [{ fromSequence: 50 }, { fromHeight: 52 }]) {
+    const met = [];
+    assert.deepEqual(await values(recent.history(id(depth), { ...from, onFork: (each) => met.push(each) })), numbered(50, 1));
+    assert.deepEqual(met, forks);
+  }
 });
 
 test("it walks on a chain of format 1, and before the log's first leaf", async (t) => {

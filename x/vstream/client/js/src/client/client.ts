@@ -5,10 +5,10 @@ import type { Entry, Kind } from "../entry.js";
 import { BadCursorError, BadRequestError, ClosedError, report, StaleError } from "../errors.js";
 import { type Filters, Matcher } from "../filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "../id.js";
-import { type FollowOptions, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
+import { type FollowOptions, type Fork, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
 import { periodOf } from "../period.js";
 import { follow, type Reader, Reporter, updates } from "./follow.js";
-import { existing, history } from "./history.js";
+import { existing, forks, history } from "./history.js";
 import { Since } from "./since.js";
 import { subscribe } from "./subscribe.js";
 import type { Scope } from "../scope.js";
@@ -117,6 +117,16 @@ export class Client {
       const from = { height: optional("fromHeight", fromHeight), sequence: optional("fromSequence", fromSequence) };
       return history({ reader: this.#reader, scope, id }, from, periodOf(options), onFork);
     });
+  }
+
+  /**
+   * Returns the branch points in a stream's history, newest first, without reading it. It has only
+   * those that a server's paths prove: `history` also meets the ones from before the log.
+   */
+  async forks(id: string, options: ReadOptions = {}): Promise<Fork[]> {
+    checkId(id);
+    const scope = this.#reader.pool.scope.child(options.signal);
+    return forks({ reader: this.#reader, scope, id }).finally(() => scope.end());
   }
 
   /**

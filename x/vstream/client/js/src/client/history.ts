@@ -2,12 +2,16 @@ import { Cell, entriesOf } from "../cell.js";
 import type { Entry } from "../entry.js";
 import { NotFoundError, UnavailableError } from "../errors.js";
 import { max, maxInt64, min } from "../integers.js";
-import type { HistoryOptions } from "../options.js";
+import type { Fork, HistoryOptions } from "../options.js";
 import type { Period } from "../period.js";
 import { ignore, type Scope } from "../scope.js";
+import { type Link, linkTo } from "../source/source.js";
+import { type Lineage, lineageOf } from "../walk/lineage.js";
+import { serversOf } from "../walk/paths.js";
 import type { Read, Reader } from "./follow.js";
+import { pathsAt } from "./forward.js";
 import type { Snapshot } from "./prover.js";
-import { type Boundary, seek } from "./seek.js";
+import { Bisection, type Boundary, seek } from "./seek.js";
 import { stepsFrom } from "./steps.js";
 
 interface Start {
@@ -32,10 +36,10 @@ export async function* history(read: Read, from: Start, period: Period, onFork: 
 async function* entriesBetween(read: Read, from: Start, after: bigint, until: Boundary | undefined, onFork: OnFork): AsyncGenerator<Entry, void> {
   const { reader, scope, id } = read;
   const newest = min(from.sequence ?? maxInt64, until?.sequence ?? maxInt64);
-  const start = ((from.height ?? from.sequence) === undefined && until?.first) || (await provedStart(reader, scope, id, from));
+  const start = ((from.height ?? from.sequence) === undefined && until?.first) || (await provedStart(read, from, onFork));
   // Where the start is newer than asked, the walk skips verified entries up to the boundary, so
   // a source cannot pass off an older cell as the one that was current.
-  let boundary = start instanceof Cell && !start.imported ? from.height : undefined;
+  let boundary = start instanceof Cell && start.imported ? undefined : from.height;
   let newer;
   for await (const step of stepsFrom(read, start, after, reader.settings.timeout)) {
     const { cell } = step;
@@ -58,19 +62,47 @@ async function bounds(read: Read, { since, until }: Period): Promise<(Boundary |
   return Promise.all([since, until].map(async (time) => (time === undefined ? undefined : seek(read, snapshot, time, patience))));
 }
 
-/** Returns a proved cell at or after the one to start from, as close to it as it can. */
-async function provedStart({ prover, pool, settings }: Reader, scope: Scope, id: string, { height, sequence }: Start): Promise<Cell> {
-  let snapshot = await prover.head(scope, { id, committed: height === undefined, through: height, patience: settings.timeout });
-  if (height !== undefined && snapshot.cell && !snapshot.cell.imported && snapshot.cell.height > height) {
-    snapshot = (await prover.past(scope, id, height)) ?? snapshot;
-  }
+/** Returns a proved cell or entry at or after the one to start from, as close to it as it can. */
+async function provedStart(read: Read, from: Start, onFork: OnFork): Promise<Cell | Link> {
+  const { reader, scope, id } = read;
+  const { prover, pool, settings } = reader;
+  const { height, sequence } = from;
+  const newest = await prover.head(scope, { id, committed: height === undefined, through: height, patience: settings.timeout });
+  const tooNew = (cell?: Cell) => height !== undefined && cell !== undefined && !cell.imported && cell.height > height;
+  const snapshot = (height && tooNew(newest.cell) && (await prover.past(scope, id, height))) || newest;
   const start = existing(id, snapshot);
-  if (sequence === undefined || start.holds(sequence)) return start;
+  if (sequence === undefined || start.holds(sequence)) return (tooNew(start) && (await startByPath(read, newest, { height }, onFork))) || start;
   if (sequence > start.sequence) throw new NotFoundError(`${id} has no sequence ${sequence}: it is at sequence ${start.sequence}`);
 
   const located = await pool.any(scope, (endpoint) => endpoint.source.locate(scope, id, sequence)).catch(ignore); // failing that, the walk finds it
   const past = await prover.past(scope, id, min(located ?? 0n, snapshot.height));
-  return past?.cell?.holds(sequence) ? past.cell : start;
+  return past?.cell?.holds(sequence) ? past.cell : ((await startByPath(read, newest, from, onFork)) ?? start);
+}
+
+/** Unlike a proof at an old height, a path needs neither old state nor an old trust root. It tells of the forks that it leaps over. */
+async function startByPath(read: Read, snapshot: Snapshot, { height = maxInt64, sequence }: Start, onFork: OnFork): Promise<Link | undefined> {
+  const paths = serversOf(read.reader.pool).length > 0 && (await pathsAt(read, snapshot));
+  if (!paths) return undefined;
+  const lineage = await lineageOf(paths, linkTo(read.id, existing(read.id, snapshot)), sequence ?? 1n);
+  const search = new Bisection(paths, lineage);
+  const lastImport = paths.log.imports.at(-1) ?? 0n;
+  const entry = sequence ? await search.probe(sequence) : (await search.around(undefined, (each) => each.journalSequence < lastImport || each.height <= height))[1];
+  // An imported entry's height is an earlier chain's, which only the walk can tell from this one's.
+  if (!entry || (height !== maxInt64 && entry.journalSequence < lastImport)) return undefined;
+  for (const fork of forksIn(lineage)) if (fork.sequence >= entry.sequence) onFork?.(fork);
+  return paths.linkTo(entry);
+}
+
+export async function forks(read: Read): Promise<Fork[]> {
+  const { reader, scope, id } = read;
+  const snapshot = await reader.prover.head(scope, { id, committed: true, patience: reader.settings.timeout });
+  const head = linkTo(id, existing(id, snapshot));
+  const paths = await pathsAt(read, snapshot);
+  return paths ? forksIn(await lineageOf(paths, head, 1n)) : [];
+}
+
+function forksIn(lineage: Lineage): Fork[] {
+  return lineage.slice(1).map(({ stream: parent, sequence }, i) => ({ stream: (lineage[i] as Link).stream, parent, sequence }));
 }
 
 /**

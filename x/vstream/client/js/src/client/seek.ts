@@ -78,7 +78,7 @@ export class Bisection {
   }
 
   /** Proves the first entry from a sequence on that has a path. */
-  private async probe(sequence: bigint): Promise<Published | undefined> {
+  async probe(sequence: bigint): Promise<Published | undefined> {
     while (sequence <= this.newest) {
       const holder = holderOf(this.lineage, sequence);
       const entry = await this.paths.nearest(holder.stream, sequence);
