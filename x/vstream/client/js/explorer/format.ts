@@ -1,7 +1,8 @@
-import { type Entry, type Status, text } from "@vstream/client";
-import { el } from "./dom.js";
+// How numbers, times, names and states read on the page.
+import { GapError, type Status } from "@vstream/client";
+import { setText } from "./dom.js";
 
-export const statusLabels: Record<Status, string> = {
+const statusLabels: Record<Status, string> = {
   loading: "Verifying",
   absent: "Absent",
   live: "Live",
@@ -12,77 +13,41 @@ export const statusLabels: Record<Status, string> = {
   "verification-failed": "Verification failed",
 };
 
-const timeFormat = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+export function showStatus(badge: HTMLElement, status: Status, label = statusLabels[status]): void {
+  badge.dataset.status = status;
+  setText(badge, label);
+}
+
+const dayAndTime = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" } as const;
+const thisYear = new Intl.DateTimeFormat(undefined, dayAndTime);
+const otherYear = new Intl.DateTimeFormat(undefined, { ...dayAndTime, year: "numeric" });
+
+export function formatTime(time: string): string {
+  const date = new Date(time);
+  return (date.getFullYear() === new Date().getFullYear() ? thisYear : otherYear).format(date);
+}
 
 export const formatInteger = (value: bigint | number): string => value.toLocaleString();
-export const formatTime = (time: string): string => timeFormat.format(new Date(time));
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const formatSequence = (sequence: bigint): string => `#${formatInteger(sequence)}`;
 
-/** Shortens a namespace as long as an address. */
-export function shortNamespace(namespace: string): string {
-  return namespace.length > 24 ? `${namespace.slice(0, 12)}…${namespace.slice(-6)}` : namespace;
+export function counted(count: bigint | number, one: string, many = `${one}s`): string {
+  return `${formatInteger(count)} ${Number(count) === 1 ? one : many}`;
 }
 
-export function splitId(id: string): [namespace: string, name: string] {
-  const slash = id.indexOf("/");
-  return [id.slice(0, slash), id.slice(slash + 1)];
+export function messageOf(error: unknown): string {
+  if (error instanceof GapError) return `This server does not have the entries up to ${formatSequence(error.last)}.`;
+  const message = error instanceof Error ? error.message : String(error);
+  return `${message.charAt(0).toUpperCase()}${message.slice(1)}${message.endsWith(".") ? "" : "."}`;
 }
 
-function textOf(entry: Entry): string | undefined {
-  try {
-    return text(entry);
-  } catch {
-    return undefined;
-  }
-}
+/** Shortens a namespace as long as an address, in an ID or a folder's prefix. */
+export const shortId = (id: string): string => id.replace(/^([^/]{12})[^/]{7,}([^/]{6})(?=\/)/, "$1…$2");
 
-/** Returns an entry's value as parsed JSON, or undefined. */
-export function documentOf(entry: Entry): unknown {
-  try {
-    return JSON.parse(textOf(entry) ?? "");
-  } catch {
-    return undefined;
-  }
-}
+/** Splits an ID or a prefix into its folders, each with its slash, and the name. */
+export const segmentsOf = (id: string): string[] => id.split(/(?<=\/)/);
 
-const hex = (bytes: Uint8Array) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
+/** Returns the prefixes of the folders on a path, from the namespace down. */
+export const foldersOf = (path: string): string[] => Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index + 1));
 
-/** Spells out the characters that would hide, or reorder the text around them. */
-function visible(value: string): string {
-  return value.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\ufeff]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
-function tags(entry: Entry, binary: boolean): HTMLElement[] {
-  const names = [entry.kind === "update" ? "" : entry.kind, binary ? "hex" : "", entry.value.length === 0 ? "empty" : ""];
-  return names.filter(Boolean).map((name) => el("span", { class: name === "fail" ? "tag fail" : "tag" }, name));
-}
-
-/** Returns the start of a value, for one line. */
-export function preview(entry: Entry): HTMLElement {
-  const value = textOf(entry);
-  return el("code", {}, ...tags(entry, value === undefined), value === undefined ? hex(entry.value.subarray(0, 64)) : visible(value.slice(0, 200)));
-}
-
-/** Returns a whole value: JSON indented, other text as it is, and anything else in hex. */
-export function fullValue(entry: Entry): HTMLElement {
-  const value = textOf(entry);
-  const block = el("pre", { class: "value" }, ...tags(entry, value === undefined));
-  if (value === undefined) block.append(hex(entry.value));
-  else if (value.length > 16_000 || documentOf(entry) === undefined) block.append(visible(value));
-  else indent(block, value);
-  return block;
-}
-
-/** Lays out valid JSON token by token, since parsing it would round large numbers. */
-function indent(block: HTMLElement, json: string): void {
-  let depth = 0;
-  const newline = () => "\n" + "  ".repeat(Math.min(depth, 16));
-  for (const [token, key] of json.matchAll(/("(?:[^"\\]|\\.)*")\s*:|"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[[\]{},]|[\w.+-]+/g)) {
-    if (token === "{" || token === "[") depth++;
-    if (token === "}" || token === "]") depth--;
-    if (key) block.append(el("span", { class: "key" }, visible(key)), ": ");
-    else if (/^[[{,]$/.test(token)) block.append(token + newline());
-    else if (/^[\]}]$/.test(token)) block.append(newline() + token);
-    else block.append(el("span", { class: token.startsWith('"') ? "string" : "number" }, visible(token)));
-  }
-}
+/** Puts `s2` before `s10`. */
+export const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;

@@ -1,103 +1,130 @@
 import type { Entry } from "@vstream/client";
-import { card, el, svg } from "./dom.js";
-import { documentOf, formatInteger } from "./format.js";
+import { isDecimal, spread } from "./decimal.js";
+import { card, el, placeAfter, setText, svg } from "./dom.js";
+import { counted, formatInteger, formatSequence } from "./format.js";
+import { fieldsOf, isJson } from "./json.js";
+import { entryHref } from "./route.js";
+import { textOf, visible } from "./value.js";
 
-const maxFields = 40;
-const maxDepth = 6;
-const wholeValue = "(value)";
+/** A menu with more stalls the page. */
+const maxFields = 10_000;
 
 interface Point {
-  sequence: bigint;
-  value: number;
+  entry: Entry;
+  /** As it was published. */
+  value: string;
+  /** In hundredths of the graph, from its top left. */
+  x: number;
+  y: number;
 }
 
-/** Returns the numbers and numeric strings in a JSON value, by their paths. */
-function numbersIn(value: unknown, path: string[] = [], found = new Map<string, number>()): Map<string, number> {
-  if (typeof value === "number" || (typeof value === "string" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value))) {
-    if (Math.abs(Number(value)) < 1e300) found.set(path.join(".") || wholeValue, Number(value));
-  } else if (typeof value === "object" && value !== null && path.length < maxDepth) {
-    for (const [key, member] of Object.entries(value)) if (found.size < maxFields) numbersIn(member, [...path, key], found);
-  }
-  return found;
+/** Returns the numbers and numeric strings in an entry's JSON, by field. */
+function numbersIn(entry: Entry): Map<string, string> {
+  const text = (entry.kind !== "fail" && textOf(entry)) || "";
+  return new Map(isJson(text) ? [...fieldsOf(text)].filter(([, value]) => isDecimal(value)) : []);
 }
 
-const label = (value: number) => value.toLocaleString(undefined, { maximumSignificantDigits: 9, notation: Math.abs(value) >= 1e12 ? "scientific" : "standard" });
+const coordinates = ({ x, y }: Point) => `${x.toFixed(2)} ${y.toFixed(2)}`;
 
 /** Plots one numeric field of the entries that are loaded, by sequence. It is hidden while they have none. */
 export class Plot {
-  private readonly field = el("select", { "aria-label": "Field to plot" });
-  private readonly figure = el("figure", { class: "plot" });
-  readonly element = card("Plot", [this.field], this.figure);
-  private readonly numbers = new WeakMap<Entry, Map<string, number>>();
-  private readonly fields = new Set<string>();
-  private entries: readonly Entry[] = [];
-  /** Where the pointer is, from 0 at the left to 1. */
-  private pointer: number | undefined;
+  private readonly menu = el("select", { "aria-label": "Field to plot" });
+  private readonly area = svg("path", { class: "area" });
+  private readonly line = svg("path", { class: "line" });
+  private readonly dot = svg("path", { class: "dot" });
+  private readonly graph = el(
+    "div",
+    { class: "graph", role: "slider", tabindex: "0" },
+    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }), this.area, this.line, this.dot),
+  );
+  private readonly greatest = el("span", { class: "bound" });
+  private readonly least = el("span", { class: "bound" });
+  private readonly reading = el("strong");
+  private readonly link = el("a", { tabindex: "-1" });
+  private readonly figure = el("figure", { class: "plot" }, this.greatest, this.graph, this.least, el("figcaption", {}, this.reading, " at ", this.link));
+  readonly element = card("Plot", [this.menu], this.figure);
 
-  constructor() {
+  private readonly fields = new Set<string>();
+  /** The chosen field of each entry that has been read. */
+  private values = new WeakMap<Entry, string | undefined>();
+  private entries: readonly Entry[] = [];
+  private points: Point[] = [];
+  /** The index of the point that is read out. */
+  private marked = 0;
+
+  constructor(
+    /** The sequence that is read out. Without one it is the newest. */
+    private pinned?: bigint,
+  ) {
     this.element.hidden = true;
-    this.field.addEventListener("change", () => this.draw());
-    this.figure.addEventListener("pointermove", (event) => {
-      const box = this.figure.querySelector("svg")?.getBoundingClientRect();
-      this.pointer = box && (event.clientX - box.left) / box.width;
-      this.draw();
+    this.menu.addEventListener("change", () => {
+      this.values = new WeakMap();
+      this.show(this.entries);
     });
-    this.figure.addEventListener("pointerleave", () => {
-      this.pointer = undefined;
-      this.draw();
+    for (const type of ["pointerdown", "pointermove"] as const) this.graph.addEventListener(type, (event) => this.point(event));
+    // A finger leaves as it lifts, and its reading must stay.
+    this.figure.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.pin(pinned));
+    this.graph.addEventListener("keydown", (event) => {
+      const to = placeAfter(event, this.marked, this.points.length, ["ArrowLeft", "ArrowRight"]);
+      if (to !== undefined) this.pin(to === this.points.length - 1 ? undefined : this.points[to]?.entry.sequence);
+      if (event.key === "Enter") this.link.click();
     });
   }
 
   /** The entries come newest first. */
   show(entries: readonly Entry[]): void {
     this.entries = entries;
-    for (const entry of entries.filter((each) => !this.numbers.has(each))) {
-      const numbers = numbersIn(entry.kind === "fail" ? undefined : documentOf(entry));
-      this.numbers.set(entry, numbers);
-      for (const name of numbers.keys()) {
-        if (this.fields.has(name) || this.fields.size === maxFields) continue;
-        this.fields.add(name);
-        this.field.append(el("option", { value: name }, name.slice(0, 60)));
-      }
+    for (const entry of entries.filter((each) => !this.values.has(each))) {
+      const numbers = numbersIn(entry);
+      for (const field of numbers.keys()) this.offer(field);
+      this.values.set(entry, numbers.get(this.menu.value));
     }
     this.element.hidden = this.fields.size === 0;
-    this.draw();
+    this.draw(entries.filter((entry) => this.values.get(entry) !== undefined).reverse());
   }
 
-  private draw(): void {
-    const points = this.entries.toReversed().flatMap((entry): Point[] => {
-      const value = this.numbers.get(entry)?.get(this.field.value);
-      return value === undefined ? [] : [{ sequence: entry.sequence, value }];
-    });
-    const [first, last] = [points[0], points.at(-1)];
-    if (!first || !last) return this.figure.replaceChildren();
+  private offer(field: string): void {
+    if (this.fields.size > maxFields || this.fields.has(field)) return;
+    if (this.fields.add(field).size > maxFields) this.menu.append(el("option", { disabled: "" }, `Only the first ${formatInteger(maxFields)} are offered`));
+    else this.menu.append(el("option", { value: field }, visible(field) || "(value)"));
+  }
 
-    let low = points.reduce((least, point) => Math.min(least, point.value), Infinity);
-    let high = points.reduce((most, point) => Math.max(most, point.value), -Infinity);
-    if (low === high) [low, high] = [low - (Math.abs(low) || 1), high + (Math.abs(high) || 1)];
-    const x = (point: Point) => (first === last ? 1 : Number(point.sequence - first.sequence) / Number(last.sequence - first.sequence));
-    const at = (point: Point) => `${(100 * x(point)).toFixed(2)} ${((100 * (high - point.value)) / (high - low)).toFixed(2)}`;
-    const line = "M" + points.map(at).join("L");
-    const target = this.pointer ?? 1;
-    const marked = points.reduce((best, point) => (Math.abs(x(point) - target) < Math.abs(x(best) - target) ? point : best));
+  private draw(entries: Entry[]): void {
+    const [first, last] = [entries[0], entries.at(-1)];
+    this.figure.hidden = !first;
+    if (!first || !last) return;
+    const values = entries.map((entry) => this.values.get(entry) as string);
+    const { shares, least, greatest } = spread(values);
+    const x = (entry: Entry) => (first === last ? 100 : (100 * Number(entry.sequence - first.sequence)) / Number(last.sequence - first.sequence));
+    this.points = entries.map((entry, i) => ({ entry, value: values[i] as string, x: x(entry), y: 100 * (1 - (shares[i] as number)) }));
 
-    const summary = `${this.field.value} goes from ${label(first.value)} to ${label(last.value)} over ${points.length} entries`;
-    this.figure.replaceChildren(
-      el("div", { class: "y" }, ...[high, (low + high) / 2, low].map((value) => el("span", {}, label(value)))),
-      svg(
-        "svg",
-        { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": summary },
-        svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
-        svg("path", { class: "area", d: `${line}V100H${100 * x(first)}Z` }),
-        svg("path", { class: "line", d: line }),
-        svg("path", { class: "dot", d: `M${at(marked)}h0` }),
-      ),
-      el(
-        "figcaption",
-        { class: "x" },
-        el("span", {}, `#${formatInteger(first.sequence)}`),
-        el("span", {}, el("strong", {}, label(marked.value)), ` at #${formatInteger(marked.sequence)}`),
-      ),
-    );
+    const line = "M" + this.points.map(coordinates).join("L");
+    this.line.setAttribute("d", line);
+    this.area.setAttribute("d", `${line}V100H${x(first)}Z`);
+    setText(this.greatest, `High ${greatest}`);
+    setText(this.least, `Low ${least}`);
+    this.graph.ariaLabel = `${this.menu.selectedOptions[0]?.text} goes from ${values[0]} to ${values.at(-1)} over ${counted(entries.length, "entry", "entries")}`;
+    this.graph.ariaValueMin = String(first.sequence);
+    this.graph.ariaValueMax = String(last.sequence);
+    this.pin(this.pinned);
+  }
+
+  private point({ clientX }: PointerEvent): void {
+    const { left, width } = this.graph.getBoundingClientRect();
+    const distance = ({ x }: Point) => Math.abs(x - (100 * (clientX - left)) / width);
+    this.pin(this.points.reduce((nearest, point) => (distance(point) < distance(nearest) ? point : nearest)).entry.sequence);
+  }
+
+  private pin(sequence: bigint | undefined): void {
+    this.pinned = sequence;
+    this.marked = Math.max(0, this.points.findLastIndex(({ entry }) => sequence === undefined || entry.sequence <= sequence));
+    const point = this.points[this.marked];
+    if (!point) return;
+    this.dot.setAttribute("d", `M${coordinates(point)}h0`);
+    setText(this.reading, point.value);
+    setText(this.link, formatSequence(point.entry.sequence));
+    this.link.href = entryHref(point.entry);
+    this.graph.ariaValueNow = String(point.entry.sequence);
+    this.graph.ariaValueText = `${point.value} at ${this.link.text}`;
   }
 }

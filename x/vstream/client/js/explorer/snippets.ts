@@ -1,20 +1,26 @@
-import { button, card, el, setText } from "./dom.js";
-import type { Trust } from "./trust.js";
+import { card, copyButton, el, setText, tabs } from "./dom.js";
+import type { Root, Trust } from "./trust.js";
 
 /** The chain ID may be the server's invention, so it is quoted for each language. */
 const literal = (text: string) => JSON.stringify(text);
 const shellWord = (text: string) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replace(/\p{Cc}/gu, "?").replaceAll("'", `'\\''`)}'`);
 
-export function snippets(id: string, server: string, { root, own }: Trust): Record<string, string> {
-  const caution = (comment: string) => (own ? "" : `${comment} This root is the server's word. Check its hash against a source of your own.\n`);
+const languages = ["TypeScript", "Go", "CLI"] as const;
+type Language = (typeof languages)[number];
+
+function snippets(id: string, server: string, root: Root): Record<Language, string> {
   return {
     TypeScript: `import { connect, text } from "@vstream/client";
 
-${caution("//")}const hash = "${root.hash}";
+const hash = "${root.hash}";
 const trust = { chainId: ${literal(root.chainId)}, height: ${root.height}n, hash };
 const client = await connect({ servers: [${literal(server)}], trust });
 for await (const entry of client.updates(${literal(id)})) {
-  console.log(entry.sequence, text(entry));
+  try {
+    console.log(entry.sequence, text(entry));
+  } catch {
+    console.log(entry.sequence, entry.value); // it is not UTF-8
+  }
 }
 `,
     Go: `package main
@@ -29,7 +35,7 @@ import (
 )
 
 func main() {
-${caution("\t//")}	hash, _ := hex.DecodeString("${root.hash}")
+	hash, _ := hex.DecodeString("${root.hash}")
 	trust := client.TrustRoot{ChainID: ${literal(root.chainId)}, Height: ${root.height}, Hash: hash}
 	ctx := context.Background()
 	reader, err := client.Dial(ctx, client.Config{Servers: []string{${literal(server)}}, Trust: trust})
@@ -45,35 +51,27 @@ ${caution("\t//")}	hash, _ := hex.DecodeString("${root.hash}")
 	}
 }
 `,
-    CLI: `${caution("#")}vstreamd trust set --chain-id=${shellWord(root.chainId)} --height ${root.height} --hash ${root.hash}
-vstreamd follow --lossy --server ${shellWord(server)} ${id.startsWith("-") ? "-- " : ""}${id}
+    // It has no comment, since zsh runs a pasted one as a command. Its own home spares the user's trust root.
+    CLI: `vstream_home=$(mktemp -d) &&
+vstreamd trust set --home "$vstream_home" --chain-id=${shellWord(root.chainId)} --height ${root.height} --hash ${root.hash} &&
+vstreamd follow --home "$vstream_home" --lossy --server ${shellWord(server)} ${id.startsWith("-") ? "-- " : ""}${id}
 `,
   };
 }
 
-let language = "TypeScript";
+let language: Language = "TypeScript";
 
-export function snippetCard(byLanguage: Record<string, string>): HTMLElement {
+export function snippetCard(id: string, server: string, { root, own }: Trust): HTMLElement {
+  const byLanguage = snippets(id, server, root);
   const code = el("pre", { class: "snippet", tabindex: "0", role: "group", "aria-label": "Code" });
-  const tabs = Object.keys(byLanguage).map((name) => button(name, () => choose(name)));
-  const choose = (name: string) => {
-    language = name;
-    setText(code, byLanguage[name] ?? "");
-    for (const tab of tabs) tab.ariaPressed = String(tab.textContent === name);
+  const choose = (chosen: Language) => {
+    language = chosen;
+    setText(code, byLanguage[language]);
+    choice.show(language);
   };
-  const copyCode = async () => {
-    try {
-      await navigator.clipboard.writeText(code.textContent);
-      setText(copy, "Copied");
-    } catch {
-      // Only a secure origin has a clipboard.
-      getSelection()?.selectAllChildren(code);
-      setText(copy, "Selected");
-    }
-    setTimeout(() => setText(copy, "Copy"), 2000);
-  };
-  const copy = button("Copy", () => void copyCode());
-  copy.ariaLive = "polite";
+  const choice = tabs("Language", languages, choose);
+  const caution = el("footer", { class: "hint" }, "This root is the server's word. Check its hash against a source of your own.");
+  caution.hidden = own;
   choose(language);
-  return card("Follow it from your code", [el("div", { class: "tabs", role: "group", "aria-label": "Language" }, ...tabs), copy], code);
+  return card("Follow it from your code", [choice.element, copyButton("Copy", () => byLanguage[language])], code, caution);
 }

@@ -15,6 +15,7 @@ export interface Trust {
 
 const version = 1;
 const key = `vstream-explorer-root:${location.pathname}`;
+const members = ["chainId", "height", "hash"] as const;
 
 /** Returns the root that the user gave, if any. Damage is an error, never a silent return to the server's. */
 export function loadOwnRoot(): Root | undefined {
@@ -30,31 +31,54 @@ export function loadOwnRoot(): Root | undefined {
   return { chainId: saved.chainId, height: saved.height, hash: saved.hash };
 }
 
+/** Returns the hash in a form's input, whose pattern has checked it. */
+export const hashIn = (input: HTMLInputElement): string => input.value.trim().toLowerCase().replace(/^0x/, "");
+
 /** Shows where the root came from, and lets the user replace it. The page then starts afresh. */
 export class TrustDialog {
   private readonly dialog = byId("trust", HTMLDialogElement);
   private readonly form = byId("trust-form", HTMLFormElement);
+  private readonly error = byId("trust-error", HTMLParagraphElement);
+  private trust: Partial<Trust> = {};
+  /** Nothing can be verified from the root any more, so it is not offered. */
+  dead = false;
 
   constructor() {
-    for (const id of ["trust-open", "trust-own"]) byId(id, HTMLButtonElement).addEventListener("click", () => this.dialog.showModal());
+    for (const id of ["trust-open", "trust-own"]) byId(id, HTMLButtonElement).addEventListener("click", () => this.open());
     byId("trust-close", HTMLButtonElement).addEventListener("click", () => this.dialog.close());
-    byId("trust-forget", HTMLButtonElement).addEventListener("click", () => this.restart(() => localStorage.removeItem(key)));
+    byId("trust-forget", HTMLButtonElement).addEventListener("click", () => this.startOver());
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
-      const [chainId, height, hash] = (["chainId", "height", "hash"] as const).map((name) => this.input(name).value.trim());
-      this.restart(() => localStorage.setItem(key, JSON.stringify({ version, chainId, height, hash })));
+      const root = { chainId: this.input("chainId").value.trim(), height: this.input("height").value.trim(), hash: hashIn(this.input("hash")) };
+      if (members.every((name) => root[name] === this.offered?.[name])) this.dialog.close();
+      else this.restart(() => localStorage.setItem(key, JSON.stringify({ version, ...root })));
     });
   }
 
-  show({ root, own }: Partial<Trust>): void {
-    for (const name of ["chainId", "height", "hash"] as const) this.input(name).value = root?.[name] ?? "";
-    byId("trust-notice", HTMLParagraphElement).hidden = Boolean(own);
-    byId("trust-forget", HTMLButtonElement).hidden = !own;
-    setText(byId("trust-open", HTMLButtonElement), own ? "Your root" : "Trust root");
-    setText(
-      byId("trust-origin", HTMLParagraphElement),
-      own ? "You gave this root, and this browser keeps it." : "This root came from the server that it checks, when the page loaded.",
-    );
+  show(trust: Partial<Trust>): void {
+    this.trust = trust;
+    byId("trust-notice", HTMLParagraphElement).hidden = Boolean(trust.own);
+    byId("trust-forget", HTMLButtonElement).hidden = !trust.own;
+    setText(byId("trust-open", HTMLButtonElement), trust.own ? "Your root" : "Trust root");
+  }
+
+  open(): void {
+    const origin = this.trust.own ? "You gave this root, and this browser keeps it." : "This root came from the server that it checks, when the page loaded.";
+    setText(byId("trust-origin", HTMLParagraphElement), this.offered ? origin : "The page has no root that it can verify from.");
+    for (const name of members) this.input(name).value = this.offered?.[name] ?? "";
+    showMessage(this.error);
+    this.dialog.showModal();
+  }
+
+  /** Goes back to taking a root from the server. */
+  startOver(): void {
+    if (this.trust.own) this.restart(() => localStorage.removeItem(key));
+    else location.reload();
+  }
+
+  private get offered(): Root | undefined {
+    const { root } = this.trust;
+    return root && !this.dead ? { ...root, hash: root.hash.toLowerCase() } : undefined;
   }
 
   private input(name: keyof Root): HTMLInputElement {
@@ -64,9 +88,12 @@ export class TrustDialog {
   private restart(change: () => void): void {
     try {
       change();
+      // A chain that is reset keeps its first block. If that is given again, what was verified from it must not count.
+      const { root } = this.trust;
+      if (root) localStorage.removeItem(`vstream-trust:${root.chainId}:${root.height}:${root.hash.toLowerCase()}`);
       location.reload();
     } catch (error) {
-      showMessage(byId("trust-error", HTMLParagraphElement), `This browser does not let the page keep a root: ${messageOf(error)}`);
+      showMessage(this.error, `This browser does not let the page keep a root. ${messageOf(error)}`);
     }
   }
 }

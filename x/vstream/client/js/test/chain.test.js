@@ -97,7 +97,7 @@ async function browses(t, dev) {
     page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && errors.push(message.text()));
     const response = await page.goto(`${dev.server.url}/#/${name && `${owner}/${name}`}`);
     const status = (name) => page.locator(`main [data-status="${name}"]`).waitFor();
-    const latest = (value) => page.locator("#latest", { hasText: value }).waitFor();
+    const latest = (value) => page.locator("#value", { hasText: value }).waitFor();
     return { page, context, errors, response, status, latest };
   };
 
@@ -111,7 +111,7 @@ async function browses(t, dev) {
     const markup = '<script>document.title = "ran"</script><img src="x" onerror="document.title = \'ran\'">';
     await publish("live", markup);
     await latest("<script>");
-    assert.equal(await page.locator("#latest").textContent(), markup);
+    assert.equal(await page.locator("#value").textContent(), markup);
     assert.equal(await page.locator("main script, main img").count(), 0);
     assert.notEqual(await page.title(), "ran");
 
@@ -140,15 +140,16 @@ async function browses(t, dev) {
     await proxy.set({ name: "change-value", stream: `${owner}/guarded`, consistent: true });
     await publish("guarded", "second");
     await status("verification-failed");
+    await page.getByText("The server's answers could not be verified.").waitFor();
     assert.ok((await proxy.fired("change-value")) > 0);
-    assert.deepEqual(await page.locator("#latest, .entries summary code").allTextContents(), ["genuine", "genuine"]);
+    assert.deepEqual(await page.locator("#value, .entries summary code").allTextContents(), ["genuine", "genuine"]);
   });
 
   await t.test("on a phone and by keyboard: search, history, a fork, the plot and the snippets", async (t) => {
     await publish("parent", ...Array.from({ length: 70 }, (_, i) => JSON.stringify({ bid: { price: String(i) }, size: 2 * i })));
     await send(fork({ owner, name: "child", parent: `${owner}/parent`, parentSequence: 69, values: ['{"size":12345678901234567890123}'] }));
     const { page, errors, latest } = await open(t, "", { viewport: { width: 360, height: 740 }, permissions: ["clipboard-read", "clipboard-write"] });
-    await page.getByRole("link", { name: "child" }).waitFor();
+    await page.getByRole("treeitem", { name: "child" }).waitFor();
     await page.keyboard.press("/");
     await page.keyboard.type("/chil");
     await page.keyboard.press("Enter");
@@ -159,22 +160,22 @@ async function browses(t, dev) {
     await page.keyboard.press("ArrowUp");
     await page.keyboard.press("Enter");
     await page.locator(".entries [open]", { hasText: "#21" }).waitFor();
+    await page.keyboard.press("Enter");
     await page.keyboard.press("Tab"); // the list is one stop, and "Load older" the next
     await page.keyboard.press("Enter");
-    await page.getByText("That is the whole history.").waitFor();
+    await page.getByText("There is nothing older.").waitFor();
     await page.getByLabel("Field to plot").selectOption("bid.price");
-    await page.getByRole("img", { name: "bid.price goes from 0 to 68 over 69 entries" }).waitFor();
+    await page.getByRole("slider", { name: "bid.price goes from 0 to 68 over 69 entries" }).waitFor();
     assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 360);
 
     const copied = async (language) => {
       await page.getByRole("button", { name: language, exact: true }).press("Enter");
-      await page.getByRole("button", { name: "Copy", exact: true }).press("Enter");
-      await page.getByRole("button", { name: "Copied" }).waitFor();
+      await page.getByRole("region", { name: "Follow it from your code" }).getByRole("button", { name: /^Cop/ }).press("Enter");
       return page.evaluate("navigator.clipboard.readText()");
     };
     await send(finish({ owner, name: "child", value: "last" }));
     const folder = temporaryFolder(t);
-    const shell = await run("sh", ["-ec", `vstreamd() { "$BINARY" "$@" --home "$FOLDER"; }\n${await copied("CLI")}`], { env: { BINARY: binary, FOLDER: folder, HOME: folder } });
+    const shell = await run("sh", ["-ec", `vstreamd() { "$BINARY" "$@"; }\n${await copied("CLI")}`], { env: { BINARY: binary, TMPDIR: folder, HOME: folder } });
     assert.match(shell.stdout, /"value":"last"/);
     const script = await run("node", ["--input-type=module", "-e", await copied("TypeScript")], { cwd: packageRoot, env: { PATH: process.env.PATH } });
     assert.match(script.stdout, /71n last/);
@@ -187,14 +188,16 @@ async function browses(t, dev) {
     const { page, status, latest } = await open(t, "guarded");
     const give = async (hash) => {
       await page.locator("#trust-open").click();
+      await page.getByLabel("Chain ID").fill(dev.trust.chainId);
       await page.getByLabel("Height").fill("1");
-      await page.getByLabel("Block hash").fill(hash);
-      await Promise.all([page.waitForEvent("load"), page.getByLabel("Block hash").press("Enter")]);
+      await page.getByLabel("Block hash", { exact: true }).fill(hash);
+      await Promise.all([page.waitForEvent("load"), page.getByLabel("Block hash", { exact: true }).press("Enter")]);
     };
     await status("live");
     await give("ab".repeat(32));
+    await page.getByText("The chain has changed, or your root is wrong.").waitFor();
     await status("verification-failed");
-    assert.equal(await page.locator("#latest").textContent(), "");
+    assert.equal(await page.locator("#value").count(), 0);
     await give(dev.trust.hash.toUpperCase());
     await latest("second");
     assert.ok(await page.locator("#trust-notice").isHidden());

@@ -1,10 +1,46 @@
-import { chromium } from "playwright-core";
-import { findChromium } from "./needs.js";
+import { chromium, firefox } from "playwright-core";
+import { findChromium, findProgram, needs } from "./needs.js";
+import { patience } from "./reading.js";
 
-/** Starts Chromium with none of its own traffic. */
+export const inFirefox = process.env.VSTREAM_TEST_BROWSER === "firefox";
+const executablePath = inFirefox ? findProgram("firefox-esr", "firefox") : findChromium();
+
+/** The options of a test that starts a browser. */
+export const withBrowser = () => needs(executablePath, inFirefox ? "Firefox" : "Chromium (or set VSTREAM_TEST_CHROMIUM)");
+
+/** Starts the browser with none of its own traffic. */
 export async function launch(t) {
   const args = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  const browser = await chromium.launch({ executablePath: findChromium(), args });
+  // Firefox has no such switch. It looks up no names instead, and the tests use only addresses.
+  const firefoxUserPrefs = { "network.dns.disabled": true, "network.proxy.type": 0, "network.trr.mode": 5, "network.captive-portal-service.enabled": false };
+  const options = { executablePath, timeout: patience };
+  // That channel drives an unpatched Firefox, over WebDriver BiDi.
+  const browser = await (inFirefox ? firefox.launch({ ...options, channel: "moz-firefox", firefoxUserPrefs }) : chromium.launch({ ...options, args }));
   t.after(() => browser.close());
   return browser;
+}
+
+/** Returns a page that shares nothing with another test's. Its test fails if it throws, or breaks its content security policy. */
+export async function newPage(t, browser, options = {}) {
+  const context = await browser.newContext({ locale: "en-US", ...options });
+  context.setDefaultTimeout(patience);
+  const page = await context.newPage();
+  const errors = [];
+  page.on("pageerror", (error) => errors.push(error));
+  page.on("console", (message) => /Content.Security|Trusted/.test(message.text()) && errors.push(message.text()));
+  t.after(async () => {
+    await context.close();
+    if (errors.length > 0) throw new Error(`the page had errors: ${errors.join("; ")}`);
+  });
+  return page;
+}
+
+/** Presses a button that copies, and returns what a paste then gives. */
+export async function copied(page, button) {
+  await button.click();
+  await page.evaluate(`document.body.append(Object.assign(document.createElement("textarea"), { id: "pasted" }))`);
+  await page.locator("#pasted").press("ControlOrMeta+v");
+  const text = await page.locator("#pasted").inputValue();
+  await page.evaluate(`document.getElementById("pasted").remove()`);
+  return text;
 }

@@ -1,0 +1,130 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { copied } from "../support/browser.js";
+import { run, temporaryFolder } from "../support/dev.js";
+import { call, update } from "../support/harness.js";
+import { findProgram, needs } from "../support/needs.js";
+import { eventually } from "../support/reading.js";
+import { button, day, link, shows, Site } from "./site.js";
+
+const id = "trust/feed";
+const nginx = findProgram("nginx") ?? ["/usr/sbin/nginx"].find(existsSync);
+
+const problem = (page, text) => page.locator("#problem", { hasText: text }).waitFor();
+const fields = (page) => Promise.all(["chainId", "height", "hash"].map((name) => page.locator(`[name="${name}"]`).inputValue()));
+const reloading = (page, action) => Promise.all([page.waitForEvent("load"), action.click()]);
+
+async function give(page, root) {
+  await page.locator("#trust-open").click();
+  for (const [name, value] of Object.entries(root)) await page.locator(`[name="${name}"]`).fill(String(value));
+  await reloading(page, button(page, "Verify from this root"));
+}
+
+export async function trust(t, site) {
+  await site.publish(update(id, "first"));
+  const root = await site.chain.root();
+
+  await t.test("the dialog forgets what was cancelled, and the server's root stays the server's", async (t) => {
+    const page = await site.open(t, id);
+    await shows(page.locator("#value"), "first");
+    await button(page, "Trust root").click();
+    const stored = await fields(page);
+    assert.equal(stored[0], root.chainId);
+    await page.getByLabel("Height").fill("12345");
+    await button(page, "Cancel").click();
+    await button(page, "Trust root").click();
+    assert.deepEqual(await fields(page), stored);
+    await button(page, "Verify from this root").click();
+    await page.locator("#trust").waitFor({ state: "hidden" });
+    assert.equal(await page.evaluate("localStorage.length"), 0);
+    assert.ok(await page.locator("#trust-notice").isVisible());
+
+    await give(page, { ...root, height: 1_000_000 });
+    await problem(page, /The trust root is above the chain's height. It names block 1,000,000/);
+    await page.locator('#verified[data-status="reconnecting"]').waitFor();
+    assert.doesNotMatch(await page.locator("body").innerText(), /does not answer/);
+    await give(page, root);
+    await shows(page.locator("#trust-open, #value"), "Your root", "first");
+  });
+
+  await t.test("expired trust says so, and a newer root mends it", async (t) => {
+    const page = await site.open(t, id);
+    await shows(page.locator("#value"), "first");
+    // The first block is nine days old, so it has expired in six, and the newest has not.
+    await page.addInitScript(`{ const now = Date.now; Date.now = () => now() + ${6 * day}; }`);
+    await give(page, root);
+    await problem(page, "Trust has expired.");
+    assert.equal(await page.locator("#value").count(), 0);
+    await button(page, "Give another root").click();
+    assert.deepEqual(await fields(page), ["", "", ""]);
+    await button(page, "Cancel").click();
+    await give(page, await site.chain.root(site.chain.height));
+    await shows(page.locator("#value"), "first");
+  });
+
+  await t.test("a chain that is reset under the page has changed, and the page starts over", async (t) => {
+    const old = await Site.start(t, site.browser);
+    await old.blocks([...Array(20).fill({}), { writes: [update(id, "before")] }]);
+    const pages = [await old.open(t, id), await old.open(t, id)];
+    await shows(pages[1].locator("#value"), "before");
+    await give(pages[1], await old.chain.root());
+    for (const page of pages) await shows(page.locator("#value"), "before");
+
+    await old.server.stop();
+    await problem(pages[0], "The server does not answer.");
+    await (await Site.start(t, site.browser, { url: old.server.url, validators: [1, 1] })).publish(update(id, "after"));
+    for (const page of pages) {
+      await problem(page, "The chain has changed.");
+      await page.locator("#trust-open").click();
+      assert.deepEqual(await fields(page), ["", "", ""]);
+      await button(page, "Cancel").click();
+      await reloading(page, page.getByRole("button", { name: "Start over" }));
+      await shows(page.locator("#trust-open, #value"), "Trust root", "after");
+    }
+  });
+
+  await t.test("behind TLS and a path prefix", needs(nginx && findProgram("openssl"), "nginx and openssl"), async (t) => {
+    const url = await startNginx(t, site.server, "/chains/one");
+    const page = await site.open(t, id, { url, ignoreHTTPSErrors: true });
+    await shows(page.locator("#value"), "first");
+    await site.publish(update(id, "second"));
+    await shows(page.locator("#value"), "second");
+    await link(page, "First").click();
+    await shows(page.locator("#value"), "first");
+    assert.equal(await copied(page, button(page, "Copy link")), `${url}/#/${id}?sequence=1`);
+    await Promise.all([page.waitForEvent("download"), button(page, "Download receipt").click()]);
+    assert.ok((await page.locator(".snippet").textContent()).includes(`servers: ["${url}"]`));
+    const requested = await page.evaluate(`performance.getEntriesByType("resource").map(({ name }) => name)`);
+    assert.ok(requested.includes(`${url}/assets/explorer.css`));
+    assert.deepEqual(requested.filter((each) => !each.startsWith(`${url}/`)), []);
+  });
+}
+
+/** Serves a server under a prefix, over TLS and HTTP/2, and returns the address. */
+async function startNginx(t, server, prefix) {
+  const cwd = temporaryFolder(t);
+  const port = await call("ports");
+  await run("openssl", "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 -days 1 -keyout key.pem -out cert.pem".split(" "), { cwd });
+  writeFileSync(
+    join(cwd, "nginx.conf"),
+    `daemon off; master_process off; pid nginx.pid; events {}
+    http {
+      access_log off;
+      ${["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((name) => `${name}_temp_path ${name};`).join(" ")}
+      server {
+        listen 127.0.0.1:${port} ssl http2;
+        ssl_certificate cert.pem; ssl_certificate_key key.pem;
+        location ${prefix}/ { proxy_pass ${server.url}/; proxy_buffering off; }
+      }
+    }`,
+  );
+  const child = spawn(nginx, ["-p", cwd, "-e", "stderr", "-c", "nginx.conf"], { stdio: ["ignore", "ignore", "inherit"] });
+  const exited = once(child, "exit");
+  t.after(() => child.kill("SIGKILL") && exited);
+  await eventually(() => existsSync(join(cwd, "nginx.pid")) || child.exitCode !== null);
+  assert.equal(child.exitCode, null);
+  return `https://127.0.0.1:${port}${prefix}`;
+}
