@@ -15,7 +15,7 @@ DIST ?= $(CURDIR)/build/dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST_FLAGS ?= -trimpath
 
-.PHONY: build dist test race fuzz soak test-lines sdk54 test-js build-js lint-js generate-js demo demo-interchain bench proto lint clean
+.PHONY: build dist test race fuzz soak test-lines sdk54 test-js test-firefox build-js lint-js generate-js demo demo-interchain bench proto lint clean
 
 build: ## Build build/vstreamd.
 	go build -ldflags '$(LDFLAGS)' -o '$(BINARY)' ./cmd/vstreamd
@@ -32,6 +32,9 @@ test: build ## Run all tests. Those that start processes share the one binary.
 
 test-js: build $(JS)/node_modules/.package-lock.json ## Run only the TypeScript package's tests.
 	cd $(JS) && VSTREAM_TEST_BINARY='$(BINARY)' npm test
+
+test-firefox: build $(JS)/node_modules/.package-lock.json ## Run the explorer's tests in Firefox.
+	cd $(JS) && npm run pretest && VSTREAM_TEST_BINARY='$(BINARY)' VSTREAM_TEST_BROWSER=firefox VSTREAM_TEST_NO_SKIP=1 node --test test/explorer.test.js
 
 test-lines: build build-js ## Build and run a chain on each line of the SDK. ONLY=0.54 picks some.
 	VSTREAM_TEST_BINARY='$(BINARY)' go test -vet off -count 1 -v -timeout 0 -run '^TestLines$$' ./cmd/vstreamd \

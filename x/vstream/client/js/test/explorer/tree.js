@@ -62,10 +62,10 @@ export async function tree(t, site) {
   await t.test("on a phone, going back returns to the same place", async (t) => {
     const page = await site.open(t, "", phone);
     const target = row(page, `${owner}/many/s200`);
-    for (const back of [() => link(page, "← All streams").tap(), () => page.evaluate("history.back()")]) {
+    for (const back of [() => link(page, "← All streams").click(), () => page.evaluate("history.back()")]) {
       await target.scrollIntoViewIfNeeded();
       const before = await target.boundingBox();
-      await target.tap();
+      await target.click();
       await shows(page.locator("#value"), "s200");
       assert.equal(await page.evaluate("scrollY"), 0);
       await back();

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { copied } from "../support/browser.js";
+import { copied, touch } from "../support/browser.js";
 import { update } from "../support/harness.js";
 import { button, go, phone, shows } from "./site.js";
 
@@ -76,7 +76,7 @@ export async function values(t, site) {
     assert.equal(await page.locator(".plot .line").getAttribute("d"), "M0.00 100.00L50.00 0.00L100.00 50.00");
     assert.equal(await page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth"), 0);
 
-    await graph.tap();
+    await touch(graph);
     await shows(reading, "1000000000000000000005 at #2");
     await graph.press("ArrowLeft");
     await shows(reading, "1000000000000000000001 at #1");

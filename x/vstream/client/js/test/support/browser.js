@@ -14,7 +14,7 @@ export async function launch(t) {
   // Firefox has no such switch. It looks up no names instead, and the tests use only addresses.
   const firefoxUserPrefs = { "network.dns.disabled": true, "network.proxy.type": 0, "network.trr.mode": 5, "network.captive-portal-service.enabled": false };
   const options = { executablePath, timeout: patience };
-  // That channel drives an unpatched Firefox, over WebDriver BiDi.
+  // That channel drives an unpatched Firefox, over WebDriver BiDi. From 1.65 on, Playwright sends a command that ESR 153 lacks.
   const browser = await (inFirefox ? firefox.launch({ ...options, channel: "moz-firefox", firefoxUserPrefs }) : chromium.launch({ ...options, args }));
   t.after(() => browser.close());
   return browser;
@@ -33,6 +33,15 @@ export async function newPage(t, browser, options = {}) {
     if (errors.length > 0) throw new Error(`the page had errors: ${errors.join("; ")}`);
   });
   return page;
+}
+
+/** Playwright cannot touch in Firefox, so there the page gets only a finger's pointer events. */
+export async function touch(locator) {
+  if (!inFirefox) return locator.tap();
+  const { x, y, width, height } = await locator.boundingBox();
+  const finger = { pointerType: "touch", clientX: x + width / 2, clientY: y + height / 2 };
+  for (const type of ["pointerdown", "pointerup"]) await locator.dispatchEvent(type, finger);
+  await locator.locator("..").dispatchEvent("pointerleave", finger);
 }
 
 /** Presses a button that copies, and returns what a paste then gives. */
