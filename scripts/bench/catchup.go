@@ -16,6 +16,7 @@ import (
 	lightdb "github.com/cometbft/cometbft/light/store/db"
 	rpcclient "github.com/cometbft/cometbft/rpc/client"
 	rpchttp "github.com/cometbft/cometbft/rpc/client/http"
+	"golang.org/x/sync/errgroup"
 
 	"cosmossdk.io/store/rootmulti"
 
@@ -107,17 +108,25 @@ func catchupSpeed(ctx context.Context, r *report, network *localnet.Network) err
 // sinceTrial times a new client, from Dial to the last entry of the backlog.
 func sinceTrial(ctx context.Context, config client.Config) trial {
 	return func() (cost, error) {
-		return timed(func() error { return readAll(ctx, config, client.Cursor{Stream: ticker.Stream}, backlogCells) })
+		return timed(func() error { return readAll(ctx, config, backlogCells, client.Cursor{Stream: ticker.Stream}) })
 	}
 }
 
-// readAll reads so many entries after a cursor with a new client.
-func readAll(ctx context.Context, config client.Config, cursor client.Cursor, entries int) error {
+// readAll reads so many entries after each cursor, side by side, with a new client.
+func readAll(ctx context.Context, config client.Config, entries int, cursors ...client.Cursor) error {
 	reader, err := client.Dial(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
+	var group errgroup.Group
+	for _, cursor := range cursors {
+		group.Go(func() error { return readEntries(ctx, reader, cursor, entries) })
+	}
+	return group.Wait()
+}
+
+func readEntries(ctx context.Context, reader *client.Client, cursor client.Cursor, entries int) error {
 	count := 0
 	for entry, err := range reader.Since(ctx, cursor) {
 		if count++; err == nil {

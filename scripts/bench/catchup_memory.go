@@ -22,8 +22,8 @@ const heapJobVariable = "VSTREAM_BENCH_HEAP_JOB"
 type heapJob struct {
 	Node    string
 	Trust   client.TrustRoot
-	Cursor  client.Cursor
-	Entries int
+	Cursors []client.Cursor
+	Entries int // of each
 }
 
 const (
@@ -47,7 +47,7 @@ func catchupMemory(ctx context.Context, r *report, network *localnet.Network) er
 	for range 3 {
 		for i, entries := range []int{entriesThatFit, memoryBacklogSize} {
 			cursor := client.Cursor{Stream: owner + "/large", Sequence: uint64(total - entries)}
-			peak, err := peakHeapOf(ctx, heapJob{network.RPC, readerConfig(network).Trust, cursor, entries})
+			peak, err := peakHeapOf(ctx, heapJob{network.RPC, readerConfig(network).Trust, []client.Cursor{cursor}, entries})
 			if err != nil {
 				return err
 			}
@@ -87,7 +87,7 @@ func runHeapJob(encoded string) error {
 	done := make(chan error)
 	go func() {
 		config := client.Config{Nodes: []string{job.Node}, Trust: job.Trust, MemoryBudget: memoryBudget}
-		done <- readAll(context.Background(), config, job.Cursor, job.Entries)
+		done <- readAll(context.Background(), config, job.Entries, job.Cursors...)
 	}()
 	for peak, tick := base, time.Tick(time.Millisecond); ; {
 		select {

@@ -120,7 +120,7 @@ func wholeCatchup(ctx context.Context, r *report, config client.Config) error {
 	catchup := func(walking bool) trial {
 		return func() (c cost, err error) {
 			err = withMeter(config, walking, func(config client.Config, m *meter) (err error) {
-				c, err = timed(func() error { return readAll(ctx, config, client.Cursor{Stream: logStream}, longBacklog) })
+				c, err = timed(func() error { return readAll(ctx, config, longBacklog, client.Cursor{Stream: logStream}) })
 				if pages := m.pathPages.Load(); err == nil && walking != (pages == 0) {
 					err = fmt.Errorf("a reader asked for %d pages with paths, with walking %t", pages, walking)
 				}

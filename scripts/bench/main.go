@@ -26,6 +26,7 @@ var suites = []suite{
 	{"publish", publishSuite},
 	{"catchup", catchupSuite},
 	{"log", logSuite},
+	{"busy", busySuite},
 	{"relay", relaySuite},
 	{"archive", archiveSuite},
 	{"subscribe", subscribeSuite},

@@ -57,7 +57,7 @@ func valuesPerSecond(ctx context.Context, network *localnet.Network, name string
 		for _, key := range keys {
 			group.Go(func() error { return publishValues(ctx, network, key, name, values) })
 			group.Go(func() error {
-				return readAll(ctx, readerConfig(network, network.RPC), client.Cursor{Stream: network.Address(key) + "/" + name}, len(values))
+				return readAll(ctx, readerConfig(network, network.RPC), len(values), client.Cursor{Stream: network.Address(key) + "/" + name})
 			})
 		}
 		return group.Wait()

@@ -131,7 +131,6 @@ func TestAWatchHasOnlyTheWantedStreams(t *testing.T) {
 	}
 	require.Len(t, strings.Fields(changed("")), 5)
 	require.ElementsMatch(t, []string{"dex/b"}, strings.Fields(changed("&ids=dex/b&ids=dex/none")))
-	require.ElementsMatch(t, []string{"dex/a", "dex/b", "other/y"}, strings.Fields(changed("&ids=other/y&prefixes=dex/")))
 }
 
 func TestManyFollowersShareRequests(t *testing.T) {

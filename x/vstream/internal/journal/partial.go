@@ -40,12 +40,6 @@ func NewNames(ids, prefixes []string) Names {
 // Prefixes returns the prefixes in order, without those that another covers.
 func (n Names) Prefixes() []string { return n.prefixes }
 
-// Has reports whether a stream is wanted.
-func (n Names) Has(id string) bool {
-	_, named := slices.BinarySearch(n.ids, id)
-	return named || n.covers(id)
-}
-
 func (n Names) covers(id string) bool {
 	i := firstAbove(n.prefixes, id)
 	return i > 0 && strings.HasPrefix(id, n.prefixes[i-1])

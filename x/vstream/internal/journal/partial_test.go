@@ -50,9 +50,6 @@ func TestAPartialTreeShowsEveryWantedLeafOrIsRefused(t *testing.T) {
 			})
 		}
 		names, tree, root := journal.NewNames(ids, prefixes), journal.NewTree(leaves), types.JournalRoot(leaves)
-		for _, leaf := range leaves {
-			require.Equal(t, len(wantedOf([]types.JournalLeaf{leaf})) == 1, names.Has(leaf.ID))
-		}
 		honest := names.Reveal(leaves)
 		got, err := checkPartial(names, tree.Partial(honest), root)
 		require.NoError(t, err)

@@ -80,6 +80,7 @@ func (n *Node) reportHeads(ctx context.Context, after int64, ids []string, each 
 			each(Report{Height: newest.Height, Changes: provable.Changes})
 		}
 	}
+	newest.Polled = true
 	each(newest)
 	return newest.Height
 }

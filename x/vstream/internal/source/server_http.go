@@ -27,8 +27,6 @@ const (
 	CatchingUp = "the archive is still catching up"
 	// MaxProofIDs is the most streams in one Proofs request.
 	MaxProofIDs = 100
-	// MaxWatchPrefixes is the most prefixes in one Watch request.
-	MaxWatchPrefixes = 64
 	// MaxPageCells is the most cells in a page of History.
 	MaxPageCells = 10_000
 	// MaxPageBlocks is the most blocks in a page of Blocks.

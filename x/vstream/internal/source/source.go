@@ -86,6 +86,7 @@ func Of[Kind Source](p *Pool) []*Endpoint {
 type Report struct {
 	Height  int64 // the source has this height's header and state
 	Changes Changes
+	Polled  bool // it has the heads of all the wanted streams, not only news
 }
 
 // Changes has the last publication to some streams, by ID.

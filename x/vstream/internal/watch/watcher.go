@@ -29,13 +29,14 @@ type Watcher struct {
 	mu      sync.Mutex
 	waiters map[string][]*Waiter // by stream
 	count   int
-	ids     []string // of the waiters, in order; nil while that is to be worked out
+	ids     []string                       // of the waiters, in order; nil while that is to be worked out
+	polled  map[*source.Endpoint]time.Time // when each source's watch last did the work of a poll
 	stop    context.CancelFunc
 }
 
 // New returns a watcher for readers whose state is lag blocks behind the newest header.
 func New(pool *source.Pool, interval time.Duration, lag int64) *Watcher {
-	return &Watcher{pool: pool, interval: interval, lag: lag, waiters: map[string][]*Waiter{}}
+	return &Watcher{pool: pool, interval: interval, lag: lag, waiters: map[string][]*Waiter{}, polled: map[*source.Endpoint]time.Time{}}
 }
 
 // Watch starts listening for a stream. Call it before the first read, and close the result.
@@ -71,6 +72,9 @@ func (w *Watcher) hear(e *source.Endpoint, report source.Report, ids []string) {
 	e.SetHeight(report.Height)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if report.Polled {
+		w.polled[e] = time.Now()
+	}
 	for _, id := range ids {
 		change := report.Changes[id]
 		change.Height = min(change.Height, report.Height) // an imported cell's is an earlier chain's
@@ -91,7 +95,7 @@ func (w *Watcher) poll(ctx context.Context) {
 		usable := pool.Usable(sources)
 		sources = slices.DeleteFunc(sources, func(e *source.Endpoint) bool {
 			_, inFlight := busy.Load(e)
-			return inFlight || !slices.Contains(usable, e)
+			return inFlight || !slices.Contains(usable, e) || w.justPolled(e)
 		})
 		if len(usable) == 0 {
 			w.wake() // the followers' reads will say that only liars are left
@@ -109,6 +113,12 @@ func (w *Watcher) poll(ctx context.Context) {
 			})
 		})
 	}
+}
+
+func (w *Watcher) justPolled(e *source.Endpoint) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return e.Healthy() && time.Since(w.polled[e]) < w.interval
 }
 
 // streams returns the IDs being watched, which callers must not change.

@@ -125,7 +125,7 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 	if req.After < 0 {
 		return nil, invalidf("after: %d is negative", req.After)
 	}
-	if err := cmp.Or(checkIDs(req.Ids, types.MaxQueryHeads), checkEach("prefixes", req.Prefixes, source.MaxWatchPrefixes, types.ValidatePrefix)); err != nil {
+	if err := checkIDs(req.Ids, types.MaxQueryHeads); err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, source.WatchTime)
@@ -138,7 +138,7 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 		}
 	}
 	// With no height given, the newest block is still news: it cannot be proved yet.
-	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2), req.Ids, req.Prefixes)
+	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2), req.Ids)
 	return &serverv1.WatchResponse{Height: tip, Changes: changes[max(0, len(changes)-maxChanges):]}, ctx.Err()
 }
 

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -77,21 +76,15 @@ func (r *Relay) cachedHeads(ids []string) (tip int64, heads []serverv1.Change, u
 
 // Changes returns the tip, and what the blocks after a height are remembered to have changed
 // of some streams, or of all if none is named.
-func (r *Relay) Changes(after int64, ids, prefixes []string) (tip int64, changes []serverv1.Change) {
-	if len(ids)+len(prefixes) == 0 {
-		prefixes = []string{""}
-	}
-	names := journal.NewNames(ids, prefixes)
+func (r *Relay) Changes(after int64, ids []string) (tip int64, changes []serverv1.Change) {
 	tip, recent := r.tip.Recent()
 	for _, block := range recent[len(recent)-int(min(max(tip-after, 0), int64(len(recent)))):] {
-		candidates := maps.Keys(block)
-		if len(prefixes) == 0 { // so that the cost does not follow the block's size
-			candidates = slices.Values(ids)
+		wanted := slices.Values(ids)
+		if len(ids) == 0 {
+			wanted = maps.Keys(block)
 		}
-		for id := range candidates {
-			if names.Has(id) {
-				changes = appendChange(changes, id, block[id])
-			}
+		for id := range wanted {
+			changes = appendChange(changes, id, block[id])
 		}
 	}
 	return tip, changes
