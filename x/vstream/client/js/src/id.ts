@@ -6,6 +6,9 @@ export const storeName = "vstream";
 /** The built-in stream that commits to the streams that each block changed. */
 export const journalId = "vstream/journal";
 
+/** Whether a name is in the namespace of the journal, which has no other stream. */
+export const isReserved = (name: string): boolean => name.startsWith("vstream/");
+
 const maxIdBytes = 255;
 const alphabet = /^[\w./-]*$/;
 const badSegment = /(^|\/)\.{0,2}\//;

@@ -39,10 +39,11 @@ export type {
   Integer,
   Match,
   ReadOptions,
+  Selection,
   SinceOptions,
   Sources,
   SubscribeOptions,
   Time,
   TrustRoot,
 } from "./options.js";
-export type { State, Status, StreamState, Watched } from "./status.js";
+export type { SelectionState, Snapshot, State, Status, Store, StreamState, Watched } from "./status.js";

@@ -42,25 +42,28 @@ export interface ConnectOptions extends Sources, ReadOptions {
   trustStorage?: KeyValueStorage;
   /** Turns off headers and proofs, so that a source can make up anything. */
   noVerify?: boolean;
-  /** Makes `latest` throw a StaleError if the newest header is older. By default there is no limit. */
+  /** Makes `latest` and `snapshot` throw a StaleError if the newest header is older. By default there is no limit. */
   maxAge?: number;
   /** A follower is `stale` while the newest header is older. The default is 60 seconds. */
   staleAfter?: number;
   /** How long `connect` waits for a first source. The default is 3 seconds; with 0 it does not wait, and cannot fail for want of one. */
   connectTimeout?: number;
-  /** How long `latest` and `history` retry, or wait for the next header. The default is 20 seconds. */
+  /** How long `latest`, `snapshot` and `history` retry, or wait for the next header. The default is 20 seconds. */
   timeout?: number;
   /** How long a source has for a small request. A large one gets up to three times as long, and more while its reply keeps coming. The default is 10 seconds. */
   requestTimeout?: number;
   /** How often followers ask for news, in case an event was lost. One request serves all streams. The default is 1 second. */
   pollInterval?: number;
-  /** About how many bytes each `since` holds while it catches up. A longer stretch without paths is fetched twice. The default is 64 MiB. */
+  /** About how many bytes all reads together hold while they catch up. A longer stretch without paths is fetched twice. The default is 64 MiB. */
   memoryBudget?: number;
   /** Hears once of each source that is caught lying, even if others then answer. By default that goes to `console.error`. */
   onLiar?: (error: VerificationError) => void;
   /** Hears of what reads work around, such as a method that a provider refuses or a slow clock. By default that goes to `console.warn`. */
   onWarning?: (message: string) => void;
 }
+
+/** Up to 4,096 streams by ID, or every stream whose ID starts with some text. */
+export type Selection = readonly string[] | { prefix: string };
 
 export interface ReadOptions {
   /** Aborting makes the call or the loop throw the signal's reason. */
@@ -117,13 +120,15 @@ export interface HistoryOptions extends ReadOptions, Between {
 export interface SubscribeOptions extends FollowOptions, Between {
   /** The first block to deliver. By default it is the next, or the first of `since`. */
   fromHeight?: Integer;
+  /** Resumes after the match or the checkpoint that had this cursor, in place of `fromHeight`. */
+  after?: Cursor;
   /**
-   * Resumes from the store's cursor, in place of `fromHeight` if it has one, and saves each
+   * Resumes from the store's cursor, in place of `after` and `fromHeight` if it has one, and saves each
    * match's when the loop asks for the next. Each subscription needs a store of its own.
    */
   cursors?: CursorStore;
   /** Hears that the loop has had every match through a height. */
-  onCheckpoint?: (height: bigint) => void | Promise<void>;
+  onCheckpoint?: (height: bigint, cursor: Cursor) => void | Promise<void>;
   /** Makes the loop go on after blocks that no source has, instead of throwing. The gap is in journal sequences. */
   onGap?: (gap: GapError) => void;
 }
@@ -132,6 +137,8 @@ export interface SubscribeOptions extends FollowOptions, Between {
 export interface Match extends Entry {
   /** The indexes of the filters that matched. */
   filters: number[];
+  /** Where a subscription with the same filters goes on after this match. */
+  cursor: Cursor;
 }
 
 const defaults = {

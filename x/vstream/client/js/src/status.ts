@@ -8,7 +8,7 @@ import type { VstreamError } from "./errors.js";
  * - `stale`: the newest header that any source has is older than `staleAfter`.
  * - `reconnecting`: no source answers. The reader keeps trying.
  * - `finished`, `failed`: the stream has ended with an entry of that kind.
- * - `verification-failed`: only liars are left, two headers conflict, or trust has expired. The reader has stopped.
+ * - `verification-failed`: only liars are left, two headers conflict, trust has expired, or a list is past its limit. The reader has stopped.
  */
 export type Status = "loading" | "absent" | "live" | "stale" | "reconnecting" | "finished" | "failed" | "verification-failed";
 
@@ -29,9 +29,29 @@ export interface StreamState extends State {
   entry?: Entry;
 }
 
-/** A stream as a store, in the form that Svelte's `$store` and React's `useSyncExternalStore` take. */
-export interface Watched {
-  readonly state: StreamState;
-  /** Calls the listener now and after each change. The stream is followed while there is a listener. The result removes it. */
-  subscribe: (listener: (state: StreamState) => void) => () => void;
+/** The state of several watched streams. It is never `absent`, `finished` or `failed`. */
+export interface SelectionState extends State {
+  /** As in a {@link Snapshot}, and all of `verifiedHeight`. They stay through the bad states. */
+  entries?: ReadonlyMap<string, Entry>;
 }
+
+/** Several streams as they all stood after one block. */
+export interface Snapshot {
+  height: bigint;
+  /** The time of the header that proved it. */
+  time?: string;
+  /** Each stream's newest entry, in order of ID. Any other selected stream is proved not to exist. */
+  entries: ReadonlyMap<string, Entry>;
+  /** Those that the loop's previous snapshot did not have. The rest are the same objects as there. */
+  changed: Entry[];
+}
+
+/** A state as a store, in the form that Svelte's `$store` and React's `useSyncExternalStore` take. */
+export interface Store<S> {
+  readonly state: S;
+  /** Calls the listener now and after each change. The streams are followed while there is a listener. The result removes it. */
+  subscribe: (listener: (state: S) => void) => () => void;
+}
+
+/** A stream as a store. */
+export type Watched = Store<StreamState>;

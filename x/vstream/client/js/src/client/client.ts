@@ -5,14 +5,16 @@ import type { Entry, Kind } from "../entry.js";
 import { BadCursorError, BadRequestError, ClosedError, report, StaleError } from "../errors.js";
 import { type Filters, Matcher } from "../filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "../id.js";
-import { type FollowOptions, type Fork, type HistoryOptions, type Match, type ReadOptions, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
+import { type FollowOptions, type Fork, type HistoryOptions, type Match, type ReadOptions, type Selection, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
 import { periodOf } from "../period.js";
 import { follow, type Reader, Reporter, updates } from "./follow.js";
 import { existing, forks, history } from "./history.js";
+import type { Proved } from "./prover.js";
 import { Since } from "./since.js";
+import { Selected, Table } from "./snapshots.js";
 import { subscribe } from "./subscribe.js";
 import type { Scope } from "../scope.js";
-import type { StreamState, Watched } from "../status.js";
+import type { SelectionState, Snapshot, State, Store, Watched } from "../status.js";
 import { formatTime, fromTimestamp, toMillis } from "../time.js";
 
 /** A block that the client has verified. It can serve as a trust root. */
@@ -67,10 +69,23 @@ export class Client {
     const { pool, prover, settings } = this.#reader;
     const scope = pool.scope.child(options.signal);
     const snapshot = await prover.head(scope, { id, committed: true, patience: settings.timeout }).finally(() => scope.end());
-    if (snapshot.header && Date.now() - toMillis(snapshot.header.time) > settings.maxAge) {
-      throw new StaleError(`no source has recent state: the newest header is from ${formatTime(snapshot.header.time)}`);
-    }
+    this.#checkAge(snapshot);
     return newestEntry(id, existing(id, snapshot));
+  }
+
+  /** Returns the newest entries of several streams, all at one height. With a prefix it proves that there is no other stream. */
+  async snapshot(selection: Selection, options: ReadOptions = {}): Promise<Snapshot> {
+    const selected = new Selected(selection);
+    const { pool, settings } = this.#reader;
+    const scope = pool.scope.child(options.signal);
+    const table = new Table(this.#reader, scope, selected);
+    this.#checkAge(await table.read({ committed: true, patience: settings.timeout }).finally(() => scope.end()));
+    return table.take();
+  }
+
+  /** Yields a snapshot, and another whenever any of its streams has changed or appeared. Like `updates`, it skips what is outdated. */
+  snapshots(selection: Selection, options: FollowOptions = {}): AsyncIterableIterator<Snapshot> {
+    return this.#iterate(options, (scope, reporter) => new Table(this.#reader, scope, new Selected(selection)).follow(reporter));
   }
 
   /**
@@ -98,7 +113,7 @@ export class Client {
       if (cursor.subscription !== undefined) throw new BadCursorError("unusable cursor: it is a subscription's");
       const period = periodOf(options);
       const since = new Since({ reader, scope, id, onFailure: reporter.onFailure }, options, period, cursor);
-      for await (const snapshot of follow(reader, scope, id, false, reporter, period.until)) {
+      for await (const snapshot of follow(reader, scope, id, reporter, { lossless: true, until: period.until })) {
         yield* since.catchUp(snapshot);
         if (since.ended) return;
       }
@@ -142,38 +157,15 @@ export class Client {
   /** Returns a stream's newest entry and its status as a store, for a page to render. */
   watch(id: string): Watched {
     checkId(id);
-    const reader = this.#reader;
-    const listeners = new Set<(state: StreamState) => void>();
-    let state: StreamState = { status: "loading" };
-    let running: AbortController | undefined;
+    const read = (scope: Scope, reporter: Reporter, last?: Entry) => updates(this.#reader, scope, id, false, reporter, last?.sequence);
+    return this.#store(read, (entry) => ({ entry }));
+  }
 
-    const run = async (signal: AbortSignal) => {
-      let { entry } = state;
-      const onState = (next: StreamState) => {
-        if (signal.aborted || next.status === "loading") return;
-        state = entry ? { ...next, entry } : next;
-        for (const listener of [...listeners]) report(() => listener(state));
-      };
-      try {
-        for await (entry of this.#iterate({ signal, onState }, (scope, reporter) => updates(reader, scope, id, false, reporter, entry?.sequence)));
-      } catch (error) {
-        // The state tells of a failure to verify. Anything else but the end of the watch is a defect.
-        if (!signal.aborted && !(error instanceof ClosedError) && state.error !== error) console.error(error);
-      }
-    };
-    return {
-      get state() {
-        return state;
-      },
-      subscribe(listener) {
-        const own = (next: StreamState) => listeners.has(own) && listener(next);
-        listener(state);
-        if (listeners.add(own).size === 1) void run((running = new AbortController()).signal);
-        return () => {
-          if (listeners.delete(own) && listeners.size === 0) running?.abort();
-        };
-      },
-    };
+  /** Returns several streams and their status as a store. It changes by whole blocks, so its entries always agree. */
+  watchAll(selection: Selection): Store<SelectionState> {
+    const selected = new Selected(selection);
+    const read = (scope: Scope, reporter: Reporter) => new Table(this.#reader, scope, selected).follow(reporter);
+    return this.#store(read, ({ entries }) => ({ entries }));
   }
 
   /** Lists the streams whose IDs start with a prefix, in order. No proof covers a listing: read a stream to verify it. */
@@ -209,6 +201,49 @@ export class Client {
   /** Ends all reads with a ClosedError, and releases the connections. */
   close(): void {
     this.#reader.pool.scope.end(new ClosedError("the client is closed"));
+  }
+
+  #checkAge({ header }: Proved): void {
+    if (header && Date.now() - toMillis(header.time) > this.#reader.settings.maxAge) {
+      throw new StaleError(`no source has recent state: the newest header is from ${formatTime(header.time)}`);
+    }
+  }
+
+  /** Makes a store of a follower's state, with the fields that its last item gives. */
+  #store<T, Fields>(read: (scope: Scope, reporter: Reporter, last?: T) => AsyncIterable<T>, fieldsOf: (item: T) => Fields): Store<State & Partial<Fields>> {
+    type Own = State & Partial<Fields>;
+    const listeners = new Set<(state: Own) => void>();
+    let state = { status: "loading" } as Own;
+    let shown: T | undefined;
+    let running: AbortController | undefined;
+
+    const run = async (signal: AbortSignal) => {
+      let item = shown;
+      const onState = (next: State) => {
+        if (signal.aborted || next.status === "loading") return;
+        state = { ...next, ...((shown = item) && fieldsOf(item)) } as Own;
+        for (const listener of [...listeners]) report(() => listener(state));
+      };
+      try {
+        for await (item of this.#iterate({ signal, onState }, (scope, reporter) => read(scope, reporter, item)));
+      } catch (error) {
+        // The state tells of a failure to verify, and of a list that is too long. Anything else but the end of the watch is a defect.
+        if (!signal.aborted && !(error instanceof ClosedError) && state.error !== error) console.error(error);
+      }
+    };
+    return {
+      get state() {
+        return state;
+      },
+      subscribe(listener) {
+        const own = (next: Own) => listeners.has(own) && listener(next);
+        listener(state);
+        if (listeners.add(own).size === 1) void run((running = new AbortController()).signal);
+        return () => {
+          if (listeners.delete(own) && listeners.size === 0) running?.abort();
+        };
+      },
+    };
   }
 
   #iterate<T>({ signal, onState }: FollowOptions, read: (scope: Scope, reporter: Reporter) => AsyncIterable<T>): AsyncIterableIterator<T> {

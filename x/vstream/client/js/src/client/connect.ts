@@ -6,6 +6,7 @@ import type { Reader } from "./follow.js";
 import { Light } from "../verify/light.js";
 import { Prover } from "./prover.js";
 import { SavedTrust } from "../verify/saved-trust.js";
+import { Budget } from "../walk/budget.js";
 import { Watcher } from "../watch/watcher.js";
 import { Scope } from "../scope.js";
 import { Address, checkHeaderKeys } from "../source/address.js";
@@ -68,7 +69,7 @@ function assemble(options: ConnectOptions): Reader {
   const light = root && new Light(pool, { root, saved, trustingPeriod: settings.trustingPeriod, witnessTimeout, warn });
   const auditInterval = Math.min(60 * settings.pollInterval, settings.staleAfter / 3);
   const watcher = new Watcher(pool, { pollInterval: settings.pollInterval, auditInterval, lag: light ? 1n : 0n });
-  return { settings, pool, light, watcher, prover: new Prover(pool, watcher, light) };
+  return { settings, pool, light, watcher, budget: new Budget(settings.memoryBudget), prover: new Prover(pool, watcher, light) };
 }
 
 function openSources({ servers = [], nodes = [], witnesses = [], headers = {} }: ConnectOptions, transport: TransportOptions) {

@@ -7,7 +7,9 @@ import type { NoAnswer, OnFailure, Pool } from "../source/pool.js";
 import type { State, Status } from "../status.js";
 import { formatTime, fromTimestamp, toMillis } from "../time.js";
 import type { Light } from "../verify/light.js";
-import type { Prover, Snapshot } from "./prover.js";
+import { ListTooLong } from "./list.js";
+import type { Proved, Prover, Snapshot } from "./prover.js";
+import type { Budget } from "../walk/budget.js";
 import type { Watcher } from "../watch/watcher.js";
 
 /** What all of a client's reads share. */
@@ -18,6 +20,7 @@ export interface Reader {
   light: Light | undefined;
   watcher: Watcher;
   prover: Prover;
+  budget: Budget;
 }
 
 /** One read of a stream. */
@@ -34,6 +37,19 @@ const quietWait = 5000;
 /** A timer may fire a little before its time by the wall clock. */
 const timerSlack = 50;
 
+/** With so many followers, their shared proofs of a skipped block cost less than a request for each one's history. */
+const crowd = 32;
+
+const statuses = { update: "live", finish: "finished", fail: "failed" } as const;
+
+export interface Following {
+  /** The first state is not one that the sources already know to be outdated, unless the chain has stopped. */
+  committed?: boolean;
+  /** The follower will fetch any cell that is skipped. */
+  lossless?: boolean;
+  until?: bigint;
+}
+
 /** Keeps one follower's state, and tells of each change. */
 export class Reporter {
   private state: State = { status: "loading" };
@@ -45,15 +61,13 @@ export class Reporter {
     listener?.(this.state);
   }
 
-  isStale({ header }: Snapshot): boolean {
+  isStale({ header }: Proved): boolean {
     return header !== undefined && Date.now() - toMillis(header.time) > this.staleAfter;
   }
 
-  proved(snapshot: Snapshot): void {
-    const { cell, header, height } = snapshot;
-    let status: Status = cell ? "live" : "absent";
-    if (cell && cell.end !== "update") status = cell.end === "finish" ? "finished" : "failed";
-    else if (this.isStale(snapshot)) status = "stale";
+  proved(proved: Proved, status: Status): void {
+    const { header, height } = proved;
+    if ((status === "live" || status === "absent") && this.isStale(proved)) status = "stale";
     this.set(header ? { status, verifiedHeight: height, verifiedTime: formatTime(header.time) } : { status }, true);
   }
 
@@ -62,7 +76,7 @@ export class Reporter {
   };
 
   stopped(error: unknown): void {
-    if (error instanceof VerificationError || error instanceof TrustExpiredError) this.set({ ...this.state, status: "verification-failed", error });
+    if (error instanceof VerificationError || error instanceof TrustExpiredError || error instanceof ListTooLong) this.set({ ...this.state, status: "verification-failed", error });
   }
 
   private set(state: State, always = false): void {
@@ -70,30 +84,27 @@ export class Reporter {
   }
 }
 
-/**
- * Yields a stream's state, now and whenever it may have changed, until the stream has ended or
- * the chain has reached the time `until`. With `committed`, the first state is not one that the
- * sources already know to be outdated, unless the chain has stopped.
- */
-export async function* follow(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter, until?: bigint): AsyncGenerator<Snapshot, void> {
-  const waiter = reader.watcher.watch(scope, id);
+/** Yields a stream's state, now and whenever it may have changed, until the stream has ended or the chain has reached the time `until`. */
+export async function* follow(reader: Reader, scope: Scope, id: string, reporter: Reporter, { committed, lossless, until }: Following): AsyncGenerator<Snapshot, void> {
+  const waiter = reader.watcher.watch(scope, [id]);
   // No change announces the end, so from then on every block is read.
   const end = until === undefined ? Infinity : toMillis(until);
   if (until !== undefined) scope.sleep(Math.max(end - Date.now(), 0) + timerSlack).then(() => waiter.askForAudit(), ignore);
   for (let announced = false; ; committed = false) {
-    let snapshot;
+    let snapshot: Snapshot;
     try {
       const patience = committed ? reader.settings.timeout : Infinity;
-      snapshot = await reader.prover.head(scope, { id, committed, announced, patience, onFailure: reporter.onFailure });
+      const rather = lossless && reader.watcher.followers >= crowd ? waiter.unread : 0n;
+      snapshot = await reader.prover.head(scope, { id, committed, announced, rather, patience, onFailure: reporter.onFailure });
     } catch (error) {
       if (!committed || !(error instanceof UnavailableError)) throw error;
       continue;
     }
     yield snapshot;
-    reporter.proved(snapshot);
+    reporter.proved(snapshot, snapshot.cell ? statuses[snapshot.cell.end] : "absent");
     if (snapshot.cell && snapshot.cell.end !== "update") return;
     if (until !== undefined && (await reached(reader, scope, snapshot, until))) return;
-    announced = await waiter.wait(scope, snapshot.height, snapshot.cell?.sequence ?? 0n, reporter.isStale(snapshot) || Date.now() >= end);
+    announced = await waiter.wait(scope, snapshot.height, () => snapshot.cell?.sequence ?? 0n, reporter.isStale(snapshot) || Date.now() >= end);
   }
 }
 
@@ -106,7 +117,7 @@ async function reached({ pool }: Reader, scope: Scope, { header, height }: Snaps
 }
 
 export async function* updates(reader: Reader, scope: Scope, id: string, committed: boolean, reporter: Reporter, after = 0n): AsyncGenerator<Entry, void> {
-  for await (const { cell } of follow(reader, scope, id, committed, reporter)) {
+  for await (const { cell } of follow(reader, scope, id, reporter, { committed })) {
     if (cell && cell.sequence > after) {
       after = cell.sequence;
       yield newestEntry(id, cell);

@@ -5,6 +5,7 @@ import type { GapError } from "../errors.js";
 import { max, min } from "../integers.js";
 import { ignore } from "../scope.js";
 import { type Link, linkBefore } from "../source/source.js";
+import type { Share } from "../walk/budget.js";
 import { holderOf, lineageOf } from "../walk/lineage.js";
 import { pages } from "../walk/pages.js";
 import { Paths, serversOf } from "../walk/paths.js";
@@ -38,6 +39,7 @@ type Run = AsyncGenerator<Cell[] | GapError, void>;
 export class Backlog {
   constructor(
     private readonly read: Read,
+    private readonly share: Share,
     private readonly head: Cell,
     /** The last sequence that was yielded, or is in a gap. */
     private after: bigint,
@@ -65,7 +67,7 @@ export class Backlog {
     const lineage = await lineageOf(paths, last, this.after + 1n);
     for (let stretch = 1n; this.after < last.sequence; stretch *= stretchGrowth) {
       const end = holderOf(lineage, this.after + 1n);
-      for await (const cells of pages(paths, end, this.after, this.read.reader.settings.memoryBudget)) {
+      for await (const cells of pages(paths, end, this.after, this.share)) {
         this.onVerified((this.after = (cells.at(-1) as Cell).sequence));
         stretch = 1n;
         yield cells;
@@ -99,7 +101,7 @@ export class Backlog {
   /** Yields all through a trusted entry. */
   private async *walk(link: Link): Run {
     const { after } = this;
-    yield* forward(walkOptions(this.read, Infinity), placeAt(link), after, (oldest) => this.onVerified(after + link.sequence - max(oldest - 1n, after)));
+    yield* forward(walkOptions(this.read, this.share, Infinity), placeAt(link), after, (oldest) => this.onVerified(after + link.sequence - max(oldest - 1n, after)));
     this.after = max(after, link.sequence);
   }
 }

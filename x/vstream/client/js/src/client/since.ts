@@ -48,7 +48,7 @@ export class Since {
     const onVerified = (sequence: bigint) => {
       if (sequence > verified) onProgress?.((verified = sequence) - after, head.sequence - after);
     };
-    for await (const cells of new Backlog(this.read, head, after, onVerified).cells(snapshot)) {
+    for await (const cells of this.read.reader.budget.spend((share) => new Backlog(this.read, share, head, after, onVerified).cells(snapshot))) {
       if (cells instanceof GapError) {
         this.skip(cells);
         continue;

@@ -2,16 +2,14 @@
 // commits to all that its block flushed, so a source can neither add nor withhold an entry.
 import { type Cell, entriesOf } from "../cell.js";
 import { type Cursor, cursorOf } from "../cursor.js";
-import type { Entry } from "../entry.js";
 import { GapError } from "../errors.js";
 import type { Matcher } from "../filter/matcher.js";
 import { journalId } from "../id.js";
-import { verifyFlush } from "../journal/flush.js";
 import type { Match, SubscribeOptions } from "../options.js";
 import { periodOf } from "../period.js";
 import type { Scope } from "../scope.js";
-import type { Endpoint } from "../source/endpoint.js";
-import { type Feed, judge, type Link, linkTo, type Names } from "../source/source.js";
+import { type Link, linkTo } from "../source/source.js";
+import { Flushes, marksImport } from "./flushes.js";
 import { follow, type Read, type Reader, type Reporter } from "./follow.js";
 import { pathsAt } from "./forward.js";
 import type { Snapshot } from "./prover.js";
@@ -28,14 +26,14 @@ export async function* subscribe(
   scope: Scope,
   matcher: Matcher,
   fromHeight: bigint | undefined,
-  { cursors, onCheckpoint, onGap, ...between }: SubscribeOptions,
+  { after, cursors, onCheckpoint, onGap, ...between }: SubscribeOptions,
   reporter: Reporter,
 ): AsyncGenerator<Match, void> {
   const { pool, prover, light } = reader;
   const period = periodOf(between);
   const read = { reader, scope, id: journalId, onFailure: reporter.onFailure };
   const flushes = new Flushes(reader, scope, matcher, reporter, onGap);
-  const saved = await cursors?.load(journalId);
+  const saved = (await cursors?.load(journalId)) ?? after;
   let place: SubscriptionPlace;
   if (saved) {
     place = SubscriptionPlace.resume(saved, matcher.fingerprint, pool.chainId);
@@ -52,7 +50,7 @@ export async function* subscribe(
     if (height <= complete) return;
     complete = height;
     await cursors?.save(place.cursor);
-    await onCheckpoint?.(height);
+    await onCheckpoint?.(height, place.cursor);
   };
   const skip = (gap: GapError) => {
     flushes.reportGap();
@@ -62,7 +60,7 @@ export async function* subscribe(
   if (!saved) await checkpoint(place.fromHeight - 1n);
 
   const journal = new Since(read, { onGap: onGap && skip, onPassed: (cursor) => place.moveTo(cursor) }, period, { ...place.journal });
-  for await (const snapshot of follow(reader, scope, journalId, false, reporter, period.until)) {
+  for await (const snapshot of follow(reader, scope, journalId, reporter, { until: period.until })) {
     for await (const entry of journal.catchUp(snapshot)) {
       if (marksImport(entry)) complete = -1n; // heights may repeat
       if (marksImport(entry) || entry.height >= place.fromHeight) place.fromHeight = 0n;
@@ -72,8 +70,8 @@ export async function* subscribe(
         for (const each of published) {
           const filters = place.isPast(each) ? [] : matcher.match(each.stream, each.kind, each.value);
           if (filters.length === 0) continue;
-          yield { ...each, filters };
           place.pass(each);
+          yield { ...each, filters, cursor: place.cursor };
           await cursors?.save(place.cursor);
         }
       }
@@ -83,11 +81,6 @@ export async function* subscribe(
     if (journal.ended) return;
     if ((snapshot.cell?.sequence ?? 0n) >= place.journal.sequence) await checkpoint(snapshot.height);
   }
-}
-
-/** Whether the journal entries before this one are an earlier chain's. */
-function marksImport(entry: Entry): boolean {
-  return entry.value.length === 0;
 }
 
 /** Returns a trusted place in the journal from which a block is close behind. */
@@ -118,60 +111,4 @@ async function cursorBefore(read: Read, snapshot: Snapshot, height: bigint, onGa
     return { stream: journalId, sequence: error.last, chainId };
   }
   return { stream: journalId, sequence: 0n, chainId };
-}
-
-/** Fetches and verifies what stands behind journal entries, over one feed at a time. */
-class Flushes {
-  /** Between reads, only that of the source which answered last. */
-  private readonly feeds = new Map<Endpoint, { scope: Scope; feed: Feed }>();
-  /** The run of missing entries that is yet to be reported. */
-  private gap: { first: bigint; last: bigint; reasons: string } | undefined;
-
-  constructor(
-    private readonly reader: Reader,
-    private readonly scope: Scope,
-    private readonly names: Names,
-    private readonly reporter: Reporter,
-    private readonly onGap: ((gap: GapError) => void) | undefined,
-  ) {}
-
-  /** Returns the named streams' entries in order, or nothing if no source has them and gaps are allowed. */
-  async read(entry: Entry): Promise<Entry[] | undefined> {
-    const { pool } = this.reader;
-    const { sequence } = entry;
-    const fetch = async (endpoint: Endpoint) => {
-      const flush = await this.feedOf(endpoint)(entry);
-      return { from: endpoint, entries: judge("its block is false", () => verifyFlush(entry, flush, (id) => this.names.include(id))) };
-    };
-    const gap = (reasons: string) => {
-      this.gap = { first: this.gap?.first ?? sequence, last: sequence, reasons };
-      return new GapError(journalId, sequence, sequence, reasons);
-    };
-    const [last] = this.feeds.keys();
-    let found;
-    try {
-      found = await pool.seek(this.scope, fetch, { patience: Infinity, gap, onFailure: this.reporter.onFailure, preferred: () => last });
-    } catch (error) {
-      if (error instanceof GapError && this.onGap) return undefined;
-      throw error;
-    }
-    for (const [endpoint, { scope }] of this.feeds) if (endpoint !== found.from && this.feeds.delete(endpoint)) scope.end();
-    this.reportGap();
-    return found.entries;
-  }
-
-  reportGap(): void {
-    const { gap } = this;
-    this.gap = undefined;
-    if (gap) this.onGap?.(new GapError(journalId, gap.first, gap.last, gap.reasons));
-  }
-
-  private feedOf(endpoint: Endpoint): Feed {
-    let open = this.feeds.get(endpoint);
-    if (!open) {
-      const scope = this.scope.child();
-      this.feeds.set(endpoint, (open = { scope, feed: endpoint.source.feed(scope, this.names) }));
-    }
-    return open.feed;
-  }
 }

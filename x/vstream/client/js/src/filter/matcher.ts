@@ -2,8 +2,8 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { toHex, utf8 } from "../bytes.js";
 import type { Kind } from "../entry.js";
 import { BadRequestError, describe, quote } from "../errors.js";
-import { idFault, journalId, prefixFault } from "../id.js";
-import type { Names } from "../source/source.js";
+import { idFault, isReserved, journalId, prefixFault } from "../id.js";
+import type { Names } from "../journal/tree.js";
 import { checkSatisfiable, type Clause, Test } from "./clause.js";
 import { parseValue, Scalar, type Value } from "./value.js";
 
@@ -117,7 +117,7 @@ function checkMembers(value: unknown, known: string[]): void {
 
 function checkName(name: string, fault: string | undefined): string {
   if (fault !== undefined) throw new Error(`${quote(name)} ${fault}`);
-  if (name.startsWith("vstream/")) throw new Error(`${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`);
+  if (isReserved(name)) throw new Error(`${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`);
   return name;
 }
 

@@ -4,10 +4,13 @@ import type { Entry, Kind } from "../entry.js";
 import { idFault } from "../id.js";
 import { parseTime } from "../time.js";
 import { journalRoot, type Leaf, sortLeaves } from "./leaves.js";
+import { checkNothingHidden, type Names, type TreeNode, treeRoot } from "./tree.js";
 
-/** All of a journal entry's leaves, and what it added to each of the named streams. */
+/** A journal entry's leaves, and what it added to each of the named streams. */
 export interface Flush {
+  /** All of them, unless there is a tree. */
   leaves: Leaf[];
+  tree?: TreeNode[];
   added: Map<string, Added>;
 }
 
@@ -29,18 +32,20 @@ export function addedBy(leaf: Leaf, whole: Cell | undefined): Added | undefined 
 }
 
 /** Returns the entries of the named streams, once they hash to the leaves and the leaves to the journal entry. Otherwise it throws. */
-export function verifyFlush(journal: Entry, flush: Flush, include: (id: string) => boolean): Entry[] {
-  const leaves = sortLeaves(flush.leaves);
+export function verifyFlush(journal: Entry, flush: Flush, names: Names): Entry[] {
+  const { tree } = flush;
+  const leaves = tree?.flatMap((node) => node.leaf ?? []) ?? sortLeaves(flush.leaves);
   // The fixed lengths of the other fields keep a leaf's encoding unambiguous.
   const wellFormed = leaves.every((leaf) => idFault(leaf.id) === undefined && leaf.digest.length === 32 && BigInt.asUintN(63, leaf.firstSequence) === leaf.firstSequence);
-  if (!wellFormed || !equal(journalRoot(leaves), journal.value)) {
+  if (!wellFormed || !equal(tree ? treeRoot(tree) : journalRoot(leaves), journal.value)) {
     throw new Error(`its list of the streams that block ${journal.height} changed does not hash to journal entry ${journal.sequence}`);
   }
+  if (tree) checkNothingHidden(tree, names);
 
   const { height, time } = journal;
   const nanos = parseTime(time);
   return leaves
-    .filter((leaf) => include(leaf.id))
+    .filter((leaf) => names.include(leaf.id))
     .flatMap(({ id, firstSequence, digest }) => {
       const added = flush.added.get(id);
       const mismatch = () => new Error(`its values of ${id} at height ${height} are not those that journal entry ${journal.sequence} commits to`);

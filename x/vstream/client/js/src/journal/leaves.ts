@@ -16,11 +16,11 @@ export function sortLeaves<T extends Leaf>(leaves: readonly T[]): T[] {
 
 /** Returns the journal's value for a flush. The leaves may be in any order, and their IDs must be valid. */
 export function journalRoot(leaves: readonly Leaf[]): Uint8Array {
-  return merkleRoot(
-    sortLeaves(leaves).map((leaf) => {
-      const sequence = new Uint8Array(8);
-      new DataView(sequence.buffer).setBigUint64(0, leaf.firstSequence);
-      return concat(utf8(leaf.id), sequence, leaf.digest);
-    }),
-  );
+  return merkleRoot(sortLeaves(leaves).map(leafBytes));
+}
+
+export function leafBytes({ id, firstSequence, digest }: Leaf): Uint8Array {
+  const sequence = new Uint8Array(8);
+  new DataView(sequence.buffer).setBigUint64(0, firstSequence);
+  return concat(utf8(id), sequence, digest);
 }

@@ -24,7 +24,7 @@ export function parse(text: string): object | undefined {
 }
 
 /** The gRPC codes that a stream server's subscriptions give by name. */
-const grpcCodes: Json = { NOT_FOUND: 5, OUT_OF_RANGE: 11 };
+const grpcCodes: Json = { INVALID_ARGUMENT: 3, NOT_FOUND: 5, OUT_OF_RANGE: 11 };
 
 /** Reads a reply that has no result: a JSON-RPC error, a stream server's, or anything else. */
 export function errorAnswer(reply: unknown, status: number, text: string): Answer {

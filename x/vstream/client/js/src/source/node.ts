@@ -6,14 +6,15 @@ import { QueryHeadsRequest, QueryHeadsResponse, QueryStreamsRequest, QueryStream
 import { journalId, logKey, storeName, streamKey } from "../id.js";
 import { type Added, addedBy } from "../journal/flush.js";
 import { journalRoot, type Leaf } from "../journal/leaves.js";
-import type { Scope } from "../scope.js";
+import type { Names } from "../journal/tree.js";
+import { ignore, type Scope } from "../scope.js";
 import type { Address } from "./address.js";
 import { array, base64, hex, integer, type Json, object, signedHeader, string, validatorSet } from "./json.js";
 import { Declined, means } from "./meaning.js";
 import { Portion } from "./portion.js";
 import { Prefetch } from "./prefetch.js";
 import { type Call, type Result, Rpc, width } from "./rpc.js";
-import { type Change, decodeCell, type Feed, type KnownValidators, type Link, maxValidators, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
+import { type Change, decodeCell, type Feed, type KnownValidators, type Link, maxValidators, Missing, NotYet, type Proof, type Report, type Source } from "./source.js";
 import type { TransportOptions } from "./transport.js";
 
 // The limits on replies leave room for base64. A proof holds the cell once more, and a proof
@@ -60,15 +61,7 @@ export class NodeSource implements Source {
   async heads(scope: Scope, ids: string[]): Promise<Report> {
     const changes = new Map<string, Change>();
     try {
-      let at: bigint | undefined;
-      for (let start = 0; start < ids.length; ) {
-        await this.headsPortion.page(ids.length - start, async (size) => {
-          const request = QueryHeadsRequest.encode({ ids: ids.slice(start, start + size) }).finish();
-          const { height, streams } = QueryHeadsResponse.decode(base64((await this.rpc.call(scope, moduleQuery("Heads", at, request), largeReply)).value));
-          for (const head of streams) changes.set(head.id, head);
-          [at, start] = [height, start + size];
-        });
-      }
+      const at = await this.queryHeads(scope, ids, changes);
       if (at !== undefined) return { height: (this.rpc.balancer.height = at), changes };
     } catch (error) {
       // The store answers where the module does not: from a restart until the next block, or under a low gas limit.
@@ -83,15 +76,41 @@ export class NodeSource implements Source {
     return { height, changes };
   }
 
-  watch(scope: Scope, each: (report: Report) => void): Promise<void> {
-    return this.rpc.subscribe(scope, "tm.event='NewBlockEvents'", (block) => {
-      const height = integer(block.height);
-      const changes = new Map<string, Change>();
-      for (const event of cellEvents(block.events)) {
-        changes.set(event.id, { height, sequence: event.sequence });
-        changes.set(journalId, { height, sequence: event.journalSequence });
+  /** Adds the module's word on some streams to `changes`, and returns the height that it read: by default the newest. */
+  private async queryHeads(scope: Scope, ids: string[], changes: Report["changes"], at?: bigint): Promise<bigint | undefined> {
+    for (let start = 0; start < ids.length; ) {
+      await this.headsPortion.page(ids.length - start, async (size) => {
+        const request = QueryHeadsRequest.encode({ ids: ids.slice(start, start + size) }).finish();
+        const { height, streams } = QueryHeadsResponse.decode(base64((await this.rpc.call(scope, moduleQuery("Heads", at, request), largeReply)).value));
+        for (const head of streams) changes.set(head.id, head);
+        [at, start] = [height, start + size];
+      });
+    }
+    return at;
+  }
+
+  /** A block's events would tell of every stream, so it hears only of headers, and then asks about the wanted streams. */
+  watch(scope: Scope, wanted: () => string[], each: (report: Report) => void): Promise<void> {
+    let [asking, due, heard] = [false, false, 0n];
+    const report = async (ids: string[]) => {
+      const { height, changes } = await this.heads(scope, ids);
+      // After a skipped block, a change that cannot be proved yet may hide one that can.
+      const provable = new Map<string, Change>();
+      if (height > heard + 1n) await this.queryHeads(scope, ids, provable, height - 1n).catch(ignore);
+      for (const some of [provable, changes]) each({ height: (heard = height), changes: some });
+    };
+    const ask = async () => {
+      for (asking = true; due; ) {
+        due = false;
+        await report(wanted()).catch(ignore); // a poll makes up for a failure
       }
-      if (height > 0n) each({ height, changes }); // the first message only confirms
+      asking = false;
+    };
+    return this.rpc.subscribe(scope, "tm.event='NewBlockHeader'", ({ header }) => {
+      if (!header) return; // the first message only confirms
+      each({ height: integer(object(header).height), changes: new Map() });
+      due = true;
+      if (!asking) void ask();
     });
   }
 
@@ -304,7 +323,6 @@ function heightIn(result: Result | undefined): bigint {
 
 /** What a node says a flush added to a stream. Nothing vouches for it. */
 interface CellEvent extends Leaf {
-  sequence: bigint;
   journalSequence: bigint;
 }
 
@@ -318,7 +336,6 @@ function cellEvents(events: unknown): CellEvent[] {
         id: string(fields.get("stream")),
         firstSequence: integer(fields.get("first_sequence")),
         digest: hex(fields.get("digest")),
-        sequence: integer(fields.get("sequence")),
         journalSequence: integer(fields.get("journal_sequence")),
       };
     });

@@ -5,8 +5,10 @@ import { max } from "../integers.js";
 import type { Scope } from "../scope.js";
 import type { Added, Flush } from "../journal/flush.js";
 import type { Leaf } from "../journal/leaves.js";
+import { maxTreeDepth, type Names, type TreeNode } from "../journal/tree.js";
 import { array, base64, errorAnswer, hex, integer, type Json, object, parse, string } from "./json.js";
-import { type Feed, Lie, Missing, type Names } from "./source.js";
+import { Declined } from "./meaning.js";
+import { type Feed, Lie, Missing } from "./source.js";
 import { chunksOf, readAll, type Transport } from "./transport.js";
 
 /** Twice the most that a server sends. */
@@ -23,6 +25,10 @@ interface ServerEvent {
 /** The server pushes only recent blocks. */
 export class TooFarBack extends Error {}
 
+/** The server takes a request for malformed, as one of the first release does where it has no such field. */
+export class NotUnderstood extends Declined {}
+
+const grpcInvalidArgument = 3;
 const grpcOutOfRange = 11;
 
 /** Returns the error for a reply that is not the one asked for. */
@@ -30,6 +36,7 @@ export function refusal(transport: Transport, path: string, body: Uint8Array, st
   const text = new TextDecoder().decode(body.subarray(0, 4096));
   const answer = errorAnswer(parse(text), status, text);
   const error = transport.errorFor(path, answer, "a stream server's");
+  if (answer.from === "server" && answer.code === grpcInvalidArgument) return new NotUnderstood("failed", error.message);
   if (answer.from === "server") return answer.code === grpcOutOfRange ? new TooFarBack(error.message) : error;
   return error instanceof Missing ? new Error(error.message) : error;
 }
@@ -37,7 +44,9 @@ export function refusal(transport: Transport, path: string, body: Uint8Array, st
 /** Keeps one subscription open, and opens another whenever it fails or is asked for an entry out of turn. */
 export function pushedFeed(parent: Scope, transport: Transport, names: Names): Feed {
   let open: Subscription | undefined;
-  return async ({ sequence, height }) => {
+  let partial = true;
+  const feed: Feed = async (entry) => {
+    const { sequence, height } = entry;
     if (open?.canReach(sequence)) {
       try {
         return await open.read(sequence, height);
@@ -47,9 +56,14 @@ export function pushedFeed(parent: Scope, transport: Transport, names: Names): F
       }
     }
     open?.scope.end();
-    open = new Subscription(parent.child(), transport, names, sequence);
-    return open.read(sequence, height);
+    open = new Subscription(parent.child(), transport, names, partial, sequence);
+    return open.read(sequence, height).catch((error: unknown) => {
+      if (!partial || !(error instanceof NotUnderstood)) throw error;
+      partial = false;
+      return feed(entry);
+    });
   };
+  return feed;
 }
 
 class Subscription {
@@ -61,6 +75,8 @@ class Subscription {
     readonly scope: Scope,
     private readonly transport: Transport,
     private readonly names: Names,
+    /** Whether to ask for partial trees in place of whole lists. */
+    private readonly partial: boolean,
     private next: bigint,
   ) {
     this.events = this.listen();
@@ -95,38 +111,47 @@ class Subscription {
   private async collect(wait: Scope, sequence: bigint, height: bigint): Promise<Flush> {
     const progress = wait.watchdog(this.transport.options.timeout);
     const leaves: Leaf[] = [];
+    const tree: TreeNode[] = [];
     const added = new Map<string, Added>();
-    let [leafCount, cellsDue, size] = [Infinity, 0, 0];
-    while (leaves.length < leafCount || cellsDue > 0) {
+    // A node at depth d covers 1/2^d of the tree.
+    let [leafCount, covered, cellsDue, size] = [Infinity, 0, 0, 0];
+    const leafOf = ({ stream, first_sequence: first, digest }: Json): Leaf => {
+      if (this.names.include(string(stream))) cellsDue++;
+      return { id: string(stream), firstSequence: integer(first), digest: hex(digest) };
+    };
+    const listed = () => leaves.length >= leafCount || covered >= 1;
+    while (!listed() || cellsDue > 0) {
       if (sequence <= this.missingThrough) throw new Missing(`it does not have journal entry ${sequence}`);
       const { name, data, length } = await this.take(wait);
-      const [journal, cell] = [object(data.journal), object(data.cell)];
-      if (name === "gap") {
-        this.missingThrough = integer(data.last_journal_sequence);
-      } else if ((name === "checkpoint" && integer(data.height) >= height) || integer(journal.sequence) > sequence) {
+      const [journal, cell] = [object(data.journal ?? data.tree), object(data.cell)];
+      if (name === "gap") this.missingThrough = integer(data.last_journal_sequence);
+      if ((name === "checkpoint" && integer(data.height) >= height) || integer(journal.sequence) > sequence) {
         throw new Lie(`its subscription leaves out part of journal entry ${sequence}, at height ${height}`);
-      } else if (name === "proof" && integer(journal.sequence) === sequence) {
-        leafCount = Number(integer(journal.leaf_count));
-        for (const { stream, first_sequence: first, digest } of array(journal.leaves).map(object)) {
-          leaves.push({ id: string(stream), firstSequence: integer(first), digest: hex(digest) });
-          if (this.names.include(string(stream))) cellsDue++;
-        }
-        size += length;
-        progress();
-      } else if (name === "proof" && data.cell && leaves.length >= leafCount) {
+      }
+      if (name !== "proof" || (data.cell ? !listed() : integer(journal.sequence) !== sequence)) continue;
+
+      if (data.cell) {
         added.set(string(cell.stream), { priorDigest: hex(cell.prior_digest), kind: string(cell.kind), values: array(cell.values).map(base64) });
         cellsDue--;
-        size += length;
-        progress();
+      } else if (data.journal) {
+        leafCount = Number(integer(journal.leaf_count));
+        for (const leaf of array(journal.leaves)) leaves.push(leafOf(object(leaf)));
       }
-      if (size > maxFlushLength) throw new Error(`journal entry ${sequence} comes with more than ${maxFlushLength} bytes`);
+      for (const node of array(journal.nodes).map(object)) {
+        const depth = Number(integer(node.depth));
+        if (depth < 0 || depth > maxTreeDepth) throw new Lie(`its tree of journal entry ${sequence} has a node at depth ${depth}`);
+        tree.push(node.leaf ? { depth, leaf: leafOf(object(node.leaf)) } : { depth, hash: hex(node.hash) });
+        covered += 2 ** -depth;
+      }
+      if ((size += length) > maxFlushLength) throw new Error(`journal entry ${sequence} comes with more than ${maxFlushLength} bytes`);
+      progress();
     }
-    return { leaves, added };
+    return { leaves, tree: tree.length > 0 ? tree : undefined, added };
   }
 
   private async *listen(): AsyncGenerator<ServerEvent, void> {
     const { scope, transport } = this;
-    const request = `{"filters":${JSON.stringify(this.names.filters)},"from_journal_sequence":${this.next},"prove":true}`;
+    const request = `{"filters":${JSON.stringify(this.names.filters)},"from_journal_sequence":${this.next},"prove":true${this.partial ? ',"partial":true' : ""}}`;
     const path = "/v1/subscribe";
     await transport.pace.ready(scope);
     const response = await transport.open(scope, { path, type: "application/json", accept: "text/event-stream", body: () => utf8(request) });

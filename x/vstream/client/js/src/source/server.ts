@@ -3,16 +3,18 @@ import { type LightBlock, SignedHeader } from "../gen/tendermint/types/types.js"
 import { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import * as api from "../gen/vstream/server/v1/archive.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
+import type { Codec } from "../protobuf.js";
 import type { Scope } from "../scope.js";
 import type { Cell } from "../cell.js";
 import { journalId } from "../id.js";
 import { type Added, addedBy } from "../journal/flush.js";
+import type { Names } from "../journal/tree.js";
 import type { Address } from "./address.js";
 import { Balancer } from "./balancer.js";
 import { means } from "./meaning.js";
 import { Portion } from "./portion.js";
-import { pushedFeed, refusal, TooFarBack } from "./server-feed.js";
-import { checkCell, type Feed, type KnownValidators, type Link, linkBefore, Missing, type Names, NotYet, type Proof, type Report, type Source } from "./source.js";
+import { NotUnderstood, pushedFeed, refusal, TooFarBack } from "./server-feed.js";
+import { checkCell, type Feed, type KnownValidators, type Link, linkBefore, Missing, NotYet, type Proof, type Report, type Source, Unable } from "./source.js";
 import { quietLimit, Transport, type TransportOptions } from "./transport.js";
 
 // A browser opens six HTTP/1.1 connections to a host. These and the watch must fit.
@@ -33,8 +35,8 @@ const largestPageBytes = 1 << 20;
 
 interface Method<Request, Response> {
   path: string;
-  request: { encode(message: Request): { finish(): Uint8Array } };
-  response: { decode(input: Uint8Array): Response };
+  request: Codec<Request>;
+  response: Codec<Response>;
 }
 
 const methods = {
@@ -88,10 +90,14 @@ export class ServerSource implements Source {
     return report;
   }
 
-  async watch(scope: Scope, each: (report: Report) => void): Promise<void> {
-    for (let after = 0n; ; ) {
-      const { height, changes } = await this.call(scope, methods.watch, { after });
+  async watch(scope: Scope, wanted: () => string[], each: (report: Report) => void): Promise<void> {
+    for (let after = 0n, again = false; ; ) {
+      const ids = new Set(wanted());
+      const all = ids.size > headsPerCall;
+      const { height, changes } = await this.call(scope, methods.watch, { after, ids: all ? [] : [...ids] });
       each({ height, changes: new Map(changes.map((change) => [change.stream, change])) });
+      // The answer says nothing of a stream that came to be wanted while the request was held.
+      if ((again = !again && !all && wanted().some((id) => !ids.has(id)))) continue;
       if (height <= after) await scope.sleep(250); // one that answers at once with no news must not make this spin
       after = height;
     }
@@ -102,9 +108,11 @@ export class ServerSource implements Source {
     return { signedHeader: SignedHeader.decode(signedHeader), validatorSet: validatorSet.length > 0 ? ValidatorSet.decode(validatorSet) : known?.message };
   }
 
-  prove(scope: Scope, height: bigint, all: string[]): Promise<Proof[]> {
+  prove(scope: Scope, height: bigint, all: string[], anyKeys = false): Promise<Proof[]> {
     return this.portions.proofs.all(all, async (ids) => {
-      const { proofs } = await this.call(scope, methods.proofs, { height, ids, log: false });
+      const { proofs } = await this.call(scope, methods.proofs, anyKeys ? { height, keys: ids } : { height, ids }).catch((error: unknown) => {
+        throw anyKeys && error instanceof NotUnderstood ? new Unable("its release cannot prove a list; upgrade it, or add a node") : error;
+      });
       if (proofs.length === 0 || proofs.length > ids.length) throw new Error(`it sent ${proofs.length} proofs for ${ids.length} streams`);
       return proofs;
     });
@@ -128,7 +136,7 @@ export class ServerSource implements Source {
   /** Returns about so many bytes of cells, from the one that holds `sequence` toward `until`, and the unchecked path of their last entry. */
   async page(scope: Scope, stream: string, sequence: bigint, until: bigint, bytes: number, logSize: bigint): Promise<{ cells: Cell[]; path: api.EntryPath }> {
     const { cells, path } = await this.portions.history.page(bytes, (maxBytes) =>
-      this.call(scope, methods.history, { stream, sequence, forward: true, until, limit: 0, maxBytes, logSize }),
+      this.call(scope, methods.history, { stream, sequence, forward: true, until, maxBytes, logSize }),
     );
     return { path: path ?? lacks(`no page with a path from sequence ${sequence} of ${stream}`), cells: cells.map((cell) => checkCell(stream, cell)) };
   }
@@ -139,7 +147,7 @@ export class ServerSource implements Source {
       const { sequence, height, dueBy } = link;
       const behind = (status: api.StatusResponse) => status.height < dueBy || (status.archiveHeight < height && height <= status.height);
       const page = await this.portions.history.page(Math.max(1, Math.floor(Math.min(pageBytes, readAhead))), (maxBytes) =>
-        this.require(scope, methods.history, { stream, sequence, forward: false, until: after + 1n, limit: 0, maxBytes, logSize: 0n }, behind),
+        this.require(scope, methods.history, { stream, sequence, until: after + 1n, maxBytes }, behind),
       );
       const cells = page.cells.map((cell) => checkCell(stream, cell));
       yield cells;
@@ -150,7 +158,7 @@ export class ServerSource implements Source {
   }
 
   async locate(scope: Scope, stream: string, sequence: bigint): Promise<bigint> {
-    const { cells } = await this.call(scope, methods.history, { stream, sequence, forward: false, until: 0n, limit: 1, maxBytes: 0, logSize: 0n });
+    const { cells } = await this.call(scope, methods.history, { stream, sequence, limit: 1 });
     return cells[0]?.height ?? 0n;
   }
 
@@ -209,7 +217,7 @@ export class ServerSource implements Source {
   private async require<Request extends object, Response>(
     scope: Scope,
     method: Method<Request, Response>,
-    message: NoInfer<Request>,
+    message: NoInfer<Partial<Request>>,
     behind: (status: api.StatusResponse) => boolean,
   ): Promise<Response> {
     try {
@@ -229,13 +237,13 @@ export class ServerSource implements Source {
     }
   }
 
-  private async call<Request extends object, Response>(scope: Scope, method: Method<Request, Response>, message: NoInfer<Request>): Promise<Response> {
+  private async call<Request extends object, Response>(scope: Scope, method: Method<Request, Response>, message: NoInfer<Partial<Request>>): Promise<Response> {
     const [answer] = await this.balancer.insist([message], async () => [await this.callOnce(scope, method, message)]);
     if (answer instanceof Missing) throw answer;
     return answer as Response;
   }
 
-  private callOnce<Request, Response>(scope: Scope, { path, request, response }: Method<Request, Response>, message: Request): Promise<Response | Missing> {
+  private callOnce<Request, Response>(scope: Scope, { path, request, response }: Method<Request, Response>, message: Partial<Request>): Promise<Response | Missing> {
     const read = (body: Uint8Array, status: number) => {
       try {
         // A provider may send its own error under status 200. None of our messages starts with a brace.

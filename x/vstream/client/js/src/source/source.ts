@@ -8,6 +8,7 @@ import type { LightBlock } from "../gen/tendermint/types/types.js";
 import type { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { StreamCell, type StreamHead } from "../gen/vstream/v1/cell.js";
 import type { Flush } from "../journal/flush.js";
+import type { Names } from "../journal/tree.js";
 import type { Scope } from "../scope.js";
 import type { Address } from "./address.js";
 
@@ -23,12 +24,12 @@ export interface Source {
   chainId(scope: Scope): Promise<string>;
   /** Reports where the streams stand at the source's newest height. Unless `fresh`, a cache may answer. */
   heads(scope: Scope, ids: string[], fresh: boolean): Promise<Report>;
-  /** Reports each new block until the scope ends or the connection fails. It may miss some. */
-  watch(scope: Scope, each: (report: Report) => void): Promise<void>;
+  /** Reports each new block, and the streams that are wanted by then, until the scope ends or the connection fails. It may miss some. */
+  watch(scope: Scope, wanted: () => string[], each: (report: Report) => void): Promise<void>;
   /** May reuse `known` if that is the header's set. */
   lightBlock(scope: Scope, height: bigint, known?: KnownValidators): Promise<LightBlock>;
-  /** Returns one proof for each stream, in order. */
-  prove(scope: Scope, height: bigint, ids: string[]): Promise<Proof[]>;
+  /** Returns one proof for each stream, in order. With `anyKeys` they need not be IDs: each is a prefix, or an ID and a zero byte. */
+  prove(scope: Scope, height: bigint, ids: string[], anyKeys?: boolean): Promise<Proof[]>;
   /** Returns the proof of the log's head, or on a chain of format 1 of its absence. */
   proveLog(scope: Scope, height: bigint): Promise<Proof>;
   /**
@@ -54,12 +55,6 @@ export interface Proof {
 export interface KnownValidators {
   message: ValidatorSet;
   hash: Uint8Array;
-}
-
-/** The streams that a subscription may match. */
-export interface Names {
-  filters: { streams: string[]; prefixes: string[] }[];
-  include(id: string): boolean;
 }
 
 /** Fetches what stands behind a journal entry. It is quickest when asked for one entry after another. */
@@ -114,8 +109,16 @@ export class Missing extends Error {
   }
 }
 
+/** For a promise whose failure can be done without if it is a denial. */
+export function unlessMissing(error: unknown): undefined {
+  if (!(error instanceof Missing)) throw error;
+}
+
 /** The source is still catching up, so what it lacks is no gap. */
 export class NotYet extends Missing {}
+
+/** The source is of a release that cannot do this, so asking again will not help. */
+export class Unable extends Missing {}
 
 /** An answer that no honest source of the trusted chain gives. */
 export class Lie extends Error {

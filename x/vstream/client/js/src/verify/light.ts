@@ -6,7 +6,7 @@ import type { Root } from "../options.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { NoAnswer, type Op, type Pool } from "../source/pool.js";
-import { judge, Lie, Missing } from "../source/source.js";
+import { judge, Lie, Missing, unlessMissing } from "../source/source.js";
 import { type Block, checkBlock, type Validators } from "./block.js";
 import type { SavedTrust } from "./saved-trust.js";
 import { checkCommit, checkUnexpired, type Clock, clockAt, FromTheFuture, step } from "./step.js";
@@ -255,10 +255,6 @@ export class Light {
     if (block.height === this.height) this.options.saved?.offer(block);
     return block;
   }
-}
-
-function unlessMissing(error: unknown): undefined {
-  if (!(error instanceof Missing)) throw error;
 }
 
 function evidence(message: LightBlock): Uint8Array | undefined {

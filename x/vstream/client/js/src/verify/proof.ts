@@ -1,4 +1,5 @@
-import { equal, toHex, utf8 } from "../bytes.js";
+import { equal, noBytes, toHex, utf8 } from "../bytes.js";
+import { CommitmentProof } from "../gen/ics23.js";
 import type { ProofOp } from "../gen/tendermint/crypto/proof.js";
 import { storeName } from "../id.js";
 import type { Proof } from "../source/source.js";
@@ -14,6 +15,11 @@ export function checkProof(appHash: Uint8Array, key: Uint8Array, { value, ops }:
   const storeRoot = step(inner, "ics23:iavl", iavlSpec, key, value);
   const root = step(outer, "ics23:simple", simpleSpec, utf8(storeName), storeRoot);
   if (!equal(root, appHash)) throw new Error(`it leads to ${toHex(root)}`);
+}
+
+/** Returns the entry of the store that a proof of absence has after its key, if there is any. */
+export function nextEntry({ ops }: Proof): { key: Uint8Array; value: Uint8Array } | undefined {
+  return CommitmentProof.decode(ops[0]?.data ?? noBytes).nonexist?.right;
 }
 
 function step(op: ProofOp, type: string, spec: Spec, key: Uint8Array, value: Uint8Array): Uint8Array {

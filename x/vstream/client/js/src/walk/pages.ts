@@ -3,6 +3,7 @@ import type { Cell } from "../cell.js";
 import { min } from "../integers.js";
 import { ignore } from "../scope.js";
 import { Lie, type Link, Missing } from "../source/source.js";
+import type { Share } from "./budget.js";
 import type { Paths } from "./paths.js";
 
 /** Makes the first entry cost the same behind any backlog. */
@@ -15,10 +16,11 @@ const pageFootprint = 64;
  * first. Each page is proved by a path of its own, so it is delivered at once, while the next is
  * fetched. It stops early where there is no path.
  */
-export async function* pages(paths: Paths, end: Link, after: bigint, budget: number): AsyncGenerator<Cell[], void> {
+export async function* pages(paths: Paths, end: Link, after: bigint, share: Share): AsyncGenerator<Cell[], void> {
   let bytes = firstPageBytes / 4;
   const fetch = (first: bigint) => {
-    bytes = Math.ceil(Math.min(4 * bytes, budget / pageFootprint, 1 << 20));
+    bytes = Math.ceil(Math.min(4 * bytes, share.limit() / pageFootprint, 1 << 20));
+    share.hold(bytes * pageFootprint);
     return page(paths, end, first, bytes);
   };
   for (let cells = await fetch(after + 1n); cells; ) {

@@ -7,6 +7,7 @@ import type { Endpoint } from "../source/endpoint.js";
 import { type OnFailure, ping, type Pool } from "../source/pool.js";
 import { Lie, type Link, linkBefore, Missing, NotYet } from "../source/source.js";
 import type { Cell } from "../cell.js";
+import type { Share } from "./budget.js";
 
 /** How many of the forks behind it a walk remembers. */
 const trailLength = 8;
@@ -16,8 +17,8 @@ export interface WalkOptions {
   scope: Scope;
   /** The stream that was asked for. */
   id: string;
-  /** Bytes of cells to hold. */
-  budget: number;
+  /** Bounds the cells that it holds. */
+  share: Share;
   /** How long to retry while no source works. */
   patience: number;
   onFailure?: OnFailure;
@@ -99,7 +100,7 @@ class Walk {
     let batches = open?.endpoint === endpoint && open.link === link ? open.batches : undefined;
     let cells = (await batches?.next())?.value;
     if (!batches || !cells) {
-      batches = endpoint.source.older(options.scope, link, this.after, options.budget / 4);
+      batches = endpoint.source.older(options.scope, link, this.after, options.share.limit() / 4);
       cells = (await batches.next()).value;
     }
 
@@ -156,12 +157,12 @@ export async function* forward(options: WalkOptions, from: Place, after: bigint,
     try {
       for await (const steps of back(options, top, after)) {
         for (const { cell, rest } of steps) {
-          if (size > options.budget) {
+          if (size > options.share.limit()) {
             anchors.push(top);
             [top, cells, size] = [before, [], 0];
           }
           cells.push(cell);
-          size += cell.footprint;
+          options.share.hold((size += cell.footprint));
           before = rest;
         }
         onLinked(before.link.sequence + 1n);

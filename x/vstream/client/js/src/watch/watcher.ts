@@ -19,25 +19,28 @@ export interface WatchOptions {
 export class Waiter {
   // What the follower has read.
   private height = 0n;
-  private sequence = 0n;
+  private sequenceOf: (id: string) => bigint = () => 0n;
   // What sources have said since: the highest readable height, and those of the earliest and the latest unread change.
   private readable = 0n;
   private first = 0n;
   private last = 0n;
+  /** What was readable when the last read began. */
+  private spent = 0n;
   private audit = false;
   private anyBlock = false;
   private wake: (() => void) | undefined;
 
-  constructor(readonly id: string) {}
+  constructor(readonly ids: readonly string[]) {}
 
   private get due(): boolean {
     return this.audit || (this.first > 0n && this.readable >= this.first) || (this.anyBlock && this.readable > this.height);
   }
 
   hear(report: Report, lag: bigint): void {
-    const change = report.changes.get(this.id);
     this.readable = max(this.readable, report.height - lag);
-    if (change && change.sequence > this.sequence) {
+    for (const id of this.ids) {
+      const change = report.changes.get(id);
+      if (!change || change.sequence <= this.sequenceOf(id)) continue;
       const height = max(min(change.height, report.height), this.height + 1n); // an imported cell's is an earlier chain's
       this.first = this.first === 0n ? height : min(this.first, height);
       this.last = max(this.last, height);
@@ -50,16 +53,22 @@ export class Waiter {
     this.wake?.();
   }
 
-  /** Records that the stream stood at a sequence at a height, and returns when another read is worthwhile: true if a report says so. */
-  async wait(scope: Scope, height: bigint, sequence: bigint, anyBlock: boolean): Promise<boolean> {
-    [this.height, this.sequence, this.anyBlock] = [height, sequence, anyBlock];
+  /** The height of the earliest change that is said to be unread, or 0. */
+  get unread(): bigint {
+    return this.first;
+  }
+
+  /** Records where the streams stood at a height, and returns when another read is worthwhile: true if a report says so. */
+  async wait(scope: Scope, height: bigint, sequenceOf: (id: string) => bigint, anyBlock: boolean): Promise<boolean> {
+    [this.height, this.sequenceOf, this.anyBlock] = [height, sequenceOf, anyBlock];
+    if (height === this.first) this.readable = max(this.readable, this.spent); // the read may have stopped short of the report
     if (this.last <= height) this.first = this.last = 0n;
     else this.first = max(this.first, height + 1n);
     if (!this.due) await scope.race(new Promise<void>((resolve) => (this.wake = resolve)));
     const announced = !this.audit;
     if (this.audit) this.first = this.last = 0n; // a change at a false height would never count as read; a true one is reported again
     this.audit = false;
-    this.readable = 0n; // each report causes at most one read
+    [this.spent, this.readable] = [this.readable, 0n]; // each report causes at most one read
     return announced;
   }
 }
@@ -85,9 +94,15 @@ export class Watcher {
     this.surveys = reports(true);
   }
 
-  /** Listens for a stream until the scope ends. Call it before the first read. */
-  watch(scope: Scope, id: string): Waiter {
-    const waiter = new Waiter(id);
+  get followers(): number {
+    return this.waiters.size;
+  }
+
+  private readonly wanted = (): string[] => [...new Set([...this.waiters].flatMap((waiter) => waiter.ids))];
+
+  /** Listens for streams until the scope ends. Call it before the first read. */
+  watch(scope: Scope, ids: readonly string[]): Waiter {
+    const waiter = new Waiter(ids);
     if (this.waiters.add(waiter).size === 1) this.running = this.start();
     scope.onEnd(() => {
       this.waiters.delete(waiter);
@@ -144,9 +159,8 @@ export class Watcher {
       const endpoint = idle[turn % idle.length];
       if (!endpoint) continue;
       busy.add(endpoint);
-      const ids = Array.from(this.waiters, (waiter) => waiter.id);
       void pool
-        .try(scope, endpoint, () => this.polls.ask(scope, endpoint, ids))
+        .try(scope, endpoint, () => this.polls.ask(scope, endpoint, this.wanted()))
         .catch(ignore)
         .finally(() => busy.delete(endpoint));
     }
@@ -159,7 +173,7 @@ export class Watcher {
       if (endpoint.healthy) {
         const began = Date.now();
         const connection = scope.child();
-        await endpoint.source.watch(connection, (report) => (endpoint.lie ? connection.end() : this.hear(endpoint, report))).catch(ignore);
+        await endpoint.source.watch(connection, this.wanted, (report) => (endpoint.lie ? connection.end() : this.hear(endpoint, report))).catch(ignore);
         connection.end();
         if (Date.now() - began > 10_000) delays.reset();
       }

@@ -70,10 +70,14 @@ export const HeadsResponse = /* @__PURE__ */ message<HeadsResponse>({
 
 export interface WatchRequest {
   after: bigint;
+  ids: string[];
+  prefixes: string[];
 }
 
 export const WatchRequest = /* @__PURE__ */ message<WatchRequest>({
   after: [1, "int64"],
+  ids: [2, "string", "repeated"],
+  prefixes: [3, "string", "repeated"],
 });
 
 export interface WatchResponse {
@@ -114,12 +118,14 @@ export interface ProofsRequest {
   height: bigint;
   ids: string[];
   log: boolean;
+  keys: string[];
 }
 
 export const ProofsRequest = /* @__PURE__ */ message<ProofsRequest>({
   height: [1, "int64"],
   ids: [2, "string", "repeated"],
   log: [3, "bool"],
+  keys: [4, "string", "repeated"],
 });
 
 export interface ProofOp {
