@@ -33,6 +33,8 @@ type Config struct {
 	TLSCert, TLSKey string
 	// CORSOrigins are the origins of web pages that may call the server, or "*" for all.
 	CORSOrigins []string
+	// WebhookAllow are the hosts and networks that listeners' webhooks may call.
+	WebhookAllow []string
 
 	// Subscriptions has the limits on subscribers.
 	Subscriptions SubscriptionConfig
@@ -71,6 +73,8 @@ func (c *Config) AddFlags(set *pflag.FlagSet) {
 	set.StringArrayVar(&c.CORSOrigins, "cors-origin", c.CORSOrigins, "`ORIGIN` of web pages that may call the server, or * for all; repeat it for more")
 	c.Subscriptions.addFlags(set)
 	c.Listeners.addFlags(set)
+	set.StringSliceVar(&c.WebhookAllow, "webhook-allow", c.WebhookAllow,
+		"`HOST` that listeners' webhooks may call: a public name, *.name, an address or a network; repeat it for more (default: none)")
 }
 
 func (c *Config) prepare() error {

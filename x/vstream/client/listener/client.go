@@ -39,7 +39,7 @@ type Config struct {
 	RootCAs *x509.CertPool
 	// RequestTimeout bounds a small request. The default is 30 seconds.
 	RequestTimeout time.Duration
-	// Token is the content of the servers' token file.
+	// Token is a named token, or the content of the servers' token file.
 	Token string
 	// HTTPClient replaces the client that follows RootCAs and the proxy variables.
 	HTTPClient *http.Client
@@ -104,6 +104,12 @@ func (c *Client) Create(ctx context.Context, definition Definition) (Info, error
 	return call[Info](ctx, c, "createListener", definition)
 }
 
+// Update changes a listener's filters or options, and keeps its place. Batches that are in
+// flight come again.
+func (c *Client) Update(ctx context.Context, name string, update Update) (Info, error) {
+	return call[Info](ctx, c, "updateListener", name, update)
+}
+
 // Get returns a listener and its status.
 func (c *Client) Get(ctx context.Context, name string) (Info, error) {
 	return call[Info](ctx, c, "getListener", name)
@@ -115,13 +121,13 @@ func (c *Client) Start(ctx context.Context, name string) (Info, error) {
 }
 
 // Stop ends delivery until Start. Subscribers stay attached, and may still answer the
-// batch in flight.
+// batches in flight.
 func (c *Client) Stop(ctx context.Context, name string) (Info, error) {
 	return call[Info](ctx, c, "stopListener", name)
 }
 
 // Reset makes a listener deliver from a height, or with 0 from the start of the
-// archive. It forgets the batch in flight, gaps and parked entries.
+// archive. It forgets the batches in flight, gaps and parked entries.
 func (c *Client) Reset(ctx context.Context, name string, height int64) (Info, error) {
 	return call[Info](ctx, c, "resetListener", name, height)
 }
@@ -136,7 +142,22 @@ func (c *Client) Replay(ctx context.Context, name string) (Info, error) {
 	return call[Info](ctx, c, "replayParked", name)
 }
 
-// List yields all listeners by name.
+// ReplayEntries is [Client.Replay] for the parked entries with some IDs.
+func (c *Client) ReplayEntries(ctx context.Context, name string, ids ...int64) (Info, error) {
+	return call[Info](ctx, c, "replayParked", name, append([]int64{}, ids...)) // null would stand for all
+}
+
+// Discard removes the parked entries with some IDs for good.
+func (c *Client) Discard(ctx context.Context, name string, ids ...int64) (Info, error) {
+	return call[Info](ctx, c, "discardParked", name, ids)
+}
+
+// Skip parks an entry of the batches that are due, so that the listener goes on without it.
+func (c *Client) Skip(ctx context.Context, name string, entry EntryID) (Info, error) {
+	return call[Info](ctx, c, "skipEntry", name, entry.Stream, entry.Sequence)
+}
+
+// List yields, by name, all listeners that the token may see.
 func (c *Client) List(ctx context.Context) iter.Seq2[Info, error] {
 	return pages(func(last Info) ([]Info, error) {
 		return call[[]Info](ctx, c, "listListeners", map[string]string{"after": last.Name})

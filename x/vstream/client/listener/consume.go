@@ -4,53 +4,18 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"sync/atomic"
+	"slices"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
-	"github.com/vstream-zone/vstream/x/vstream/client"
 )
-
-// Batch is entries to handle and then answer, with one call of Ack or Nack.
-type Batch struct {
-	// ID names this delivery in its answer. A redelivery has a new one.
-	ID uint64 `json:"batch"`
-	// Delivery is 1, plus the times that the server has seen this batch come back. A
-	// server that crashed has not, so even a first delivery may be a repeat.
-	Delivery int `json:"delivery"`
-	// Entries is empty only if Gaps is not.
-	Entries []client.Entry `json:"entries"`
-	// Gaps, under [Report], are what is missing before Entries.
-	Gaps []Gap `json:"gaps,omitempty"`
-	// Replay marks a parked entry, which is out of its stream's order.
-	Replay bool `json:"replay,omitempty"`
-
-	session  *session
-	answered atomic.Bool
-}
-
-// Ack says that the batch is handled, and returns nil once the server has stored that.
-// After an error the batch may come again, so the loop can simply go on.
-func (b *Batch) Ack(ctx context.Context) error { return b.answer(ctx, "ack") }
-
-// Nack asks for the batch again after a pause, which doubles from 250 ms to 30 s.
-// It comes again even if Nack fails.
-func (b *Batch) Nack(ctx context.Context) error { return b.answer(ctx, "nack") }
-
-func (b *Batch) answer(ctx context.Context, method string) error {
-	if b.session == nil {
-		return errors.New("only a batch from Consume can be answered")
-	}
-	b.answered.Store(true)
-	_, err := b.session.call(ctx, method, b.session.subscription, b.ID)
-	return err
-}
 
 // Consume subscribes to a listener and yields its batches. It outlasts outages, going
 // round the servers with backoff, and ends with an error only if ctx ends, the token is
-// refused, or the listener does not exist.
+// refused, or the listener does not exist or has a webhook.
 //
 // A batch that is left unanswered comes again after the listener's ack time-out, or
-// when the loop ends.
+// when the loop ends. With a window above 1 the batches after it still come meanwhile, so
+// refuse a batch that could not be handled: those after it are then left out.
 func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
 		var (
@@ -64,7 +29,7 @@ func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, err
 				turn++
 			}
 			switch {
-			case err == nil, errors.Is(err, ErrUnauthorized), errors.Is(err, ErrNotFound), errors.Is(err, ErrInvalid):
+			case err == nil, errors.Is(err, ErrUnauthorized), errors.Is(err, ErrNotFound), errors.Is(err, ErrInvalid), errors.Is(err, ErrConflict):
 				return err
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
@@ -88,22 +53,70 @@ func (c *Client) Consume(ctx context.Context, name string) iter.Seq2[*Batch, err
 func (s *session) consume(ctx context.Context, yield func(*Batch, error) bool) error {
 	defer s.close(errors.New("the loop has ended"))
 	for ctx.Err() == nil {
-		select {
-		case batch := <-s.batches:
-			// A batch that outlived its connection may have been acknowledged by another subscriber.
-			if s.alive.Err() != nil || yield(batch, nil) {
-				continue
+		if s.alive.Err() != nil { // another subscriber may have acknowledged the batches that are left
+			return context.Cause(s.alive)
+		}
+		if batch := s.next(); batch == nil {
+			select {
+			case <-s.arrived:
+			case <-s.alive.Done():
+			case <-ctx.Done():
 			}
+		} else if !yield(batch, nil) {
 			// To vanish in the middle of a batch counts against it, and to unsubscribe doesn't.
 			if batch.answered.Load() || ctx.Err() != nil {
 				s.unsubscribe()
 			}
 			return nil
-		case <-s.alive.Done():
-			return context.Cause(s.alive)
-		case <-ctx.Done():
 		}
 	}
 	s.unsubscribe()
 	return context.Cause(ctx)
+}
+
+// run is batches of one partition that were sent in a row. When one of them fails, the
+// server voids all the others that are in flight.
+type run struct {
+	void       bool
+	unanswered int // of those that were yielded
+}
+
+// receive queues a batch. One with none ahead of it ends its partition's earlier run.
+func (s *session) receive(batch *Batch) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	present := s.runs[batch.Partition]
+	if present == nil || batch.Previous == 0 {
+		s.void(present)
+		present = new(run)
+		s.runs[batch.Partition] = present
+	}
+	if batch.session, batch.run = s, present; !present.void {
+		s.batches = append(s.batches, batch)
+	}
+	select {
+	case s.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// void drops a run, which may be nil. The caller holds the mutex.
+func (s *session) void(r *run) {
+	if r != nil {
+		r.void = true
+		s.batches = slices.DeleteFunc(s.batches, func(b *Batch) bool { return b.run == r })
+	}
+}
+
+// next takes the batch to yield, or nil.
+func (s *session) next() *Batch {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.batches) == 0 {
+		return nil
+	}
+	batch := s.batches[0]
+	s.batches = slices.Delete(s.batches, 0, 1)
+	batch.run.unanswered++
+	return batch
 }

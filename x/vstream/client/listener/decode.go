@@ -2,6 +2,7 @@ package listener
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,13 @@ func scanBatch(text []byte) *Batch {
 	s.rest = bytes.Clone(s.rest) // for the values to share
 	s.text("")
 	batch := &Batch{ID: s.number(`,"result":{"batch":`), Delivery: int(s.number(`,"delivery":`))}
+	batch.Partition = int(s.number(`,"partition":`))
+	if s.skip(`,"previous":`) {
+		batch.Previous = s.number("")
+	}
+	if batch.EndsBlock = s.skip(`,"ends_block":true`); !batch.EndsBlock && !s.skip(`,"ends_block":false`) {
+		return nil
+	}
 	batch.Entries = make([]client.Entry, 0, min(len(text)/200, 100))
 
 	var e client.Entry // entries in a row mostly share stream, time and kind
@@ -46,7 +54,11 @@ func scanBatch(text []byte) *Batch {
 		if text := s.text(`,"kind":`); lastKind == nil || !bytes.Equal(text, lastKind) {
 			lastKind, s.err = text, errors.Join(s.err, e.Kind.UnmarshalText(text))
 		}
-		e.Value = s.text(`,"value":`)
+		if s.skip(`,"value_base64":`) {
+			e.Value = s.base64()
+		} else {
+			e.Value = s.text(`,"value":`)
+		}
 		digest := s.text(`,"digest":`)
 		if len(digest) != hex.EncodedLen(len(e.Digest)) {
 			return nil
@@ -66,8 +78,9 @@ var errLayout = errors.New("not the usual layout")
 
 // scanner reads JSON values, each after an expected literal. Its first error sticks.
 type scanner struct {
-	rest []byte
-	err  error
+	rest   []byte
+	values []byte // the binary ones, end to end
+	err    error
 }
 
 func (s *scanner) skip(literal string) bool {
@@ -80,7 +93,7 @@ func (s *scanner) skip(literal string) bool {
 
 func (s *scanner) number(after string) uint64 {
 	if s.skip(after) {
-		if end := bytes.IndexByte(s.rest, ','); end > 0 && s.rest[0] != '0' {
+		if end := bytes.IndexByte(s.rest, ','); end == 1 || end > 1 && s.rest[0] != '0' {
 			if n, err := strconv.ParseUint(string(s.rest[:end]), 10, 63); err == nil {
 				s.rest = s.rest[end:]
 				return n
@@ -89,6 +102,19 @@ func (s *scanner) number(after string) uint64 {
 	}
 	s.err = errLayout
 	return 0
+}
+
+// base64 returns a string's content, decoded into the room that s.values has.
+func (s *scanner) base64() []byte {
+	text, start := s.text(""), len(s.values)
+	if s.values == nil {
+		s.values = make([]byte, 0, base64.StdEncoding.DecodedLen(len(text)+len(s.rest)))
+	}
+	var err error
+	if s.values, err = base64.StdEncoding.AppendDecode(s.values, text); err != nil {
+		s.err = err
+	}
+	return s.values[start:len(s.values):len(s.values)]
 }
 
 // text returns a string's content, which it unescapes in place.

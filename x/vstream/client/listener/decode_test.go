@@ -8,8 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var usualBatch = `{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":"S","result":{"batch":7,"delivery":2,"entries":[` +
+var usualBatch = `{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":"S","result":{"batch":7,"delivery":2,"partition":0,"previous":6,"ends_block":true,"entries":[` +
 	`{"stream":"a/x","sequence":1,"height":5,"time":"2023-11-14T22:13:20Z","kind":"update","value":"","digest":"` + strings.Repeat("ab", 32) + `"},` +
+	`{"stream":"a/x","sequence":2,"height":5,"time":"2023-11-14T22:13:20Z","kind":"update","value_base64":"/wA=","digest":"` + strings.Repeat("cd", 32) + `"},` +
 	`{"stream":"a/y","sequence":30,"height":9,"time":"2023-11-14T22:13:40.500000001Z","kind":"fail","value":"é\"\\\n\\","digest":"` + strings.Repeat("01", 32) + `"}]}}}`
 
 // checkScan demands that the quick decoder gives what encoding/json does, or leaves the text to it.

@@ -1,7 +1,7 @@
 // Package listener manages and consumes the durable listeners of a stream server.
 //
 // A listener is a named place in the server's archive. The server sends the entries
-// that match its filters in batches, one at a time, and moves on only when a batch is
+// that match its filters in batches, and moves on only when a batch is
 // acknowledged. Each entry therefore arrives at least once and in its stream's order,
 // and never again after [Batch.Ack] has returned nil.
 //

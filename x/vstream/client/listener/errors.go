@@ -27,17 +27,21 @@ var (
 	ErrInvalid = &Error{-32602, "invalid params"}
 	// ErrUnauthorized is a missing or wrong token.
 	ErrUnauthorized = &Error{-32001, "unauthorized"}
-	// ErrNotFound says that there is no such listener, or that it was deleted.
+	// ErrNotFound says that there is no such listener, token or parked entry, or none that
+	// the token may see.
 	ErrNotFound = &Error{-32002, "not found"}
-	// ErrConflict says that the name belongs to a listener with another definition.
+	// ErrConflict says that the name is taken, or that a webhook consumes the listener.
 	ErrConflict = &Error{-32003, "conflict"}
-	// ErrStale refuses an answer to a batch that is not in flight to this subscriber.
+	// ErrStale refuses an answer to a batch that is not in flight to this subscriber, or is
+	// not the oldest of its partition.
 	ErrStale = &Error{-32004, "stale batch"}
 	// ErrLimit says that a quota is used up.
 	ErrLimit = &Error{-32005, "limit reached"}
 	// ErrUnavailable says that the server or its database did not answer. The request may
 	// or may not have taken effect.
 	ErrUnavailable = &Error{-32006, "unavailable"}
+	// ErrForbidden says that the token's role or scope does not allow the request.
+	ErrForbidden = &Error{-32007, "forbidden"}
 )
 
 // isServers tells a server's error from a provider's, which may have any of the same codes.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -27,14 +28,15 @@ type session struct {
 	server       *transport.Client
 	conn         *websocket.Conn
 	subscription string
-	// batches holds the newest batch alone: its arrival makes any earlier one stale.
-	batches chan *Batch
-	alive   context.Context
-	end     context.CancelCauseFunc
+	arrived      chan struct{} // batches has grown
+	alive        context.Context
+	end          context.CancelCauseFunc
 
 	mutex   sync.Mutex
+	batches []*Batch     // not yet yielded
+	runs    map[int]*run // by partition
 	lastID  uint64
-	waiting map[uint64]chan *message
+	waiting map[uint64]func(json.RawMessage, error) // nil once the connection has ended
 }
 
 func subscribe(ctx context.Context, server *transport.Client, name string) (*session, error) {
@@ -45,9 +47,12 @@ func subscribe(ctx context.Context, server *transport.Client, name string) (*ses
 		return nil, explain(server, err)
 	}
 	conn.SetReadLimit(maxMessageBytes)
-	s := &session{server: server, conn: conn, batches: make(chan *Batch, 1), waiting: map[uint64]chan *message{}}
+	s := &session{server: server, conn: conn, arrived: make(chan struct{}, 1), runs: map[int]*run{}, waiting: map[uint64]func(json.RawMessage, error){}}
 	s.alive, s.end = context.WithCancelCause(context.Background())
-	go func() { s.close(s.read()) }()
+	go func() {
+		s.close(s.read())
+		s.abandon()
+	}()
 	go func() { s.close(s.ping()) }()
 
 	id, err := s.call(ctx, "subscribe", name)
@@ -64,7 +69,15 @@ func subscribe(ctx context.Context, server *transport.Client, name string) (*ses
 func (s *session) unsubscribe() {
 	ctx, cancel := context.WithTimeout(context.Background(), unsubscribeTimeout)
 	defer cancel()
-	_, _ = s.call(ctx, "unsubscribe", s.subscription) // Closing ends it too.
+	unread := true
+	s.mutex.Lock()
+	for _, r := range s.runs {
+		unread = unread && (r.void || r.unanswered == 0)
+	}
+	s.mutex.Unlock()
+	if _, err := s.call(ctx, "unsubscribe", s.subscription, unread); errors.Is(err, ErrInvalid) { // from a server of the first release
+		_, _ = s.call(ctx, "unsubscribe", s.subscription) // Closing ends it too.
+	}
 }
 
 func (s *session) close(cause error) {
@@ -102,58 +115,78 @@ func (s *session) read() error {
 		case m.Params.Error != nil:
 			return m.Params.Error.scrubbed(s.server)
 		case m.Params.Result != nil:
-			m.Params.Result.session = s
-			select {
-			case <-s.batches:
-			default:
-			}
-			s.batches <- m.Params.Result
+			s.receive(m.Params.Result)
+		case m.Error != nil:
+			s.resolve(m.ID, nil, m.Error.scrubbed(s.server))
 		default:
-			if waiter := s.forget(m.ID); waiter != nil {
-				waiter <- m
-			}
+			s.resolve(m.ID, m.Result, nil)
 		}
 	}
 }
 
-func (s *session) forget(id uint64) chan *message {
+func (s *session) resolve(id uint64, result json.RawMessage, err error) {
 	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	waiter := s.waiting[id]
+	done := s.waiting[id]
 	delete(s.waiting, id)
-	return waiter
+	s.mutex.Unlock()
+	if done != nil {
+		done(result, err)
+	}
 }
 
-func (s *session) call(ctx context.Context, method string, params ...any) (json.RawMessage, error) {
-	waiter := make(chan *message, 1)
+// abandon fails the requests that will get no answer.
+func (s *session) abandon() {
+	s.mutex.Lock()
+	waiting := s.waiting
+	s.waiting = nil
+	s.mutex.Unlock()
+	for _, done := range waiting {
+		done(nil, s.lost())
+	}
+}
+
+func (s *session) lost() error {
+	return fmt.Errorf("the stream server is %w: %w", ErrUnavailable, context.Cause(s.alive))
+}
+
+// send makes a request, and calls done once with its outcome. Done must not block.
+func (s *session) send(done func(json.RawMessage, error), method string, params ...any) {
 	s.mutex.Lock()
 	s.lastID++
-	id := s.lastID
-	s.waiting[id] = waiter
-	s.mutex.Unlock()
-	defer s.forget(id)
-
-	text, err := encodeRequest(id, method, params...)
-	if err != nil {
-		return nil, err
+	id, ended := s.lastID, s.waiting == nil
+	if !ended {
+		s.waiting[id] = done
 	}
+	s.mutex.Unlock()
+	if ended {
+		done(nil, s.lost())
+		return
+	}
+	text, _ := encodeRequest(id, method, params...) // Strings and numbers always encode.
 	// The write can wait only on a dead connection, which the pings close.
 	if err := s.conn.Write(context.Background(), websocket.MessageText, text); err != nil {
 		s.close(err)
 	}
-	var answer *message
+}
+
+func (s *session) call(ctx context.Context, method string, params ...any) (json.RawMessage, error) {
+	var result json.RawMessage
+	outcome := make(chan error, 1)
+	s.send(func(answer json.RawMessage, err error) {
+		result = answer
+		outcome <- err
+	}, method, params...)
+	if err := await(ctx, outcome); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+func await(ctx context.Context, outcome <-chan error) error {
 	select {
-	case answer = <-waiter:
+	case err := <-outcome:
+		return err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case <-s.alive.Done():
-		if len(waiter) == 0 {
-			return nil, fmt.Errorf("the stream server is %w: %w", ErrUnavailable, context.Cause(s.alive))
-		}
-		answer = <-waiter
+		return context.Cause(ctx)
 	}
-	if answer.Error != nil {
-		return nil, answer.Error.scrubbed(s.server)
-	}
-	return answer.Result, nil
 }

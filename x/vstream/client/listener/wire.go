@@ -9,16 +9,27 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 )
 
-// Definition says what a listener delivers, and how. It never changes.
+// Definition says what a listener delivers, and how. It has at most one start: FromHeight,
+// FromNext, Since or After.
 type Definition struct {
 	// Name is 1 to 128 characters of A-Z a-z 0-9 . _ - and starts with a letter or digit.
 	Name    string          `json:"name"`
 	Filters []filter.Filter `json:"filters"`
 	// FromHeight is the first block to deliver. Zero is the start of the archive.
 	FromHeight int64 `json:"from_height,omitempty"`
-	// Since, in place of FromHeight, starts with the first block whose time is at or after it.
-	Since   time.Time `json:"since,omitzero"`
-	Options Options   `json:"options"`
+	// FromNext starts with the next block that the archive gets.
+	FromNext bool `json:"from_next,omitempty"`
+	// Since starts with the first block whose time is at or after it.
+	Since time.Time `json:"since,omitzero"`
+	// After starts with the block of an entry, and leaves out that stream's entries through it.
+	After   EntryID `json:"after,omitzero"`
+	Options Options `json:"options"`
+}
+
+// EntryID names an entry.
+type EntryID struct {
+	Stream   string `json:"stream"`
+	Sequence uint64 `json:"sequence"`
 }
 
 // Options tune delivery. A zero field takes its default.
@@ -32,6 +43,45 @@ type Options struct {
 	// MaxDeliveries is how often a batch may fail before its entries come one by one,
 	// and how often one entry may fail before it is parked. Zero never gives up.
 	MaxDeliveries int `json:"max_deliveries,omitempty"`
+	// RetryDelay is the pause before a batch comes again, 250 ms by default. It doubles
+	// with each failure up to MaxRetryDelay, which is 30 s or RetryDelay, whichever is more.
+	RetryDelay    Duration `json:"retry_delay,omitempty"`
+	MaxRetryDelay Duration `json:"max_retry_delay,omitempty"`
+	// Window is how many batches of a partition may be in flight: 1 by default, at most 256.
+	Window int `json:"window,omitempty"`
+	// Partitions is the number of independent places over which streams are spread, so
+	// that so many subscribers can work at once: 1 by default, at most 64.
+	Partitions int `json:"partitions,omitempty"`
+	// Webhook, if it has a URL, has the server consume the listener itself.
+	Webhook Webhook `json:"webhook,omitzero"`
+}
+
+// Webhook is where a server POSTs each batch, signed by the Standard Webhooks specification.
+type Webhook struct {
+	URL string `json:"url"`
+}
+
+// Update is a change to a listener. What is nil stays as it is.
+type Update struct {
+	Filters []filter.Filter `json:"filters,omitzero"`
+	Options OptionsUpdate   `json:"options,omitzero"`
+	// Reset is a height for [Client.Reset], which then is part of the change. Another
+	// number of partitions needs it.
+	Reset *int64 `json:"reset,omitempty"`
+}
+
+// OptionsUpdate has new values for [Options]. A MaxDeliveries of zero removes the limit,
+// and a Webhook without a URL the webhook.
+type OptionsUpdate struct {
+	BatchSize     *int       `json:"batch_size,omitempty"`
+	AckTimeout    *Duration  `json:"ack_timeout,omitempty"`
+	OnGap         *GapPolicy `json:"on_gap,omitempty"`
+	MaxDeliveries *int       `json:"max_deliveries,omitempty"`
+	RetryDelay    *Duration  `json:"retry_delay,omitempty"`
+	MaxRetryDelay *Duration  `json:"max_retry_delay,omitempty"`
+	Window        *int       `json:"window,omitempty"`
+	Partitions    *int       `json:"partitions,omitempty"`
+	Webhook       *Webhook   `json:"webhook,omitempty"`
 }
 
 // GapPolicy says what a listener does about entries that the archive lacks.
@@ -67,9 +117,12 @@ type Info struct {
 	Definition
 	Started bool   `json:"started"`
 	Status  Status `json:"status"`
+	// WebhookSecret signs the webhook's requests. Only the answer to the call that gave
+	// the listener its webhook has it.
+	WebhookSecret string `json:"webhook_secret,omitempty"`
 }
 
-// Status says how far a listener has come.
+// Status says how far a listener has come. With several partitions, that is the slowest.
 type Status struct {
 	// Checkpoint is the height through which every matching entry is acknowledged,
 	// parked, in a gap or in a held stream.
@@ -88,6 +141,14 @@ type Status struct {
 	// was created or reset.
 	Redeliveries int64 `json:"redeliveries"`
 	Parked       int   `json:"parked"`
+	// OldestUnacked is the time of the first block after Checkpoint that published anything.
+	OldestUnacked time.Time `json:"oldest_unacked,omitzero"`
+	// LastError names a batch that came back, and says why. An ack clears it.
+	LastError string `json:"last_error,omitempty"`
+	// Problem says why the server cannot read on in its archive.
+	Problem string `json:"problem,omitempty"`
+	// HoldsRetention says that the archive keeps blocks beyond its retention for this listener.
+	HoldsRetention bool `json:"holds_retention,omitempty"`
 }
 
 // Gap is history that the archive lacks, in one of two forms: sequences of a stream, or
@@ -107,12 +168,13 @@ func (g Gap) String() string {
 	return fmt.Sprintf("sequences %d to %d of %s", g.FirstSequence, g.LastSequence, g.Stream)
 }
 
-// Parked is an entry that was set aside because it kept failing.
+// Parked is an entry that was set aside because it kept failing, or was skipped.
 type Parked struct {
 	// ID orders a listener's parked entries.
 	ID    int64        `json:"id"`
 	Entry client.Entry `json:"entry"`
-	// Reason is how the last delivery failed: "nack", "timeout" or "disconnect".
+	// Reason is how the last delivery failed: "nack", "timeout", "disconnect", "webhook" or
+	// "skip". Any more that is known follows a colon.
 	Reason   string    `json:"reason"`
 	ParkedAt time.Time `json:"parked_at"`
 	// Replaying is set from [Client.Replay] until the entry is acknowledged or parked again.

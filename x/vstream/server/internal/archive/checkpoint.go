@@ -1,7 +1,7 @@
 package archive
 
 import (
-	"context"
+	"cmp"
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Checkpoint is a listener's place in the archive. It is stored as JSON, under the
+// Checkpoint is a partition's place in the archive. It is stored as JSON, under the
 // version of the archive's schema.
 type Checkpoint struct {
 	// Unread is all that the listener has yet to read, in order. The last span, the front,
@@ -31,18 +31,46 @@ type Checkpoint struct {
 	Keep uint64 `json:"keep"`
 	// Singles is how many more entries go one to a batch, to find the one that makes a batch fail.
 	Singles int `json:"singles,omitempty"`
+	// Omit are entries that lie ahead, and are not to be delivered.
+	Omit []Omission `json:"omit,omitempty"`
 }
 
-// Span is the blocks after a position. In the first of them, Offset entries of the
-// listener's streams are read already.
+// Omission is a run of one stream's sequences. It includes both ends.
+type Omission struct {
+	Stream string `json:"stream"`
+	First  uint64 `json:"first"`
+	Last   uint64 `json:"last"`
+}
+
+// Place is where an entry stands in its block, whatever streams a listener names.
+type Place struct {
+	Flush    int    `json:"flush,omitempty"` // the journal's entry, from 0 in each block
+	Stream   string `json:"stream"`
+	Sequence uint64 `json:"sequence"`
+}
+
+// Compare orders places as entries are delivered. The zero place is before all.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.Flush, other.Flush), cmp.Compare(p.Stream, other.Stream), cmp.Compare(p.Sequence, other.Sequence))
+}
+
+// Span is the blocks after a position.
 type Span struct {
-	After  uint64 `json:"after"`
-	Offset int    `json:"offset,omitempty"`
+	After uint64 `json:"after"`
+	// Past is the last entry that was handled in the first of them, if that is begun.
+	Past Place `json:"past,omitzero"`
+	// Offset is how schema version 2 said the same: as a count of the entries of the listener's streams.
+	Offset int `json:"offset,omitempty"`
 	// Only a hole has a last position, and the heights within which its blocks lie.
 	Last        uint64 `json:"last,omitempty"`
 	FirstHeight int64  `json:"first_height,omitempty"`
 	LastHeight  int64  `json:"last_height,omitempty"`
+	// Unreported marks a hole that was passed before the listener was told to report gaps.
+	Unreported bool `json:"unreported,omitempty"`
 }
+
+// Begun reports whether part of the span's first block is handled.
+func (s Span) Begun() bool { return s.Past != Place{} || s.Offset > 0 }
 
 // Seeking reports whether the listener has yet to find where its time begins.
 func (c Checkpoint) Seeking() bool { return !c.Since.IsZero() && c.Latest == 0 }
@@ -55,7 +83,7 @@ func (c Checkpoint) Front() *Span { return &c.Unread[len(c.Unread)-1] }
 
 // Clone returns a copy that shares no memory.
 func (c Checkpoint) Clone() Checkpoint {
-	c.Unread = slices.Clone(c.Unread)
+	c.Unread, c.Omit = slices.Clone(c.Unread), slices.Clone(c.Omit)
 	return c
 }
 
@@ -85,7 +113,7 @@ type Mark struct {
 	Lacks uint64
 }
 
-// Marks returns a listener's marks by stream.
+// Marks returns a partition's marks by stream.
 func (tx *Tx) Marks(id int64) (map[string]Mark, error) {
 	marks := map[string]Mark{}
 	return marks, tx.each(func(rows *sql.Rows) error {
@@ -101,88 +129,29 @@ func (tx *Tx) Marks(id int64) (map[string]Mark, error) {
 // They have no heights or digest.
 func (tx *Tx) AwaitedGaps(id int64, limit int) ([]Gap, error) {
 	return collect(tx, func(g *Gap) []any { return []any{&g.Stream, &g.First, &g.Last} },
-		"SELECT stream, through + 1, lacks FROM listener_marks WHERE listener = ? AND lacks > 0 ORDER BY stream LIMIT ?", id, limit)
+		"SELECT stream, through + 1, lacks FROM listener_marks WHERE listener IN "+partitionsOf+" AND lacks > 0 ORDER BY stream LIMIT ?", id, limit)
 }
 
-// Tries is the history of a batch that is not acknowledged yet.
-type Tries struct {
-	Returns  int // times it came back unacknowledged
-	Failures int // those that count toward max_deliveries
-	RetryAt  time.Time
-}
-
-// unixMilli is a time as a column. The zero time is stored as 0.
-type unixMilli time.Time
-
-func (t unixMilli) Value() (driver.Value, error) { return max(time.Time(t).UnixMilli(), 0), nil }
-
-func (t *unixMilli) Scan(column any) error {
-	stored, _ := column.(int64)
-	*t = unixMilli(time.UnixMilli(stored).UTC())
+func (tx *Tx) setMarks(partition int64, marks map[string]Mark) (err error) {
+	for stream, mark := range marks {
+		if mark == (Mark{}) {
+			_, err = tx.exec("DELETE FROM listener_marks WHERE listener = ? AND stream = ?", partition, stream)
+		} else {
+			_, err = tx.exec(`INSERT INTO listener_marks VALUES (?, ?, ?, ?, ?) ON CONFLICT (listener, stream)
+				DO UPDATE SET through = excluded.through, held = excluded.held, lacks = excluded.lacks`, partition, stream, mark.Through, mark.Held, mark.Lacks)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// Move is one write of a listener's checkpoint and tries. It takes effect only while the
-// listener is still in the epoch that it names.
-type Move struct {
-	Listener
-	// Marks are those that changed. The zero mark removes a stream's.
-	Marks map[string]Mark
-	// Returned counts a batch that came back.
-	Returned bool
-	// Release leaves the listener without an owner, in a new epoch.
-	Release bool
-}
-
-const (
-	setCheckpoint = "UPDATE listeners SET checkpoint = ?, keep = ?, returned = ?, failures = ?, retry_at = ?"
-	whereEpoch    = " WHERE id = ? AND epoch = ?"
-)
-
-func (m *Move) args() []any {
-	return []any{m.At, m.At.Keep, m.Tries.Returns, m.Tries.Failures, unixMilli(m.Tries.RetryAt), m.ID, m.Epoch}
-}
-
-// MoveListener reports whether the move took effect. If so, it brings m.Started up to date.
-func (tx *Tx) MoveListener(m *Move) (moved bool, err error) {
-	query := setCheckpoint
-	if m.Returned {
-		query += ", redeliveries = redeliveries + 1"
+// BlockTimeAfter returns the time of the first block after a position, or the zero time.
+func (tx *Tx) BlockTimeAfter(position uint64) (time.Time, error) {
+	var unixNano int64
+	if ok, err := found(tx.queryRow("SELECT unix_nano FROM blocks WHERE sequence > ? ORDER BY sequence LIMIT 1", position).Scan(&unixNano)); !ok {
+		return time.Time{}, err
 	}
-	if m.Release {
-		query += ", " + disown
-	}
-	if moved, err = found(tx.queryRow(query+whereEpoch+" RETURNING started", m.args()...).Scan(&m.Started)); !moved {
-		return false, err
-	}
-	for stream, mark := range m.Marks {
-		if mark == (Mark{}) {
-			_, err = tx.exec("DELETE FROM listener_marks WHERE listener = ? AND stream = ?", m.ID, stream)
-		} else {
-			_, err = tx.exec(`INSERT INTO listener_marks VALUES (?, ?, ?, ?, ?) ON CONFLICT (listener, stream)
-				DO UPDATE SET through = excluded.through, held = excluded.held, lacks = excluded.lacks`, m.ID, stream, mark.Through, mark.Held, mark.Lacks)
-		}
-		if err != nil {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-// MoveListenerQuickly makes the usual ack durable with one prepared statement, which spares
-// SQLite the parsing and PostgreSQL two round trips. If it reports false, nothing has
-// changed, and the move needs [Tx.MoveListener].
-func (a *Archive) MoveListenerQuickly(ctx context.Context, m *Move) (moved bool, err error) {
-	if !m.Started || len(m.Marks) > 0 || m.Returned || m.Release {
-		return false, nil
-	}
-	ack := a.ack.Load()
-	if ack == nil { // The database closes the statement, and any twin that a race prepares.
-		if ack, err = a.writers.PrepareContext(ctx, a.bind(setCheckpoint+whereEpoch+" AND started")); err != nil {
-			return false, err
-		}
-		a.ack.Store(ack)
-	}
-	changed, err := rowsAffected(ack.ExecContext(a.statementContext(ctx), m.args()...))
-	return changed > 0, err
+	return time.Unix(0, unixNano).UTC(), nil
 }

@@ -32,7 +32,7 @@ func (a *Archive) Lease(ctx context.Context, owner string, term time.Duration) (
 
 // Server is one run of a server that owns listeners. One lease covers all that it owns.
 // The lease only decides when another server may take over: what keeps a checkpoint safe
-// is the listener's epoch.
+// is the partition's epoch.
 type Server struct {
 	ID string
 	// Name is the same in each run.
@@ -42,7 +42,7 @@ type Server struct {
 
 const disown = "owner = '', epoch = epoch + 1"
 
-// orphaned is SQL that holds for a listener whose owner's lease has run out.
+// orphaned is SQL that holds for a partition whose owner's lease has run out.
 func (tx *Tx) orphaned() string {
 	return "owner <> '' AND owner NOT IN (SELECT id FROM listener_servers WHERE expires > " + tx.now() + ")"
 }
@@ -53,9 +53,16 @@ func (tx *Tx) extendLease(s Server) error {
 	return err
 }
 
-// RenewLease extends a server's lease, and records its number of subscribers to each listener.
-func (tx *Tx) RenewLease(s Server, subscribers map[int64]int32) error {
-	text, err := json.Marshal(subscribers)
+// Audience counts a listener's subscribers.
+type Audience struct {
+	Subscribers int `json:"subscribers"`
+	// Stalled are those of them that let their last batch time out.
+	Stalled int `json:"stalled,omitempty"`
+}
+
+// RenewLease extends a server's lease, and records its audience of each listener.
+func (tx *Tx) RenewLease(s Server, audiences map[int64]Audience) error {
+	text, err := json.Marshal(audiences)
 	if err == nil {
 		err = tx.extendLease(s)
 	}
@@ -65,32 +72,43 @@ func (tx *Tx) RenewLease(s Server, subscribers map[int64]int32) error {
 	return err
 }
 
-// SubscribersElsewhere counts a listener's subscribers on all other live servers.
-func (tx *Tx) SubscribersElsewhere(s Server, id int64) (total int, err error) {
-	err = tx.each(func(rows *sql.Rows) error {
+// AudiencesElsewhere returns each listener's audience on all other live servers.
+func (tx *Tx) AudiencesElsewhere(s Server) (map[int64]Audience, error) {
+	total := map[int64]Audience{}
+	return total, tx.each(func(rows *sql.Rows) error {
 		var text []byte
-		var subscribers map[int64]int
+		var audiences map[int64]Audience
 		if err := rows.Scan(&text); err != nil {
 			return err
 		}
-		err := json.Unmarshal(text, &subscribers)
-		total += subscribers[id]
+		err := json.Unmarshal(text, &audiences)
+		for id, a := range audiences {
+			total[id] = Audience{total[id].Subscribers + a.Subscribers, total[id].Stalled + a.Stalled}
+		}
 		return err
 	}, "SELECT subscribers FROM listener_servers WHERE id <> ? AND expires > "+tx.now(), s.ID)
-	return total, err
 }
 
-// AcquireListener makes a server a listener's owner, in a new epoch, unless another is.
-func (tx *Tx) AcquireListener(s Server, id int64) (owned bool, err error) {
+// AcquirePartition makes a server a partition's owner in a new epoch, and returns it with its
+// marks. It returns nil if another is the owner, or if the partition has another revision by now.
+func (tx *Tx) AcquirePartition(s Server, p Partition) (*Partition, map[string]Mark, error) {
 	if err := tx.extendLease(s); err != nil {
-		return false, err
+		return nil, nil, err
 	}
-	changed, err := tx.exec("UPDATE listeners SET owner = ?, epoch = epoch + 1 WHERE id = ? AND owner IN ('', ?)", s.ID, id, s.ID)
-	return changed > 0, err
+	changed, err := tx.exec("UPDATE listeners SET owner = ?, epoch = epoch + 1 WHERE id = ? AND revision = ? AND owner IN ('', ?)", s.ID, p.ID, p.Revision, s.ID)
+	if changed == 0 {
+		return nil, nil, err
+	}
+	owned, err := tx.partitions("WHERE id = ?", p.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	marks, err := tx.Marks(p.ID)
+	return &owned[0], marks, err
 }
 
-// ReleaseListener leaves a listener without an owner, if it is still in the epoch.
-func (tx *Tx) ReleaseListener(id, epoch int64) error {
+// ReleasePartition leaves a partition without an owner, if it is still in the epoch.
+func (tx *Tx) ReleasePartition(id, epoch int64) error {
 	_, err := tx.exec("UPDATE listeners SET "+disown+whereEpoch, id, epoch)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 var migrations = []string{
 	historySchema,
 	listenerSchema,
-	treeSchema,
+	treeSchema + teamSchema,
 }
 
 const historySchema = `

@@ -21,3 +21,21 @@ CREATE TABLE listener_parked (
 CREATE INDEX listener_replays ON listener_parked (listener, number) WHERE replaying;
 
 CREATE TABLE listener_servers (id TEXT PRIMARY KEY, name TEXT NOT NULL, expires BIGINT NOT NULL, subscribers TEXT NOT NULL)`
+
+// teamSchema makes each row of listeners one partition of a listener, and adds tokens. Marks
+// belong to a partition, and parked entries to a listener, which counts them.
+const teamSchema = `;
+ALTER TABLE listeners ADD COLUMN listener BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE listeners ADD COLUMN part BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE listeners ADD COLUMN revision BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE listeners ADD COLUMN last_error TEXT NOT NULL DEFAULT '';
+ALTER TABLE listeners ADD COLUMN problem TEXT NOT NULL DEFAULT '';
+UPDATE listeners SET listener = id;
+CREATE UNIQUE INDEX listener_partitions ON listeners (listener, part);
+
+ALTER TABLE listener_parked ADD COLUMN part BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE listener_definitions ADD COLUMN last_parked BIGINT NOT NULL DEFAULT 0;
+UPDATE listener_definitions SET last_parked = (SELECT COALESCE(MAX(number), 0) FROM listener_parked WHERE listener = listener_definitions.listener);
+UPDATE listener_servers SET subscribers = '{}';
+
+CREATE TABLE tokens (name TEXT PRIMARY KEY, hash BLOB NOT NULL UNIQUE, description TEXT NOT NULL)`

@@ -29,51 +29,86 @@ const (
 // [*listener.Error] is answered as an internal one.
 type Handler func(method string, params json.RawMessage) (result any, err error)
 
+// Pending is a result that is not known yet. Once it is done, it is true or an error.
+type Pending interface {
+	Done() <-chan struct{}
+	Err() error
+}
+
 // Errorf returns an error that is answered with the code.
 func Errorf(code int, format string, args ...any) *listener.Error {
 	return &listener.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// Answer runs a message's requests in order, and returns the response. That is nil if
-// all were notifications.
-func Answer(message []byte, handle Handler) []byte {
+// Refuse is [Errorf] with the code of one of the listener client's errors.
+func Refuse(kind *listener.Error, format string, args ...any) error {
+	return Errorf(kind.Code, format, args...)
+}
+
+// Response answers a message.
+type Response struct {
+	// Pending, if set, is what the text waits for.
+	Pending Pending
+	id      json.RawMessage
+	text    []byte
+}
+
+// Text waits for the response's text. That is nil if the message had only notifications.
+func (r Response) Text() []byte {
+	if r.Pending == nil {
+		return r.text
+	}
+	<-r.Pending.Done()
+	return result(r.id, true, r.Pending.Err())
+}
+
+// Answer runs a message's requests in order. Only the response to a single one can be pending.
+func Answer(message []byte, handle Handler) Response {
 	message = bytes.TrimSpace(bytes.TrimPrefix(message, []byte("\ufeff")))
 	if !utf8.Valid(message) {
-		return Failure(nil, Errorf(CodeParse, "parse error: the text is not UTF-8"))
+		return Response{text: Failure(nil, Errorf(CodeParse, "parse error: the text is not UTF-8"))}
 	}
 	if !json.Valid(message) {
-		return Failure(nil, Errorf(CodeParse, "parse error: %v", json.Unmarshal(message, new(json.RawMessage))))
+		return Response{text: Failure(nil, Errorf(CodeParse, "parse error: %v", json.Unmarshal(message, new(json.RawMessage))))}
 	}
-	if message[0] != '[' {
-		return answerOne(message, handle)
+	if message[0] == '[' {
+		return Response{text: answerAll(message, handle)}
 	}
+	return answerOne(message, handle)
+}
+
+func answerAll(message []byte, handle Handler) []byte {
 	var requests []json.RawMessage
 	if err := json.Unmarshal(message, &requests); err != nil || len(requests) == 0 || len(requests) > maxBatch {
 		return Failure(nil, Errorf(CodeInvalidRequest, "invalid request: a batch holds 1 to %d requests", maxBatch))
 	}
-	var responses [][]byte
-	size := 0
-	for _, request := range requests {
+	responses, size := make([]Response, len(requests)), 0
+	for i, request := range requests {
 		if size > maxResponseBytes {
 			handle = refuseRest
 		}
-		if response := answerOne(request, handle); response != nil {
-			responses, size = append(responses, response), size+len(response)
+		responses[i] = answerOne(request, handle)
+		size += len(responses[i].text)
+	}
+	var texts [][]byte
+	for _, response := range responses {
+		if text := response.Text(); text != nil {
+			texts = append(texts, text)
 		}
 	}
-	if responses == nil {
+	if texts == nil {
 		return nil
 	}
-	return fmt.Appendf(nil, "[%s]", bytes.Join(responses, []byte(",")))
+	return fmt.Appendf(nil, "[%s]", bytes.Join(texts, []byte(",")))
 }
 
 func refuseRest(string, json.RawMessage) (any, error) {
 	return nil, Errorf(listener.ErrLimit.Code, "the batch's responses have passed the limit of %d bytes, so this request was not run", maxResponseBytes)
 }
 
-func answerOne(request []byte, handle Handler) []byte {
-	invalid := func(id json.RawMessage, why string) []byte {
-		return Failure(id, Errorf(CodeInvalidRequest, "invalid request: %s", why))
+func answerOne(request []byte, handle Handler) Response {
+	invalid := func(id json.RawMessage, why string) Response {
+		return Response{text: Failure(id, Errorf(CodeInvalidRequest, "invalid request: %s", why))}
 	}
 	// A map, because a struct would match names in any case and take a null ID for none.
 	var members map[string]json.RawMessage
@@ -96,13 +131,20 @@ func answerOne(request []byte, handle Handler) []byte {
 		return invalid(id, "params must be an array or an object")
 	}
 
-	result, err := handle(method, params)
+	value, err := handle(method, params)
+	if pending, ok := value.(Pending); ok && err == nil {
+		return Response{Pending: pending, id: id}
+	}
+	return Response{text: result(id, value, err)}
+}
+
+func result(id json.RawMessage, value any, err error) []byte {
 	if id == nil {
 		return nil
 	}
 	var encoded []byte
 	if err == nil {
-		encoded, err = json.Marshal(result)
+		encoded, err = json.Marshal(value)
 	}
 	if err != nil {
 		return Failure(id, err)

@@ -49,6 +49,14 @@ func (g *gatherer) send(p []byte) (int, error) {
 	return n, err
 }
 
+// ping writes a WebSocket ping between two messages. The library's own would wait for the
+// pong, which a consumer that is busy with a batch may not send.
+func (g *gatherer) ping() error {
+	const finalPing = 0x89
+	_, err := g.send([]byte{finalPing, 0})
+	return err
+}
+
 // hold keeps what is written until release, as far as there is room.
 func (g *gatherer) hold() {
 	g.mutex.Lock()

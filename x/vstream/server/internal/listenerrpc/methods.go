@@ -3,11 +3,13 @@ package listenerrpc
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"strings"
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/access"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/jsonrpc"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
 )
 
 const (
@@ -18,98 +20,136 @@ const (
 	maxPage     = 1000
 )
 
-// methods returns the methods of a WebSocket, or with a nil one those of a POST.
-func (h *handler) methods(ctx context.Context, s *socket) jsonrpc.Handler {
-	return func(method string, params json.RawMessage) (any, error) {
-		ctx, cancel := context.WithTimeout(ctx, methodTimeout)
-		defer cancel()
-		result, err := h.call(ctx, s, method, params)
-		if _, known := errors.AsType[*listener.Error](err); err != nil && !known {
-			h.Logger.Warn("a listener request failed", "method", method, "error", err)
-			err = jsonrpc.Errorf(listener.ErrUnavailable.Code, "the archive's database is unavailable: %v", err)
-		}
-		return result, err
-	}
+// call is a method that is ready for its params.
+type call struct {
+	role   listener.Role
+	params []field
+	run    func(context.Context) (any, error)
 }
 
-func (h *handler) call(ctx context.Context, s *socket, method string, params json.RawMessage) (any, error) {
-	var name string
-	named := field{name: "name", into: &name}
-	then := func(run func() (any, error), fields ...field) (any, error) {
-		if err := decodeParams(params, fields); err != nil {
+// methods returns the methods of a WebSocket, or with a nil one those of a POST.
+func (h *handler) methods(ctx context.Context, grant *access.Grant, s *socket) jsonrpc.Handler {
+	return func(method string, params json.RawMessage) (any, error) {
+		name, _ := strings.CutPrefix(method, "vstream_")
+		c, isAnswer := s.answerCall(name)
+		if !isAnswer {
+			c = h.lookUp(name, grant, s)
+		}
+		switch {
+		case c.run == nil || name == method:
+			return nil, jsonrpc.Errorf(jsonrpc.CodeNoMethod, "there is no method %.80q", method)
+		case s == nil && (isAnswer || name == "subscribe" || name == "unsubscribe"):
+			return nil, jsonrpc.Errorf(jsonrpc.CodeNoMethod, "%s is available only on a WebSocket", method)
+		case !grant.Has(c.role):
+			return nil, jsonrpc.Refuse(listener.ErrForbidden, "%s needs the role %s, and the token %q has the role %s", method, c.role, grant.Name, grant.Role)
+		}
+		if err := decodeParams(params, c.params); err != nil {
 			return nil, err
 		}
-		return run()
-	}
-	byName := func(run func(context.Context, string) (listener.Info, error)) (any, error) {
-		return then(func() (any, error) { return run(ctx, name) }, named)
-	}
-
-	switch method {
-	case "vstream_createListener":
-		var d listener.Definition
-		return then(func() (any, error) { return h.engine.Create(ctx, d) }, field{name: "listener", into: definitionFields(&d)})
-	case "vstream_getListener":
-		return byName(h.engine.Get)
-	case "vstream_startListener":
-		return byName(h.engine.Start)
-	case "vstream_stopListener":
-		return byName(h.engine.Stop)
-	case "vstream_deleteListener":
-		return byName(h.engine.Delete)
-	case "vstream_replayParked":
-		return byName(h.engine.Replay)
-	case "vstream_resetListener":
-		var height int64
-		return then(func() (any, error) { return h.engine.Reset(ctx, name, height) }, named, field{name: "height", into: &height})
-	case "vstream_listListeners":
-		after, limit := "", defaultPage
-		return then(func() (any, error) { return h.engine.List(ctx, after, limit) }, pageField(&after, &limit))
-	case "vstream_listParked":
-		after, limit := int64(0), defaultPage
-		return then(func() (any, error) { return h.engine.Parked(ctx, name, after, limit) }, named, pageField(&after, &limit))
-	case "vstream_subscribe", "vstream_unsubscribe", "vstream_ack", "vstream_nack":
-		if s == nil {
-			return nil, jsonrpc.Errorf(jsonrpc.CodeNoMethod, "%s is available only on a WebSocket", method)
+		if isAnswer {
+			return c.run(ctx)
 		}
-	default:
-		return nil, jsonrpc.Errorf(jsonrpc.CodeNoMethod, "there is no method %.80q", method)
+		if s != nil {
+			s.settle(ctx)
+		}
+		ctx, cancel := context.WithTimeout(ctx, methodTimeout)
+		defer cancel()
+		result, err := c.run(ctx)
+		return result, h.engine.Explain(err)
 	}
+}
 
+// lookUp returns a method that is no answer to a batch, or the zero call.
+func (h *handler) lookUp(method string, grant *access.Grant, s *socket) call {
+	const consume, manage, operator = listener.RoleConsume, listener.RoleManage, access.RoleOperator
 	var (
-		id    string
-		batch uint64
+		e     = h.engine
+		name  string
+		named = field{name: "name", into: &name}
+		ids   []int64
 	)
-	subscription := field{name: "subscription", into: &id}
+	with := func(role listener.Role, run func(context.Context) (any, error), params ...field) call {
+		return call{role, params, run}
+	}
+	byName := func(role listener.Role, run func(*listeners.Engine, context.Context, *access.Grant, string) (listener.Info, error)) call {
+		return with(role, func(ctx context.Context) (any, error) { return run(e, ctx, grant, name) }, named)
+	}
+
 	switch method {
-	case "vstream_subscribe":
-		return then(func() (any, error) { return s.subscribe(ctx, name) }, named)
-	case "vstream_unsubscribe":
-		return then(func() (any, error) { return true, s.unsubscribe(id) }, subscription)
+	case "createListener":
+		var d listener.Definition
+		return with(manage, func(ctx context.Context) (any, error) { return e.Create(ctx, grant, d) }, field{name: "listener", into: definitionFields(&d)})
+	case "updateListener":
+		var u listener.Update
+		return with(manage, func(ctx context.Context) (any, error) { return e.Update(ctx, grant, name, u) }, named, field{name: "update", into: updateFields(&u)})
+	case "getListener":
+		return byName(consume, (*listeners.Engine).Get)
+	case "startListener":
+		return byName(manage, (*listeners.Engine).Start)
+	case "stopListener":
+		return byName(manage, (*listeners.Engine).Stop)
+	case "deleteListener":
+		return byName(manage, (*listeners.Engine).Delete)
+	case "resetListener":
+		var height int64
+		return with(manage, func(ctx context.Context) (any, error) { return e.Reset(ctx, grant, name, height) }, named, field{name: "height", into: &height})
+	case "listListeners":
+		after, limit := "", defaultPage
+		return with(consume, func(ctx context.Context) (any, error) { return e.List(ctx, grant, after, limit) }, pageField(&after, &limit))
+	case "listParked":
+		after, limit := int64(0), defaultPage
+		return with(consume, func(ctx context.Context) (any, error) { return e.Parked(ctx, grant, name, after, limit) }, named, pageField(&after, &limit))
+	case "replayParked":
+		return with(manage, func(ctx context.Context) (any, error) { return e.Replay(ctx, grant, name, ids) }, named, field{name: "ids", into: &ids, optional: true})
+	case "discardParked":
+		return with(manage, func(ctx context.Context) (any, error) { return e.Discard(ctx, grant, name, ids) }, named, field{name: "ids", into: &ids})
+	case "skipEntry":
+		var entry listener.EntryID
+		return with(manage, func(ctx context.Context) (any, error) { return e.Skip(ctx, grant, name, entry) }, append([]field{named}, entryFields(&entry)...)...)
+	case "createToken":
+		var token listener.Token
+		return with(operator, func(ctx context.Context) (any, error) { return h.Tokens.Create(ctx, token) }, field{name: "token", into: tokenFields(&token)})
+	case "listTokens":
+		return with(operator, func(ctx context.Context) (any, error) { return h.Tokens.List(ctx) })
+	case "revokeToken":
+		return with(operator, func(ctx context.Context) (any, error) { return h.Tokens.Revoke(ctx, name) }, named)
+	case "ping":
+		return with(consume, func(context.Context) (any, error) { return true, nil })
+	case "subscribe":
+		return with(consume, func(ctx context.Context) (any, error) { return s.subscribe(ctx, grant, name) }, named)
+	case "unsubscribe":
+		var id string
+		var unread bool
+		return with(consume, func(context.Context) (any, error) { return true, s.unsubscribe(id, unread) },
+			field{name: "subscription", into: &id}, field{name: "unread", into: &unread, optional: true})
+	}
+	return call{}
+}
+
+// answerCall returns a method that answers a batch. Its result is pending, so that the
+// answers which follow it can share a commit.
+func (s *socket) answerCall(method string) (c call, ok bool) {
+	var (
+		id     string
+		batch  uint64
+		answer func(*listeners.Subscription) *listeners.Outcome
+	)
+	c = call{role: listener.RoleConsume, params: []field{{name: "subscription", into: &id}, {name: "batch", into: &batch}}}
+	switch method {
+	case "ack":
+		answer = func(to *listeners.Subscription) *listeners.Outcome { return to.Ack(batch) }
+	case "nack":
+		var reason string
+		var outage bool
+		c.params = append(c.params, field{name: "reason", into: &reason, optional: true}, field{name: "outage", into: &outage, optional: true})
+		answer = func(to *listeners.Subscription) *listeners.Outcome { return to.Nack(batch, reason, outage) }
+	case "extend":
+		var by listener.Duration
+		c.params = append(c.params, field{name: "time", into: &by, optional: true})
+		answer = func(to *listeners.Subscription) *listeners.Outcome { return to.Extend(batch, time.Duration(by)) }
 	default:
-		return then(func() (any, error) { return true, s.answer(id, batch, method == "vstream_ack") },
-			subscription, field{name: "batch", into: &batch})
+		return call{}, false
 	}
-}
-
-func definitionFields(d *listener.Definition) []field {
-	return []field{
-		{name: "name", into: &d.Name},
-		{name: "filters", into: &d.Filters},
-		{name: "from_height", into: &d.FromHeight, optional: true},
-		{name: "since", into: &d.Since, optional: true},
-		{name: "options", optional: true, into: []field{
-			{name: "batch_size", into: &d.Options.BatchSize, optional: true, positive: true},
-			{name: "ack_timeout", into: &d.Options.AckTimeout, optional: true, positive: true},
-			{name: "on_gap", into: &d.Options.OnGap, optional: true},
-			{name: "max_deliveries", into: &d.Options.MaxDeliveries, optional: true},
-		}},
-	}
-}
-
-func pageField(after any, limit *int) field {
-	return field{name: "page", optional: true, into: []field{
-		{name: "after", into: after, optional: true},
-		{name: "limit", into: limit, optional: true, positive: true, most: maxPage},
-	}}
+	c.run = func(context.Context) (any, error) { return s.answer(id, answer) }
+	return c, true
 }

@@ -19,19 +19,22 @@ type field struct {
 	name     string
 	into     any // a pointer, or the []field of an object
 	optional bool
+	given    func() // is called if it is present
 	positive bool
 	most     int64 // if positive; 0 is no limit
 }
 
 func invalid(format string, args ...any) error {
-	return jsonrpc.Errorf(listener.ErrInvalid.Code, format, args...)
+	return jsonrpc.Refuse(listener.ErrInvalid, format, args...)
 }
 
 // decodeParams takes parameters by position or by name.
 func decodeParams(params json.RawMessage, fields []field) error {
 	if bytes.HasPrefix(params, []byte("{")) {
-		if members, ok := fields[0].into.([]field); ok && len(fields) == 1 {
-			fields = members
+		if len(fields) == 1 {
+			if members, ok := fields[0].into.([]field); ok {
+				fields = members
+			}
 		}
 		return decodeObject(params, "", fields)
 	}
@@ -83,6 +86,9 @@ func (f field) decode(value json.RawMessage, path, memberPrefix string) error {
 		}
 		return invalid("%s is missing", path)
 	}
+	if f.given != nil {
+		f.given()
+	}
 	want := "a whole number"
 	switch into := f.into.(type) {
 	case []field:
@@ -98,14 +104,20 @@ func (f field) decode(value json.RawMessage, path, memberPrefix string) error {
 			return invalid("%s: %v", path, err)
 		}
 		return nil
-	case *string, *listener.GapPolicy:
+	case *string, *listener.GapPolicy, *listener.Role:
 		want = "a string"
+	case *bool:
+		want = "true or false"
+	case *[]int64:
+		want = "an array of whole numbers"
+	case *[]string:
+		want = "an array of strings"
 	case *time.Time:
 		want = `a time with its zone, such as "2026-01-02T15:04:05Z"`
 	case *listener.Duration:
 		want = `a duration such as "30s"`
 	}
-	if json.Unmarshal(value, f.into) != nil {
+	if json.Unmarshal(value, f.into) != nil || hasNull(value) {
 		return invalid("%s must be %s, not %.40s", path, want, value)
 	}
 	if !f.positive {
@@ -117,6 +129,12 @@ func (f field) decode(value json.RawMessage, path, memberPrefix string) error {
 		return invalid("%s must be at most %d", path, f.most)
 	}
 	return nil
+}
+
+// hasNull reports whether a value is an array with a null, which would pass for a zero.
+func hasNull(value json.RawMessage) bool {
+	var items []any
+	return value[0] == '[' && json.Unmarshal(value, &items) == nil && slices.ContainsFunc(items, func(item any) bool { return item == nil })
 }
 
 func names(fields []field) string {

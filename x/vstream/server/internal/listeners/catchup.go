@@ -44,7 +44,7 @@ func (p *planner) catchUp(ctx context.Context, id string) (more bool, err error)
 		p.setMark(id, archive.Mark{Through: through, Held: true})
 		for entry := range client.Entries("", id, cell.StreamCell) {
 			if entry.Sequence > through {
-				if err := p.add(entry); err != nil {
+				if _, err := p.add(entry); err != nil {
 					return false, err
 				}
 				p.setMark(id, archive.Mark{Through: entry.Sequence, Held: true})

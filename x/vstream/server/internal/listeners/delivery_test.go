@@ -50,7 +50,10 @@ func testLifecycle(t *testing.T, s *server) {
 	created, err := s.Create(ctx, d)
 	require.NoError(t, err)
 	require.True(t, created.Started)
-	require.Equal(t, listener.Options{BatchSize: 100, AckTimeout: listener.Duration(30 * time.Second), OnGap: listener.BlockStream}, created.Options)
+	require.Equal(t, listener.Options{
+		BatchSize: 100, AckTimeout: listener.Duration(30 * time.Second), OnGap: listener.BlockStream, Window: 1, Partitions: 1,
+		RetryDelay: listener.Duration(250 * time.Millisecond), MaxRetryDelay: listener.Duration(30 * time.Second),
+	}, created.Options)
 
 	_, err = s.Stop(ctx, "l")
 	require.NoError(t, err)

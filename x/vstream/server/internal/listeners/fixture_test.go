@@ -19,6 +19,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/access"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/blocktest"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
@@ -65,6 +66,7 @@ type server struct {
 	location string
 	config   listeners.Config
 	archive  *archive.Archive
+	engine   *listeners.Engine
 	url      string
 	stop     func()
 	// searching says that backfill has not yet given up on missing blocks.
@@ -85,11 +87,13 @@ func (s *server) start() {
 	engine := listeners.New(a, s.config)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	tokens := access.NewKeeper(a, token)
 	running.Go(func() { engine.Run(ctx) })
+	running.Go(func() { tokens.Run(ctx) })
 	web := httptest.NewServer(listenerrpc.NewHandler(ctx, engine, listenerrpc.Config{
-		Token: token, Origins: []string{"https://app.example"}, MaxConnections: maxConnections, Logger: quiet,
+		Tokens: tokens, Origins: []string{"https://app.example"}, MaxConnections: maxConnections, PingInterval: 50 * time.Millisecond,
 	}))
-	s.archive, s.url = a, web.URL
+	s.archive, s.engine, s.url = a, engine, web.URL
 	s.Client, err = listener.New(listener.Config{Servers: []string{web.URL}, Token: token})
 	require.NoError(t, err)
 	s.stop = sync.OnceFunc(func() {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/access"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
@@ -33,7 +34,7 @@ func newPoster(f *testing.F) func(t *testing.T, body string) []response {
 	a, err := archive.Open(f.Context(), dbtest.SQLite(f), quiet)
 	require.NoError(f, err)
 	f.Cleanup(func() { require.NoError(f, a.Close()) })
-	handler := listenerrpc.NewHandler(f.Context(), listeners.New(a, listeners.Config{MaxListeners: 5}), listenerrpc.Config{Token: token, MaxConnections: 1, Logger: quiet})
+	handler := listenerrpc.NewHandler(f.Context(), listeners.New(a, listeners.Config{MaxListeners: 5}), listenerrpc.Config{Tokens: access.NewKeeper(a, token), MaxConnections: 1})
 
 	return func(t *testing.T, body string) (responses []response) {
 		request, recorder := httptest.NewRequest(http.MethodPost, listenerrpc.Path, strings.NewReader(body)), httptest.NewRecorder()

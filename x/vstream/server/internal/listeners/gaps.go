@@ -82,7 +82,7 @@ func (p *planner) passMissing(i int, missing archive.Range) (bool, error) {
 	sawEmptyChain := missing.First == 1 && missing.FirstHeight > 1
 	beforeArchive := p.at.Floor == 0 && s.Last == 0 && i == 0 && s.After == p.at.Start && !sawEmptyChain
 	unwanted := beforeArchive || p.belowFloor(missing.LastHeight, missing.Last)
-	reported := !unwanted && s.Last == 0 && p.Options.OnGap == listener.Report
+	reported := !unwanted && (s.Last == 0 || s.Unreported) && p.Options.OnGap == listener.Report
 	if (beforeArchive || reported) && !missing.Pruned && p.state.Holes > p.state.Searched {
 		return false, nil // either gives the entries up, so first let backfill finish one search for them
 	}
@@ -97,7 +97,7 @@ func (p *planner) passMissing(i int, missing archive.Range) (bool, error) {
 	// Pruned blocks never come back, so a listener that has reported them need not keep the hole.
 	drop := unwanted || missing.Pruned && p.Options.OnGap == listener.Report
 	if hole.Last == s.Last {
-		if drop {
+		if p.at.Unread[i].Unreported = false; drop {
 			p.closeHole(i)
 		}
 		return drop, nil
@@ -139,8 +139,8 @@ func (p *planner) holdIfAhead(ctx context.Context, id string, cell *types.Stream
 	return nil
 }
 
-// pastChanges is a counter that rises whenever backfill or retention changes the archive's past.
-func pastChanges(state archive.State) uint64 { return state.Backfills + state.Pruned }
+// pastChanges is a counter that rises whenever backfill or retention changes the archive's past, or a search of it ends.
+func pastChanges(state archive.State) uint64 { return state.Backfills + state.Pruned + state.Searched }
 
 // mend reads what has arrived of the holes, and lets held streams catch up.
 func (p *planner) mend(ctx context.Context) error {
@@ -196,7 +196,7 @@ func (p *planner) holdLoose(ctx context.Context) error {
 			return err
 		}
 		for id, last := range newest {
-			if m := p.marks[id]; id == types.JournalID || p.matcher.Names(id) == 0 || m.Held || last <= m.Through {
+			if m := p.marks[id]; id == types.JournalID || !p.names(p.partition, id) || m.Held || last <= m.Through {
 				continue
 			}
 			read, err := tx.LastRead(p.at, id, math.MaxInt64)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/access"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listeners"
@@ -38,7 +39,7 @@ func benchmarkIngest(b *testing.B, idle, subscribersEach int) {
 	ctx, cancel := context.WithCancel(b.Context())
 	engine := listeners.New(a, listeners.Config{Logger: slog.Default()})
 	running.Go(func() { engine.Run(ctx) })
-	web := httptest.NewServer(listenerrpc.NewHandler(ctx, engine, listenerrpc.Config{Token: token, MaxConnections: 1024, Logger: slog.Default()}))
+	web := httptest.NewServer(listenerrpc.NewHandler(ctx, engine, listenerrpc.Config{Tokens: access.NewKeeper(a, token), MaxConnections: 1024}))
 	defer web.Close()
 	defer cancel()
 	c, err := listener.New(listener.Config{Servers: []string{web.URL}, Token: token})

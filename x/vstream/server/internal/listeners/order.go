@@ -1,42 +1,70 @@
 package listeners
 
 import (
+	"context"
 	"iter"
-	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// inOrder yields the entries of a block's cells by journal entry, ID and sequence, each
-// with its cell. Stored offsets count in this order.
-func inOrder(block *archive.Block) iter.Seq2[client.Entry, *types.StreamCell] {
-	return func(yield func(client.Entry, *types.StreamCell) bool) {
-		if len(block.Leaves) <= 1 {
-			for _, stream := range block.Cells {
-				for entry := range client.Entries("", stream.ID, stream.Cell) {
-					if !yield(entry, stream.Cell) {
-						return
-					}
-				}
-			}
-			return
-		}
+// placed is an entry with its cell, and its place in the block.
+type placed struct {
+	client.Entry
+	cell  *types.StreamCell
+	place archive.Place
+}
+
+// inOrder yields, in the order of their places, the entries of those of a block's streams that are wanted.
+func inOrder(block *archive.Block, wanted func(id string) bool) iter.Seq[placed] {
+	return func(yield func(placed) bool) {
 		left := map[string][]client.Entry{}
 		for _, stream := range block.Cells {
-			left[stream.ID] = slices.Collect(client.Entries("", stream.ID, stream.Cell))
-		}
-		for _, leaf := range slices.Concat(block.Leaves...) {
-			for len(left[leaf.ID]) > 0 {
-				entry := left[leaf.ID][0]
-				if left[leaf.ID] = left[leaf.ID][1:]; !yield(entry, block.Cell(leaf.ID)) {
+			if !wanted(stream.ID) {
+				continue
+			}
+			for entry := range client.Entries("", stream.ID, stream.Cell) {
+				if len(block.Leaves) > 1 {
+					left[stream.ID] = append(left[stream.ID], entry)
+				} else if !yield(placed{entry, stream.Cell, archive.Place{Stream: stream.ID, Sequence: entry.Sequence}}) {
 					return
 				}
-				if entry.Digest == leaf.Digest {
-					break
+			}
+		}
+		for flush, leaves := range block.Leaves {
+			for _, leaf := range leaves {
+				for more := true; more && len(left[leaf.ID]) > 0; left[leaf.ID] = left[leaf.ID][1:] {
+					entry := left[leaf.ID][0]
+					if !yield(placed{entry, block.Cell(leaf.ID), archive.Place{Flush: flush, Stream: leaf.ID, Sequence: entry.Sequence}}) {
+						return
+					}
+					more = entry.Digest != leaf.Digest
 				}
 			}
 		}
 	}
+}
+
+// placeOffsets turns the offsets in a checkpoint, which count in this definition's streams, into places.
+func (d *definition) placeOffsets(ctx context.Context, a *archive.Archive, at archive.Checkpoint) error {
+	for i := range at.Unread {
+		s := &at.Unread[i]
+		if s.Offset == 0 {
+			continue
+		}
+		page, err := a.CheckedBlocks(ctx, archive.Query{After: s.After, Only: d.selection, MaxBlocks: 1})
+		if err != nil {
+			return err
+		}
+		for _, block := range page.Blocks {
+			for entry := range inOrder(block, func(string) bool { return true }) {
+				if s.Offset > 0 {
+					s.Past, s.Offset = entry.place, s.Offset-1
+				}
+			}
+		}
+		s.Offset = 0
+	}
+	return nil
 }

@@ -43,9 +43,9 @@ func testFence(t *testing.T, s *server) {
 	stale, heir := old.expect(1, "1"), s.subscribe()
 
 	s.update(func(tx *archive.Tx) error {
-		var owner archive.Server // with a lease of no length
-		require.NoError(t, tx.EachListener(func(l archive.Listener, _ bool) { owner.ID = l.Owner }))
-		return tx.RenewLease(owner, nil)
+		partitions, err := tx.AllPartitions()
+		require.NoError(t, err)
+		return tx.RenewLease(archive.Server{ID: partitions[0].Owner}, nil) // for no time
 	})
 	heir.take("1 2 3")
 	require.ErrorIs(t, old.answer("ack", stale), listener.ErrStale)

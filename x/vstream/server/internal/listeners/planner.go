@@ -3,6 +3,7 @@ package listeners
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,17 +24,21 @@ const (
 
 // These end planning early, and are no faults.
 var (
-	errOutOfTime    = errors.New("the sweep is out of time")
+	errEnough       = errors.New("enough is planned")
 	errDeliveryNext = errors.New("a delivery comes next")
 )
 
 // step is a batch, and the state that follows once it is acknowledged. Without
 // entries or gaps it is only progress.
 type step struct {
-	entries []byte // JSON objects, joined by commas
-	count   int
-	gaps    []listener.Gap
-	replay  int64 // the ID of the parked entry that this is, or 0
+	partition int
+	entries   []byte // JSON objects, joined by commas
+	count     int
+	first     listener.EntryID
+	gaps      []listener.Gap
+	// splitsBlock says that the next step goes on in the same block.
+	splitsBlock bool
+	parked      *archive.Parked // the entry that this replays, if it does
 
 	after archive.Checkpoint
 	marks map[string]archive.Mark // those that changed; the zero mark is none
@@ -41,11 +46,25 @@ type step struct {
 
 func (s *step) size() int { return s.count + len(s.gaps) }
 
+// String names the batch for people.
+func (s *step) String() string {
+	switch {
+	case s.parked != nil:
+		return fmt.Sprintf("parked entry %d", s.parked.Number)
+	case s.count == 0:
+		return "a notice of gaps"
+	case s.count == 1:
+		return fmt.Sprintf("sequence %d of %s", s.first.Sequence, s.first.Stream)
+	}
+	return fmt.Sprintf("%d entries from sequence %d of %s", s.count, s.first.Sequence, s.first.Stream)
+}
+
 // planner reads the archive from a checkpoint and cuts it into steps. It writes nothing,
 // so it may run ahead of what is acknowledged. After an error it must not be used again.
 type planner struct {
 	archive *archive.Archive
 	*definition
+	partition int
 	// yield takes each step. It is never called inside a transaction.
 	yield func(*step) error
 	// peek ends planning, with errDeliveryNext, before the first entry or gap notice.
@@ -60,11 +79,15 @@ type planner struct {
 	pageBlocks uint64
 	// entry and entries are scratch space for the next step.
 	entry, entries []byte
+	lastAdded      client.Entry
 	gapState
 }
 
-func newPlanner(a *archive.Archive, d *definition, at archive.Checkpoint, marks map[string]archive.Mark, yield func(*step) error) *planner {
-	p := &planner{archive: a, definition: d, yield: yield, at: at.Clone(), yielded: at, state: a.State(), pageBlocks: minPageBlocks}
+func newPlanner(a *archive.Archive, d *definition, from archive.Partition, marks map[string]archive.Mark, yield func(*step) error) *planner {
+	p := &planner{archive: a, definition: d, partition: from.Index, yield: yield, at: from.At.Clone(), state: a.State(), pageBlocks: minPageBlocks}
+	if from.Problem == "" { // otherwise even a step that goes nowhere is news
+		p.yielded = from.At
+	}
 	p.marks, p.reached = marks, map[string]uint64{}
 	for _, m := range marks {
 		if m.Held {
@@ -76,6 +99,9 @@ func newPlanner(a *archive.Archive, d *definition, at archive.Checkpoint, marks 
 
 // pass plans from the checkpoint until it has passed a position, or reached the archive's end.
 func (p *planner) pass(ctx context.Context, through uint64) error {
+	if err := p.placeOffsets(ctx, p.archive, p.at); err != nil {
+		return err
+	}
 	if p.at.Seeking() {
 		if err := p.seek(ctx); err != nil {
 			return err
@@ -84,7 +110,7 @@ func (p *planner) pass(ctx context.Context, through uint64) error {
 		}
 	}
 	// Held streams catch up only between blocks, so first finish one that was begun.
-	if i := slices.IndexFunc(p.at.Unread, func(s archive.Span) bool { return s.Offset > 0 }); i >= 0 {
+	if i := slices.IndexFunc(p.at.Unread, archive.Span.Begun); i >= 0 {
 		if _, err := p.read(ctx, i); err != nil {
 			return err
 		}
@@ -112,7 +138,7 @@ func (p *planner) pass(ctx context.Context, through uint64) error {
 
 // skip moves the checkpoint over blocks that are known to name none of the streams.
 func (p *planner) skip(quiet *changes) {
-	if front := p.at.Front(); front.After == quiet.after && front.Offset == 0 && quiet.whole && !p.at.Seeking() && !p.namesAny(quiet.streams) {
+	if front := p.at.Front(); front.After == quiet.after && !front.Begun() && quiet.whole && !p.at.Seeking() && !p.namesAny(quiet.streams) {
 		front.After, p.at.Height = quiet.through, quiet.height
 	}
 }
@@ -160,7 +186,7 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 // moveTo records that the unread span i is read through a position, which is at a height.
 func (p *planner) moveTo(i int, position uint64, height int64) {
 	s := &p.at.Unread[i]
-	if s.After, s.Offset = position, 0; s.Last == 0 {
+	if s.After, s.Past = position, (archive.Place{}); s.Last == 0 {
 		p.at.Height = height
 	} else {
 		s.FirstHeight = min(max(s.FirstHeight, height+1), s.LastHeight)
@@ -171,22 +197,29 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 	if p.beforeStart(block.Height(), block.Time(), block.Position()) {
 		return nil
 	}
-	s, offset := &p.at.Unread[i], 0
-	for entry, cell := range inOrder(block) {
-		if offset++; offset <= s.Offset {
+	s := &p.at.Unread[i]
+	for entry := range inOrder(block, func(id string) bool { return p.partitionOf(id) == p.partition }) {
+		if entry.place.Compare(s.Past) <= 0 {
+			// The stream may have been named only since, and then what it has in a hole is behind the listener.
+			if m := p.marks[entry.Stream]; i > 0 && !m.Held && m.Through < entry.Sequence {
+				p.setMark(entry.Stream, archive.Mark{Through: entry.Sequence})
+			}
 			continue
 		}
-		if i > 0 && entry.Sequence == cell.FirstSequence() {
-			if err := p.holdIfAhead(ctx, entry.Stream, cell); err != nil {
+		if i > 0 && entry.Sequence == entry.cell.FirstSequence() {
+			if err := p.holdIfAhead(ctx, entry.Stream, entry.cell); err != nil {
 				return err
 			}
 		}
-		if m := p.marks[entry.Stream]; !m.Held && entry.Sequence > m.Through {
-			if err := p.add(entry); err != nil {
-				return err
-			}
+		if m := p.marks[entry.Stream]; m.Held || entry.Sequence <= m.Through {
+			continue
 		}
-		s.Offset = offset
+		// The place stays right behind what was delivered, so that new filters see all the rest.
+		if handled, err := p.add(entry.Entry); err != nil {
+			return err
+		} else if handled {
+			s.Past = entry.place
+		}
 	}
 	return nil
 }
@@ -206,21 +239,32 @@ func (p *planner) onFirstChain(position uint64) bool {
 // restarted reports whether heights have begun again since the listener's start.
 func (p *planner) restarted() bool { return p.state.Boundary > p.at.Start+1 }
 
-// add puts an entry in the batch if it matches. It may first yield the batch so far, so the
-// checkpoint and the marks must not have passed the entry yet.
-func (p *planner) add(entry client.Entry) error {
+// add puts an entry in the batch if it matches, and reports whether it did, or omitted it. It may
+// first yield the batch so far, so the checkpoint and the marks must not have passed the entry yet.
+func (p *planner) add(entry client.Entry) (handled bool, err error) {
+	for i, o := range p.at.Omit {
+		if o.Stream == entry.Stream && o.First <= entry.Sequence && entry.Sequence <= o.Last {
+			if entry.Sequence == o.Last {
+				p.at.Omit = slices.Delete(p.at.Omit, i, i+1)
+			}
+			return true, nil
+		}
+	}
 	if p.matcher.Match(entry.Stream, types.EndState(entry.Kind), entry.Value) == 0 {
-		return nil
+		return false, nil
 	}
 	p.entry = entry.AppendJSON(p.entry[:0])
+	p.next.splitsBlock = p.next.count > 0 && entry.Height == p.lastAdded.Height && entry.Time.Equal(p.lastAdded.Time)
 	if err := p.makeRoom(len(p.entries)+len(p.entry) >= maxBatchBytes); err != nil {
-		return err
+		return false, err
 	}
 	if p.next.count++; p.next.count > 1 {
 		p.entries = append(p.entries, ',')
+	} else {
+		p.next.first = listener.EntryID{Stream: entry.Stream, Sequence: entry.Sequence}
 	}
-	p.entries = append(p.entries, p.entry...)
-	return nil
+	p.entries, p.lastAdded, p.next.splitsBlock = append(p.entries, p.entry...), entry, false
+	return true, nil
 }
 
 // report puts a gap notice in the batch. Notices come before a batch's entries, so it
@@ -253,7 +297,7 @@ func (p *planner) flush() error {
 	p.at.Singles = max(p.at.Singles-p.next.size(), 0)
 	if p.held == 0 { // a held stream may need any older cell, so until then retention gains nothing
 		p.at.Keep = p.at.Unread[0].After
-		if p.Options.OnGap == listener.Report && p.at.Unread[0].Offset == 0 {
+		if p.Options.OnGap == listener.Report && !p.at.Unread[0].Begun() {
 			p.at.Keep = p.at.Front().After
 		}
 		if first := p.at.Unread[0]; first.Last == 0 && first.After > p.at.Start && !p.belowFloor(p.at.Height, first.After) {
@@ -264,6 +308,7 @@ func (p *planner) flush() error {
 		return nil
 	}
 	done := p.next
+	done.partition = p.partition
 	done.after, done.entries, p.entries = p.at.Clone(), slices.Clone(p.entries), p.entries[:0]
 	p.yielded, p.next = done.after, step{}
 	return p.yield(&done)

@@ -1,9 +1,9 @@
 package listeners
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,25 +11,30 @@ import (
 )
 
 const (
-	// sweepBudget bounds the planning in one sweep. Map order is random, so all listeners get turns.
+	// sweepBudget bounds the planning in one sweep. Map order is random, so all partitions get turns.
 	sweepBudget = time.Second
 	// sweepWrites is the most checkpoints in one transaction, so that acks are not held up.
 	sweepWrites = 250
+	// remindEvery spaces the warnings that one listener holds retention back.
+	remindEvery = time.Hour
 )
 
-// sweeper looks after all listeners at an interval. It moves those that nobody owns up to
-// their next match, so that their lag stays true and retention can follow. It also frees
-// those of dead servers, and tells this server's workers what other servers changed.
+// sweeper looks after all listeners at an interval. It moves the partitions that nobody owns
+// up to their next match, so that their lag stays true and retention can follow. It also frees
+// those of dead servers, starts webhooks, and tells workers what other servers changed.
 type sweeper struct {
 	*Engine
-	known map[int64]*swept
+	known       map[int64]*swept      // by partition
+	definitions map[int64]*definition // by listener
+
+	holder   int64 // the listener that was last said to hold retention back
+	warnedAt time.Time
 }
 
-// swept is what a sweeper remembers of a listener, to spare it work in the next sweep.
+// swept is what a sweeper remembers of a partition, to spare it work in the next sweep.
 // A change of epoch by anyone else clears awaitsSubscriber and caughtUp.
 type swept struct {
-	archive.Listener
-	definition *definition // read when first needed
+	archive.Partition
 	// awaitsSubscriber says that it has something to deliver next, so no sweep can move it.
 	awaitsSubscriber bool
 	// caughtUp says that its last plan ran to the end, and pastChanges is the archive's count as of then.
@@ -37,122 +42,151 @@ type swept struct {
 	pastChanges uint64
 }
 
-func newSweeper(e *Engine) *sweeper { return &sweeper{Engine: e, known: map[int64]*swept{}} }
-
 func (s *sweeper) sweep(ctx context.Context) error {
-	anyOrphan, err := s.poll(ctx)
+	err := s.poll(ctx)
 	if err != nil {
 		return err
 	}
-	r := newRound(s.archive)
+	var moves []*archive.Move
+	anyOrphan, r, deadline := false, newRound(s.archive), time.Now().Add(sweepBudget)
 	for _, w := range s.allWorkers() {
-		if s.known[w.id] == nil {
-			w.recheck() // its listener was deleted
-		}
-		select {
-		case w.rounds <- r:
-		default:
-		}
+		w.tell(func() {
+			for _, l := range w.lanes {
+				select {
+				case l.rounds <- r:
+				default:
+				}
+			}
+		})
 	}
-
-	var writes []*write
-	deadline := time.Now().Add(sweepBudget)
-	for _, l := range s.known {
-		if l.Owner == s.self.ID && s.workerOf(l.ID) == nil { // its worker has ended, but failed to release it
-			err = errors.Join(err, s.archive.Update(ctx, func(tx *archive.Tx) error { return tx.ReleaseListener(l.ID, l.Epoch) }))
+	for _, p := range s.known {
+		anyOrphan = anyOrphan || p.Orphan && p.Owner != s.self.ID
+		if p.Owner == s.self.ID && s.workerOf(p.Listener) == nil { // its worker has ended, but failed to release it
+			err = errors.Join(err, s.archive.Update(ctx, func(tx *archive.Tx) error { return tx.ReleasePartition(p.ID, p.Epoch) }))
 		}
-		current := l.caughtUp && l.At.Front().After >= r.state.Position && (l.pastChanges == pastChanges(r.state) || len(l.At.Holes()) == 0)
-		if l.Owner != "" || !l.Started || l.awaitsSubscriber || current || time.Now().After(deadline) {
+		d, readErr := s.definitionOf(ctx, p)
+		if err = cmp.Or(err, readErr); d == nil {
 			continue
 		}
-		w, planErr := s.plan(ctx, r, l, deadline)
-		if err = errors.Join(err, planErr); w != nil {
-			writes = append(writes, w)
+		s.serveWebhook(d)
+		current := p.caughtUp && p.At.Front().After >= r.state.Position && (p.pastChanges == pastChanges(r.state) || len(p.At.Holes()) == 0)
+		if p.Owner != "" || !p.Started || p.awaitsSubscriber || current || time.Now().After(deadline) {
+			continue
+		}
+		move, planErr := s.plan(ctx, r, d, p, deadline)
+		if err = cmp.Or(err, planErr); move != nil {
+			moves = append(moves, move)
 		}
 	}
-	for chunk := range slices.Chunk(writes, sweepWrites) {
-		if err := applyAll(ctx, s.archive, chunk); err != nil {
-			clear(s.known) // it is unknown which writes took effect
+	for chunk := range slices.Chunk(moves, sweepWrites) {
+		if err := s.archive.MovePartitions(ctx, chunk); err != nil {
+			clear(s.known) // it is unknown which moves took effect
 			return err
 		}
-		for _, w := range chunk {
-			if !w.fenced {
-				s.known[w.ID].Epoch++ // as the write did, so the next poll sees no change by others
+		for _, move := range chunk {
+			if !move.Fenced {
+				s.known[move.ID].Epoch++ // as the move did, so the next poll sees no change by others
 			}
 		}
 	}
 	if anyOrphan {
 		err = errors.Join(err, s.archive.Update(ctx, (*archive.Tx).FreeOrphans))
 	}
-	return err
+	return errors.Join(err, s.warnOfRetention(ctx))
 }
 
-// poll reads every listener, and tells the workers of those that changed. It reports whether
-// any belongs to another server whose lease has run out.
-func (s *sweeper) poll(ctx context.Context) (anyOrphan bool, err error) {
-	known := make(map[int64]*swept, len(s.known))
-	err = s.archive.View(ctx, func(tx *archive.Tx) error {
-		return tx.EachListener(func(r archive.Listener, orphan bool) {
-			l := s.known[r.ID]
-			if l == nil {
-				l = new(swept)
-			}
-			if l.Epoch != r.Epoch {
-				l.awaitsSubscriber, l.caughtUp = false, false
-			}
-			if l.Epoch != r.Epoch || l.Started != r.Started || r.Replaying {
-				if w := s.workerOf(r.ID); w != nil {
-					w.recheck()
-				}
-			}
-			l.Listener, known[r.ID], anyOrphan = r, l, anyOrphan || orphan && r.Owner != s.self.ID
-		})
+// poll reads every partition, and tells the workers of those that changed.
+func (s *sweeper) poll(ctx context.Context) error {
+	var partitions []archive.Partition
+	var elsewhere map[int64]archive.Audience
+	err := s.archive.View(ctx, func(tx *archive.Tx) (err error) {
+		if partitions, err = tx.AllPartitions(); err == nil {
+			elsewhere, err = tx.AudiencesElsewhere(s.self)
+		}
+		return err
 	})
-	if err == nil {
-		s.known = known
+	if err != nil {
+		return err
 	}
-	return anyOrphan, err
+	known, definitions, changed := make(map[int64]*swept, len(partitions)), make(map[int64]*definition, len(s.definitions)), map[int64]bool{}
+	for _, p := range partitions {
+		last := s.known[p.ID]
+		if last == nil || last.Epoch != p.Epoch {
+			last, changed[p.Listener] = new(swept), true
+		} else if last.Started != p.Started || p.Replaying {
+			changed[p.Listener] = true
+		}
+		last.Partition, known[p.ID], definitions[p.Listener] = p, last, s.definitions[p.Listener]
+	}
+	s.known, s.definitions = known, definitions
+	for id, w := range s.allWorkers() {
+		_, exists := definitions[id]
+		w.tell(func() { w.elsewhere, w.stale = elsewhere[id], w.stale || changed[id] || !exists })
+	}
+	return nil
 }
 
-// plan returns the write that moves a listener as far as it goes without a delivery, or nil.
-func (s *sweeper) plan(ctx context.Context, r *round, l *swept, deadline time.Time) (*write, error) {
+// definitionOf returns nil if the listener has been changed or deleted since the partition was read.
+func (s *sweeper) definitionOf(ctx context.Context, p *swept) (d *definition, err error) {
+	if d = s.definitions[p.Listener]; d == nil || d.revision < p.Revision {
+		d, err = archive.Read(ctx, s.archive, func(tx *archive.Tx) (*definition, error) { return readDefinition(tx, p.Listener) })
+		s.definitions[p.Listener] = d
+	}
+	if errors.Is(err, archive.ErrNoListener) || err == nil && d.revision != p.Revision {
+		return nil, nil
+	}
+	return d, err
+}
+
+// plan returns the move that takes a partition as far as it goes without a delivery, or nil.
+func (s *sweeper) plan(ctx context.Context, r *round, d *definition, p *swept, deadline time.Time) (*archive.Move, error) {
 	marks := map[string]archive.Mark{}
-	// A listener that has caught up and has no holes has no marks, so the query can be spared.
-	if l.definition == nil || !l.caughtUp || len(l.At.Holes()) > 0 {
-		err := s.archive.View(ctx, func(tx *archive.Tx) (err error) {
-			if l.definition == nil {
-				l.definition, err = readDefinition(tx, l.ID)
-			}
-			if err == nil {
-				marks, err = tx.Marks(l.ID)
-			}
-			return err
-		})
-		if errors.Is(err, archive.ErrNoListener) { // it was just deleted
-			return nil, nil
-		} else if err != nil {
+	// A partition that has caught up and has no holes has no marks, so the query can be spared.
+	if !p.caughtUp || len(p.At.Holes()) > 0 {
+		var err error
+		if marks, err = archive.Read(ctx, s.archive, func(tx *archive.Tx) (map[string]archive.Mark, error) { return tx.Marks(p.ID) }); err != nil {
 			return nil, err
 		}
 	}
-	var w *write
-	p := newPlanner(s.archive, l.definition, l.At, marks, func(progress *step) error {
-		if w == nil {
-			w = &write{Move: archive.Move{Listener: l.Listener, Marks: map[string]archive.Mark{}, Release: true}}
-		}
-		w.At = progress.after
-		maps.Copy(w.Marks, progress.marks)
+	move, moved := &archive.Move{Partition: p.Partition, Release: true}, false
+	planner := newPlanner(s.archive, d, p.Partition, marks, func(progress *step) error {
+		move.At, move.Marks, moved = progress.after, merged(move.Marks, progress.marks), true
 		if time.Now().After(deadline) {
-			return errOutOfTime
+			return errEnough
 		}
 		return nil
 	})
-	if p.peek = true; l.caughtUp && l.pastChanges == pastChanges(r.state) {
-		p.mendedAt, p.mendedChanges = time.Now(), l.pastChanges // nothing can have arrived in its holes
+	if planner.peek = true; p.caughtUp && p.pastChanges == pastChanges(r.state) {
+		planner.mendedAt, planner.mendedChanges = time.Now(), p.pastChanges // nothing can have arrived in its holes
 	}
-	err := r.advance(ctx, p)
-	l.awaitsSubscriber, l.caughtUp, l.pastChanges = errors.Is(err, errDeliveryNext), err == nil, pastChanges(r.state)
-	if l.awaitsSubscriber || errors.Is(err, errOutOfTime) {
-		err = nil
+	err := r.advance(ctx, planner)
+	p.awaitsSubscriber, p.caughtUp, p.pastChanges = errors.Is(err, errDeliveryNext), err == nil, pastChanges(r.state)
+	if err == nil || p.awaitsSubscriber || errors.Is(err, errEnough) {
+		move.Problem = ""
+	} else if ctx.Err() == nil {
+		s.noteProblem(&move.Partition, d.Name, err)
 	}
-	return w, err
+	if !moved && move.Problem == p.Problem {
+		return nil, ctx.Err()
+	}
+	return move, ctx.Err()
+}
+
+// warnOfRetention names the listener that keeps the oldest blocks, if those are due to go.
+func (s *sweeper) warnOfRetention(ctx context.Context) error {
+	var slowest *swept
+	for _, p := range s.known {
+		if slowest == nil || p.At.Keep < slowest.At.Keep || p.At.Keep == slowest.At.Keep && p.Listener < slowest.Listener {
+			slowest = p
+		}
+	}
+	if s.Retention == 0 || slowest == nil || slowest.Listener == s.holder && time.Since(s.warnedAt) < remindEvery {
+		return nil
+	}
+	holds, err := archive.Read(ctx, s.archive, func(tx *archive.Tx) (bool, error) { return s.holdsRetention(tx, slowest.At.Keep) })
+	if d := s.definitions[slowest.Listener]; holds && d != nil {
+		s.holder, s.warnedAt = d.id, time.Now()
+		s.Logger.Warn("a listener holds retention back; consume, reset or delete it", "listener", d.Name, "checkpoint", slowest.At.Height)
+	}
+	return err
 }

@@ -3,8 +3,7 @@ package listeners
 import (
 	"context"
 	"errors"
-	"maps"
-	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,276 +13,384 @@ import (
 )
 
 const (
-	// verifyWithin is how recently the database must have confirmed the epoch for a batch
+	// verifyWithin is how recently the database must have confirmed an epoch for a batch
 	// to go out, so that an owner that was paused doesn't repeat what another delivered.
 	verifyWithin = 100 * time.Millisecond
 	// progressInterval spaces the writes that only pass blocks with no match.
 	progressInterval = 200 * time.Millisecond
-	// stepsAhead keeps delivery going while the planner reads its next page.
-	stepsAhead = 4
 )
 
-// worker delivers one listener's batches to this server's subscribers.
+var (
+	errStopping = refuse(listener.ErrUnavailable, "the server is stopping")
+	errFenced   = refuse(listener.ErrStale, "the batch is no longer in flight: the listener was changed, deleted or moved to another server")
+)
+
+// worker joins a listener's dispatcher to the database and the clock, for as long as it has
+// subscribers on this server. Only its own goroutine changes it: others ask.
 type worker struct {
-	engine *Engine
-	id     int64
+	dispatcher
+	engine    *Engine
+	elsewhere archive.Audience
+	stale     bool      // the stored listener may have changed
+	standby   time.Time // before which it takes no partition
+	failing   bool      // a database error was logged, and it has not taken its partitions again since
+
+	wake chan struct{}
+	// shown is what others may read, as of the last turn.
+	shown atomic.Pointer[shown]
+
+	mutex sync.Mutex
+	inbox []*Outcome
+	ended bool
+}
+
+type shown struct {
 	*definition
-
-	attached atomic.Int32 // rises only under the engine's mutex
-	stale    atomic.Bool  // the stored listener may have changed
-	wake     chan struct{}
-	news     chan struct{} // its streams have new blocks
-	rounds   chan *round
-
-	// mutex is held through the writes of a checkpoint, which keeps them in order.
-	mutex       sync.Mutex
-	subscribers []*Subscription // next in turn first
-	term        *term           // nil unless this server owns the listener
-	flight      *Batch          // sent, and not yet answered
-	standbyTill time.Time       // before which it does not try to become the owner
-	alarm       *time.Timer
-	failing     bool // a database error was logged, and no write has succeeded since
+	archive.Audience
 }
 
-// term is one epoch in which this server owns the listener. Its checkpoint may be ahead of
-// the stored one, but only by blocks that had nothing to deliver.
-type term struct {
-	archive.Listener
-	verifiedAt time.Time // when the database last confirmed the epoch
-	savedAt    time.Time
-	unsaved    map[string]archive.Mark // nil if there is no progress to save
-
-	pending     *step // taken from steps, and not yet acknowledged
-	replayTries archive.Tries
-	steps       chan *step
-	failure     atomic.Pointer[error] // the planner's
-	stopPlanner context.CancelFunc
+// Outcome is that of a request to a worker.
+type Outcome struct {
+	// request may return a lane that it has changed, whose write then decides.
+	request func(now time.Time) (*lane, error)
+	lane    *lane
+	done    chan struct{}
+	err     error
 }
 
-func newWorker(e *Engine, id int64, d *definition) *worker {
-	w := &worker{engine: e, id: id, definition: d, wake: make(chan struct{}, 1), news: make(chan struct{}, 1), rounds: make(chan *round, 1)}
-	w.alarm = time.AfterFunc(time.Hour, func() { signal(w.wake) })
+// Done is closed once the request has taken effect, or failed.
+func (o *Outcome) Done() <-chan struct{} { return o.done }
+
+// Err says how the request failed, once it is done.
+func (o *Outcome) Err() error { return o.err }
+
+func (o *Outcome) wait() error {
+	<-o.done
+	return o.err
+}
+
+func newWorker(e *Engine, d *definition) *worker {
+	w := &worker{engine: e, wake: make(chan struct{}, 1)}
+	w.definition, w.nextBatch = d, func() uint64 { return e.lastBatch.Add(1) }
+	w.shown.Store(&shown{definition: d})
 	return w
 }
 
-// run lasts while there are subscribers.
+// ask has the worker run a request in its next turn. It never blocks.
+func (w *worker) ask(request func(now time.Time) (*lane, error)) *Outcome {
+	o := &Outcome{request: request, done: make(chan struct{})}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.ended {
+		o.err = errFenced
+		close(o.done)
+		return o
+	}
+	w.inbox = append(w.inbox, o)
+	signal(w.wake)
+	return o
+}
+
+// tell is ask for a request that cannot fail.
+func (w *worker) tell(change func()) *Outcome {
+	return w.ask(func(time.Time) (*lane, error) {
+		change()
+		return nil, nil
+	})
+}
+
+// recheck makes the worker read the stored listener again.
+func (w *worker) recheck() *Outcome { return w.tell(func() { w.stale = true }) }
+
 func (w *worker) run() {
-	e := w.engine
-	for idle := false; !idle; {
+	alarm := time.NewTimer(time.Hour)
+	defer alarm.Stop()
+	for {
 		select {
 		case <-w.wake:
-			w.act(func() {})
-		case <-e.running.Done():
+		case <-alarm.C:
+		case <-w.engine.running.Done():
 		}
-		e.mutex.Lock()
-		if idle = w.attached.Load() == 0 || e.running.Err() != nil; idle {
-			delete(e.workers, w.id)
+		if w.turn(); len(w.subscribers) == 0 && w.end() {
+			return
 		}
-		e.mutex.Unlock()
+		alarm.Reset(time.Until(w.nextDue()))
 	}
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	w.alarm.Stop()
-	if w.flight != nil {
-		_ = w.takeBack(reasonNone) // It comes again either way.
-	}
-	w.release()
 }
 
-// recheck makes the worker read the stored listener again, soon.
-func (w *worker) recheck() {
-	w.stale.Store(true)
-	signal(w.wake)
-}
-
-// act changes the worker, and then does whatever has become due.
-func (w *worker) act(change func()) {
+// end removes the worker from its engine, unless somebody has asked something meanwhile.
+func (w *worker) end() bool {
+	w.engine.mutex.Lock()
+	defer w.engine.mutex.Unlock()
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	change()
-	if len(w.subscribers) == 0 {
-		w.release()
-		return
+	if w.ended = len(w.inbox) == 0; w.ended {
+		delete(w.engine.workers, w.id)
+	}
+	return w.ended
+}
+
+// turn runs all the requests that are waiting, stores what they changed in one write, and
+// only then answers them and sends more.
+func (w *worker) turn() {
+	w.mutex.Lock()
+	requests, now := w.inbox, time.Now()
+	w.inbox = nil
+	w.mutex.Unlock()
+
+	before := w.audience()
+	for _, o := range requests {
+		o.lane, o.err = o.request(now)
 	}
 	if w.engine.running.Err() != nil {
-		return
+		w.dismiss(now, func(*Subscription) error { return ErrEnded })
 	}
-	next, err := w.advance()
-	if err != nil {
-		w.giveUp(err)
+	expired, audience := w.expire(now), w.audience()
+	if (expired || audience.Stalled > before.Stalled) && audience.Stalled == audience.Subscribers && w.elsewhere.Subscribers > 0 {
+		w.keep(0) // all here are silent, so those on other servers get their turn
+		w.standby = now.Add(2 * w.engine.Interval)
+	} else {
+		w.keep(w.share(w.elsewhere))
 	}
-	if w.term == nil {
-		w.alarm.Reset(time.Until(w.standbyTill))
-	} else if !next.IsZero() {
-		w.alarm.Reset(time.Until(next))
-	}
-}
-
-// advance does what is due. It returns when the worker next has something to do, if it knows.
-func (w *worker) advance() (next time.Time, err error) {
-	if w.flight != nil && time.Now().After(w.flight.deadline) {
-		if err := w.timeOut(); err != nil {
-			return next, err
+	w.save(now)
+	for _, o := range requests {
+		if o.lane != nil {
+			o.err = w.engine.Explain(o.lane.failure)
 		}
 	}
-	if stale := w.stale.Swap(false); stale || w.term == nil && !time.Now().Before(w.standbyTill) {
+
+	for _, l := range w.lanes {
+		w.pull(l)
+		if s, notBefore := w.next(l); s != nil && !time.Now().Before(notBefore) && time.Since(l.verifiedAt) > verifyWithin {
+			w.stale = true
+		}
+	}
+	if len(w.subscribers) > 0 && (w.stale || w.wantsMore() && !time.Now().Before(w.standby)) {
 		if err := w.refresh(); err != nil {
-			return next, err
+			w.giveUp(err, w.lanes...)
 		}
 	}
-	t := w.term
-	if t == nil {
-		return next, nil
+	if present := (shown{w.definition, w.audience()}); present != *w.shown.Load() {
+		w.shown.Store(&present)
 	}
-	if failure := t.failure.Load(); failure != nil && w.flight == nil {
-		return next, *failure
+	for _, o := range requests {
+		close(o.done)
 	}
-	if w.flight == nil && t.Started {
-		if next, err = w.deliver(); err != nil || w.term != t {
-			return time.Now(), err
-		}
-	}
-	if w.flight != nil { // its answer saves any progress
-		return w.flight.deadline, nil
-	}
-	if t.unsaved != nil {
-		if due := t.savedAt.Add(progressInterval); time.Now().After(due) {
-			return next, w.save(&write{})
-		} else if next.IsZero() || due.Before(next) {
-			next = due
-		}
-	}
-	return next, nil
+	w.send(time.Now())
 }
 
-// refresh reads the stored listener, and takes it if nobody else has it.
-func (w *worker) refresh() error {
-	e, asked := w.engine, time.Now()
-	ctx, cancel := context.WithTimeout(e.running, databaseTimeout)
-	defer cancel()
-	r, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (archive.Listener, error) { return tx.Listener(w.id) })
-	if errors.Is(err, archive.ErrNoListener) {
-		w.dropTerm()
-		for _, s := range w.subscribers {
-			s.offer(nil, refuse(listener.ErrNotFound, "the listener %q was deleted", w.Name))
+func (w *worker) wantsMore() bool { return w.failing || len(w.lanes) < w.share(w.elsewhere) }
+
+// nextDue returns when the worker has something to do, even if nobody asks.
+func (w *worker) nextDue() time.Time {
+	due := []time.Time{time.Now().Add(time.Hour)}
+	if w.wantsMore() {
+		due = append(due, w.standby)
+	}
+	for _, s := range w.subscribers {
+		if s.timed() {
+			due = append(due, s.flight[0].deadline)
 		}
-		w.attached.Add(-int32(len(w.subscribers)))
-		w.subscribers = nil
-		signal(w.wake)
-		return nil
-	} else if err != nil {
-		return err
 	}
-	if t := w.term; t != nil && t.Epoch == r.Epoch {
-		t.Started, t.Replaying, t.verifiedAt = r.Started, r.Replaying, asked
-		return nil
-	}
-	w.dropTerm()
-	if time.Now().Before(w.standbyTill) {
-		return nil
-	}
-	if r.Owner != "" && r.Owner != e.self.ID {
-		w.standbyTill = time.Now().Add(e.Interval / 2)
-		return nil
-	}
-
-	var marks map[string]archive.Mark
-	err = e.archive.Update(ctx, func(tx *archive.Tx) error {
-		owned, err := tx.AcquireListener(e.self, w.id)
-		if err == nil && owned {
-			if r, err = tx.Listener(w.id); err == nil {
-				marks, err = tx.Marks(w.id)
-			}
+	for _, l := range w.lanes {
+		if l.urgent {
+			return time.Time{}
 		}
-		return err
-	})
-	if err == nil && marks != nil {
-		w.term = &term{Listener: r, verifiedAt: asked}
-		w.plan(w.term, marks)
-	}
-	return err
-}
-
-// plan runs a term's planner, a few steps ahead of delivery.
-func (w *worker) plan(t *term, marks map[string]archive.Mark) {
-	e := w.engine
-	ctx, cancel := context.WithCancel(e.running)
-	t.steps, t.stopPlanner = make(chan *step, stepsAhead), cancel
-	p := newPlanner(e.archive, w.definition, t.At, marks, func(s *step) error {
-		select {
-		case t.steps <- s:
-			if len(t.steps) <= 1 { // with more waiting, the worker was woken for an earlier one
-				signal(w.wake)
-			}
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
+		if s, notBefore := w.next(l); s != nil {
+			due = append(due, notBefore)
 		}
-	})
-	go func() {
-		err := p.pass(ctx, math.MaxUint64)
-		for err == nil {
-			select {
-			case <-w.news:
-				err = p.pass(ctx, math.MaxUint64)
-			case r := <-w.rounds:
-				err = r.advance(ctx, p)
-			case <-ctx.Done():
-				return
-			}
+		if l.unsaved && len(l.flight) == 0 {
+			due = append(due, l.savedAt.Add(progressInterval))
 		}
-		t.failure.Store(&err)
-		signal(w.wake)
-	}()
-}
-
-// accept moves the term past a step. It is durable after the next save.
-func (t *term) accept(s *step) {
-	if t.At = s.after; t.unsaved == nil {
-		t.unsaved = map[string]archive.Mark{}
 	}
-	maps.Copy(t.unsaved, s.marks)
+	return slices.MinFunc(due, time.Time.Compare)
 }
 
-// save stores the term's state, along with what the write asks for. After an error the
-// outcome is unknown, so the term ends and the next starts from what the database has.
-func (w *worker) save(change *write) error {
-	t, asked := w.term, time.Now()
-	change.Listener, change.Marks = t.Listener, t.unsaved
-	if err := w.engine.committer.commit(w.engine.writing, change); err != nil {
-		w.giveUp(err)
-		return err
+// save stores the lanes that are due. After an error the outcome is unknown, so their epochs
+// end, and the next ones start from what the database has.
+func (w *worker) save(now time.Time) {
+	var due []*lane
+	var moves []*archive.Move
+	for _, l := range w.lanes {
+		if l.urgent || l.unsaved && len(l.flight) == 0 && now.Sub(l.savedAt) >= progressInterval {
+			due, moves = append(due, l), append(moves, &l.Move)
+		}
 	}
-	t.Started, t.unsaved, t.savedAt, t.verifiedAt = change.Started, nil, asked, asked
-	w.failing = false
-	return nil
-}
-
-// release saves progress, and leaves the listener to whichever server wants it.
-func (w *worker) release() {
-	if w.term != nil {
-		_ = w.save(&write{Move: archive.Move{Release: true}}) // If this fails, a sweep releases it.
-		w.dropTerm()
-	}
-}
-
-// giveUp ends the term after an error.
-func (w *worker) giveUp(err error) {
-	w.dropTerm()
-	if errors.Is(err, errFenced) {
+	if len(due) == 0 {
 		return
 	}
-	w.standbyTill = time.Now().Add(w.engine.Interval / 2)
+	if err := w.engine.committer.commit(w.engine.writing, moves); err != nil {
+		w.giveUp(err, due...)
+		return
+	}
+	for _, l := range due {
+		if l.Fenced {
+			l.failure, w.stale = errFenced, true
+		} else if l.Park != nil && !l.Park.Replaying {
+			w.engine.Logger.Warn("a listener has parked an entry that keeps failing", "listener", w.Name, "error", l.LastError)
+		}
+		if l.Release && l.Problem != "" {
+			w.standby = time.Now().Add(w.engine.Interval)
+		}
+		if w.stale = w.stale || l.Replaying && l.replay == nil; l.Fenced || l.Release || l.spent {
+			w.stop(l)
+		}
+		l.saved()
+		l.savedAt, l.verifiedAt = now, now
+	}
+}
+
+// stop ends a lane and its planner.
+func (w *worker) stop(l *lane) {
+	l.stopPlanner()
+	w.drop(l)
+}
+
+// giveUp ends lanes after an error of the database.
+func (w *worker) giveUp(err error, lanes ...*lane) {
+	for _, l := range slices.Clone(lanes) {
+		l.failure = err
+		w.stop(l)
+	}
+	w.standby = time.Now().Add(w.engine.Interval / 2)
 	if !w.failing && w.engine.running.Err() == nil {
 		w.engine.Logger.Warn("a listener cannot use the database, and will keep trying", "listener", w.Name, "error", err)
 	}
 	w.failing = true
 }
 
-func (w *worker) dropTerm() {
-	if w.term != nil {
-		w.term.stopPlanner()
+// dismiss ends the subscriptions for which there is a reason.
+func (w *worker) dismiss(now time.Time, reason func(*Subscription) error) {
+	for _, s := range slices.Clone(w.subscribers) {
+		if err := reason(s); err != nil {
+			w.detach(s, handedBack, now)
+			s.close(err)
+		}
 	}
-	w.term = nil
-	w.land()
+}
+
+// define takes a definition if it is newer, which means that the epoch of every lane is over.
+func (w *worker) define(d *definition, now time.Time) {
+	if d.revision <= w.revision {
+		return
+	}
+	for len(w.lanes) > 0 {
+		w.lanes[0].failure = errFenced
+		w.stop(w.lanes[0])
+	}
+	w.definition = d
+	w.dismiss(now, d.admit)
+}
+
+// refresh reads the stored listener, and takes free partitions up to this server's share.
+func (w *worker) refresh() error {
+	e, asked := w.engine, time.Now()
+	ctx, cancel := context.WithTimeout(e.running, databaseTimeout)
+	defer cancel()
+	w.stale = false
+	var stored []archive.Partition
+	d, replays := w.definition, map[int64]*archive.Parked{}
+	err := e.archive.View(ctx, func(tx *archive.Tx) (err error) {
+		if stored, err = tx.Partitions(w.id); err == nil && stored[0].Revision != d.revision {
+			d, err = readDefinition(tx, w.id)
+		}
+		for _, p := range stored {
+			if p.Replaying && err == nil {
+				replays[p.ID], err = tx.NextReplay(w.id, p.Index)
+			}
+		}
+		return err
+	})
+	if errors.Is(err, archive.ErrNoListener) {
+		for len(w.lanes) > 0 {
+			w.stop(w.lanes[0])
+		}
+		w.dismiss(asked, func(*Subscription) error { return refuse(listener.ErrNotFound, "the listener %q was deleted", w.Name) })
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if w.define(d, asked); len(w.subscribers) == 0 {
+		return nil
+	}
+
+	var free []archive.Partition
+	standing := asked.Before(w.standby)
+	for _, p := range stored {
+		if i := slices.IndexFunc(w.lanes, func(l *lane) bool { return l.ID == p.ID }); i >= 0 && w.lanes[i].Epoch == p.Epoch {
+			l := w.lanes[i]
+			l.Started, l.verifiedAt = p.Started, asked
+			w.setReplay(l, replays[p.ID])
+			w.pull(l)
+			continue
+		} else if i >= 0 {
+			w.stop(w.lanes[i])
+		}
+		// What this server owns it takes in any case, if only to release it.
+		if p.Owner == e.self.ID && (!standing || !w.failing) || p.Owner == "" && !standing && len(w.lanes)+len(free) < w.share(w.elsewhere) {
+			free = append(free, p)
+		}
+	}
+	if err := w.acquire(ctx, free); err != nil || standing {
+		return err
+	}
+	if w.failing = false; w.wantsMore() {
+		w.standby = time.Now().Add(e.Interval / 2)
+	}
+	return nil
+}
+
+func (w *worker) acquire(ctx context.Context, free []archive.Partition) error {
+	if len(free) == 0 {
+		return nil
+	}
+	e, asked := w.engine, time.Now()
+	var lanes []*lane
+	var marks []map[string]archive.Mark
+	err := e.archive.Update(ctx, func(tx *archive.Tx) error {
+		for _, p := range free {
+			owned, itsMarks, err := tx.AcquirePartition(e.self, p)
+			if err != nil {
+				return err
+			} else if owned == nil {
+				continue
+			}
+			parked, err := tx.NextReplay(w.id, p.Index)
+			if err != nil {
+				return err
+			}
+			l := &lane{Move: archive.Move{Partition: *owned}}
+			w.limitPause(&l.Tries)
+			w.setReplay(l, parked)
+			lanes, marks = append(lanes, l), append(marks, itsMarks)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, l := range lanes {
+		l.verifiedAt = asked
+		w.plan(l, marks[i])
+	}
+	w.lanes = append(w.lanes, lanes...)
+	return nil
+}
+
+// setReplay gives a lane the parked entry to deliver next, or none, unless one is in flight.
+func (w *worker) setReplay(l *lane, parked *archive.Parked) {
+	if len(l.flight) > 0 && l.flight[0].step == l.replay {
+		return
+	}
+	if l.Replaying, l.replay = parked != nil, nil; parked != nil {
+		w.limitPause(&parked.Tries)
+		l.replay = &step{partition: l.Index, entries: parked.Entry, count: 1, parked: parked}
+	}
+}
+
+// limitPause allows for a time that another server's clock has set.
+func (w *worker) limitPause(tries *archive.Tries) {
+	if longest := time.Now().Add(time.Duration(w.Options.MaxRetryDelay)); tries.RetryAt.After(longest) {
+		tries.RetryAt = longest
+	}
 }
