@@ -34,6 +34,7 @@ func streamCommands() []*cobra.Command {
 	return append(append(cli.ReaderCommands(), servercli.Commands()...),
 		cli.PublishCommand(),
 		cli.ListenerCommand(),
+		cli.TokenCommand(),
 		relayer.Command(),
 		devCommand(),
 	)

@@ -48,7 +48,8 @@ With --prefix and --lossy it prints the newest entry of every such stream, prove
 each newer one. That works from a node too.
 
 With --cursor it resumes after the last entry that it printed. The file is saved after printing, so
-a run that is killed may print its last entries again, but never leaves one out.
+a run that is killed may print its last entries again, but never leaves one out. That holds for a
+file as the output: what is in a pipe is lost if its reader crashes.
 
 ` + timeHelp + `
 With --until it ends by itself, once the chain has passed that time. With --since and a saved cursor,
@@ -102,6 +103,9 @@ func (f followFlags) run(cmd *cobra.Command, ids []string) error {
 	store, cursors, err := f.openCursors(cmd.Context(), chosen.cursorStreams())
 	if err != nil {
 		return err
+	}
+	if store != nil {
+		warnOfPipe(cmd, "append to a file, or have that program keep its own place and give --"+flagAfter)
 	}
 	reader, err := dial(cmd, ids, func(config *client.Config) { config.MaxAge = 0 }) // a follower waits instead
 	if err != nil {

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -17,6 +19,7 @@ import (
 
 const (
 	flagTokenFile = "token-file"
+	tokenVariable = "VSTREAM_TOKEN"
 	defaultServer = "http://127.0.0.1:26660"
 )
 
@@ -34,20 +37,25 @@ what it was sent. These commands use the servers in the home's config/reader.tom
 		Example: cmdline.Examples("listener create ticks --stream ticker/blocks", "listener consume ticks", "listener show ticks"),
 	}
 	cmd.AddCommand(
-		listenerCreateCommand(), listenerListCommand(), listenerResetCommand(), listenerConsumeCommand(), listenerParkedCommand(),
+		listenerCreateCommand(), listenerUpdateCommand(), listenerListCommand(), listenerResetCommand(), listenerConsumeCommand(),
+		listenerParkedCommand(), listenerReplayCommand(), listenerDiscardCommand(), listenerSkipCommand(),
 		listenerAction("show", "Print a listener and its status", (*listener.Client).Get),
 		listenerAction("start", "Let a stopped listener deliver again", (*listener.Client).Start),
 		listenerAction("stop", "Pause a listener, keeping its place", (*listener.Client).Stop),
 		listenerAction("delete", "Remove a listener, and print its last status", (*listener.Client).Delete),
-		listenerAction("replay", "Deliver a listener's parked entries again", (*listener.Client).Replay),
 	)
+	addListenerFlags(cmd)
+	return cmd
+}
+
+// addListenerFlags gives each of a command's children the flags that withListeners reads.
+func addListenerFlags(cmd *cobra.Command) {
 	for _, child := range cmd.Commands() {
 		child.Flags().StringArray(flagServer, nil, "HTTP `URL` of the stream server; repeat it for servers that share an archive")
-		child.Flags().String(flagTokenFile, "", "read the server's token from `FILE` (default: config/server-token in the home)")
+		child.Flags().String(flagTokenFile, "", "read the token from `FILE` (default: the variable "+tokenVariable+", or config/server-token in the home)")
 		cmdline.AddConnectionFlags(child, flagServer)
 		addOutputFlag(child)
 	}
-	return cmd
 }
 
 // withListeners adapts a command's body, giving it a client and a printer.
@@ -71,6 +79,17 @@ func withListeners(run func(cmd *cobra.Command, args []string, server *listener.
 	}
 }
 
+// withListener is withListeners for a command that prints one listener.
+func withListener(run func(*cobra.Command, []string, *listener.Client) (listener.Info, error)) func(*cobra.Command, []string) error {
+	return withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
+		info, err := run(cmd, args, server)
+		if err != nil {
+			return err
+		}
+		return out.listener(info)
+	})
+}
+
 func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 	home := cmdline.Home(cmd)
 	servers, _ := cmd.Flags().GetStringArray(flagServer)
@@ -87,20 +106,27 @@ func listenerClient(cmd *cobra.Command) (*listener.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	path, _ := cmd.Flags().GetString(flagTokenFile)
-	if path == "" {
-		path = tokenfile.Path(home)
-	}
-	token, err := tokenfile.Read(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no token in %s: give --%s a copy of the server's config/server-token", path, flagTokenFile)
-	} else if err != nil {
+	token, err := listenerToken(cmd)
+	if err != nil {
 		return nil, err
 	}
 	return listener.New(listener.Config{
 		Servers: servers, Token: token, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
 		Headers: connection.Headers, RootCAs: connection.RootCAs, RequestTimeout: connection.RequestTimeout,
 	})
+}
+
+func listenerToken(cmd *cobra.Command) (string, error) {
+	path, _ := cmd.Flags().GetString(flagTokenFile)
+	if token := os.Getenv(tokenVariable); path == "" && token != "" {
+		return token, nil
+	}
+	path = cmp.Or(path, tokenfile.Path(cmdline.Home(cmd)))
+	token, err := tokenfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("there is no token in %s: give --%s a named token, or a copy of the server's config/server-token", path, flagTokenFile)
+	}
+	return token, err
 }
 
 func listenerAction(verb, short string, act func(*listener.Client, context.Context, string) (listener.Info, error)) *cobra.Command {
@@ -128,19 +154,15 @@ func listenerResetCommand() *cobra.Command {
 		Short: "Make a listener deliver from a height",
 		Long: `Make a listener deliver from a height, or with 0 from the start of the archive.
 
-It forgets its batch in flight, its gaps and its parked entries. A later height skips entries.`,
+It forgets its batches in flight, its gaps and its parked entries. A later height skips entries.`,
 		Example: cmdline.Examples("listener reset ticks 120", "listener reset ticks 0"),
 		Args:    cobra.ExactArgs(2),
-		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
+		RunE: withListener(func(cmd *cobra.Command, args []string, server *listener.Client) (listener.Info, error) {
 			height, err := strconv.ParseInt(args[1], 10, 64)
 			if err != nil {
-				return usagef("the height %.40q is not a whole number", args[1])
+				return listener.Info{}, usagef("the height %.40q is not a whole number", args[1])
 			}
-			info, err := server.Reset(cmd.Context(), args[0], height)
-			if err != nil {
-				return err
-			}
-			return out.listener(info)
+			return server.Reset(cmd.Context(), args[0], height)
 		}),
 	}
 }
@@ -148,7 +170,7 @@ It forgets its batch in flight, its gaps and its parked entries. A later height 
 func listenerListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
-		Short:   "Print all listeners",
+		Short:   "Print all listeners that the token may see",
 		Example: cmdline.Examples("listener list"),
 		Args:    cobra.NoArgs,
 		RunE: withListeners(func(cmd *cobra.Command, _ []string, server *listener.Client, out *printer) error {
@@ -160,30 +182,6 @@ func listenerListCommand() *cobra.Command {
 				all = append(all, info)
 			}
 			return out.listeners(all)
-		}),
-	}
-}
-
-func listenerParkedCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "parked NAME",
-		Short:   "Print the entries that a listener set aside after max-deliveries failures",
-		Example: cmdline.Examples("listener parked ticks"),
-		Args:    cobra.ExactArgs(1),
-		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
-			for parked, err := range server.Parked(cmd.Context(), args[0]) {
-				switch {
-				case err != nil:
-				case out.json:
-					err = out.object(parked)
-				default:
-					err = out.entry(parked.Entry)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
 		}),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/internal/cmdline"
+	"github.com/vstream-zone/vstream/x/internal/retry"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 )
 
@@ -22,11 +24,15 @@ const (
 	flagExec = "exec"
 	// answerGrace is how long an interrupt waits for a handled batch's answer.
 	answerGrace = 3 * time.Second
+	// extendBy is the time that a running command asks for, three times in each such period.
+	extendBy = 15 * time.Second
 )
 
 type consumeFlags struct {
 	command string
 	limit   uint64
+	extend  time.Duration
+	outages []int
 }
 
 func listenerConsumeCommand() *cobra.Command {
@@ -39,14 +45,21 @@ func listenerConsumeCommand() *cobra.Command {
 With --exec, "sh -c CMD" runs for each batch, with the entries as JSON lines on its standard input, and
 VSTREAM_LISTENER and VSTREAM_DELIVERY (1 for a first try) in its environment. Exit status 0 acknowledges
 the batch. After any other it comes again, and 126 or 127 (no such program) also ends this command.
+A status in --outage-status does not count toward the listener's max-deliveries.
 
-A run that is killed may get its last batch again, but never leaves one out. A listener that reports
-gaps adds lines such as {"gap":{"stream":"dex/trades","first_sequence":4,"last_sequence":9}}.`,
+With --exec, or with a file as the output, a run that is killed may get its last batch again, but never
+leaves one out. A pipe is not safe: what is in it counts as handled, and is lost if its reader crashes.
+
+A listener that reports gaps adds lines such as
+{"gap":{"stream":"dex/trades","first_sequence":4,"last_sequence":9}}.`,
 		Example: cmdline.Examples("listener consume ticks >> ticks.jsonl", "listener consume bids --exec ./load-bids.sh"),
 		Args:    cobra.ExactArgs(1),
 		RunE: withListeners(func(cmd *cobra.Command, args []string, server *listener.Client, out *printer) error {
 			if cmd.Flags().Changed(flagExec) && strings.TrimSpace(f.command) == "" {
 				return usagef("--%s needs a command; an empty one would acknowledge everything unread", flagExec)
+			}
+			if f.command == "" {
+				warnOfPipe(cmd, "give that program to --"+flagExec+", or write to a file")
 			}
 			err := f.run(cmd, args[0], server, out)
 			if cmd.Context().Err() != nil {
@@ -57,6 +70,9 @@ gaps adds lines such as {"gap":{"stream":"dex/trades","first_sequence":4,"last_s
 	}
 	cmd.Flags().StringVar(&f.command, flagExec, "", "give each batch to the shell command `CMD`")
 	cmd.Flags().Uint64Var(&f.limit, flagLimit, 0, "stop after the batch that brings the acknowledged entries to `N` (default: no limit)")
+	cmd.Flags().DurationVar(&f.extend, "extend", 10*time.Minute, "keep a batch from timing out while its command has run for less than this")
+	cmd.Flags().IntSliceVar(&f.outages, "outage-status", []int{6, 7, 28, 75},
+		"exit `STATUSES` that mean an outage, not a bad entry: by default curl's for a host that is down, and EX_TEMPFAIL")
 	return cmd
 }
 
@@ -80,7 +96,11 @@ func (f consumeFlags) run(cmd *cobra.Command, name string, server *listener.Clie
 				return fmt.Errorf("--%s: the shell could not run the command (exit status %d)", flagExec, status)
 			}
 			cmd.PrintErrf("warning: the command failed on delivery %d (%v)\n", batch.Delivery, err)
-			_ = batch.Nack(answers) // It comes again either way.
+			refuse := batch.Fail
+			if slices.Contains(f.outages, exit.ExitCode()) {
+				refuse = batch.Postpone
+			}
+			_ = refuse(answers, err.Error()) // It comes again either way.
 			continue
 		}
 		if err != nil {
@@ -106,9 +126,21 @@ func (f consumeFlags) execute(cmd *cobra.Command, name string, batch *listener.B
 	shell.Stdin, shell.Stdout, shell.Stderr = &input, cmd.OutOrStdout(), cmd.ErrOrStderr()
 	shell.Env = append(os.Environ(), "VSTREAM_LISTENER="+name, "VSTREAM_DELIVERY="+strconv.Itoa(batch.Delivery))
 	shell.Cancel, shell.WaitDelay = func() error { return shell.Process.Signal(os.Interrupt) }, answerGrace
+	running, ended := context.WithTimeout(cmd.Context(), f.extend)
+	defer ended()
+	go keepInFlight(running, batch)
 	err := shell.Run()
 	if shell.ProcessState != nil && shell.ProcessState.Success() {
 		return nil // even if it was interrupted, or left a child holding its output
 	}
 	return err
+}
+
+// keepInFlight extends a batch's time until the context ends, by its deadline at the latest. It
+// asks for little at once, so that the batch soon goes to another consumer if this one freezes.
+func keepInFlight(ctx context.Context, batch *listener.Batch) {
+	deadline, _ := ctx.Deadline()
+	for ctx.Err() == nil && batch.Extend(ctx, max(min(extendBy, time.Until(deadline)), time.Millisecond)) == nil {
+		_ = retry.Sleep(ctx, extendBy/3) // The loop looks at the context.
+	}
 }

@@ -3,8 +3,11 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"text/tabwriter"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 )
@@ -22,6 +25,11 @@ func (p *printer) listener(info listener.Info) error {
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	row := func(name string, value any) { fmt.Fprintf(table, "%s\t%v\n", name, value) }
+	text := func(name, value string) {
+		if value != "" {
+			row(name, printable([]byte(value)))
+		}
+	}
 	row("name", info.Name)
 	row("state", listenerState(info))
 	for _, f := range info.Filters {
@@ -35,16 +43,24 @@ func (p *printer) listener(info listener.Info) error {
 	if info.FromHeight > 0 {
 		row("from height", info.FromHeight)
 	}
+	if after := info.After; after.Stream != "" {
+		row("after", fmt.Sprintf("%s:%d", after.Stream, after.Sequence))
+	}
 	if !info.Since.IsZero() {
 		row("since", info.Since.Format(time.RFC3339Nano))
 	}
 	options, status := info.Options, info.Status
 	row("batch size", options.BatchSize)
 	row("ack timeout", options.AckTimeout)
+	row("window", options.Window)
+	row("partitions", options.Partitions)
+	row("retry delay", fmt.Sprintf("%s to %s", options.RetryDelay, options.MaxRetryDelay))
 	row("on gap", options.OnGap)
 	if options.MaxDeliveries > 0 {
 		row("max deliveries", options.MaxDeliveries)
 	}
+	text("webhook", options.Webhook.URL)
+	text("webhook_secret", info.WebhookSecret)
 	row("checkpoint", status.Checkpoint)
 	row("lag", status.Lag)
 	row("subscribers", status.Subscribers)
@@ -54,17 +70,29 @@ func (p *printer) listener(info listener.Info) error {
 	for _, gap := range status.Gaps {
 		row("gap", gap)
 	}
+	if !status.OldestUnacked.IsZero() {
+		row("oldest unacked", status.OldestUnacked.Format(time.RFC3339))
+	}
+	text("last error", status.LastError)
+	text("problem", status.Problem)
+	if status.HoldsRetention {
+		row("retention", "held back by this listener")
+	}
 	return table.Flush()
+}
+
+func objects[T any](p *printer, all []T) error {
+	for _, one := range all {
+		if err := p.object(one); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *printer) listeners(all []listener.Info) error {
 	if p.json {
-		for _, info := range all {
-			if err := p.object(info); err != nil {
-				return err
-			}
-		}
-		return nil
+		return objects(p, all)
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSTATE\tCHECKPOINT\tLAG\tSUBSCRIBERS\tREDELIVERIES\tPARKED\tGAPS")
@@ -94,4 +122,13 @@ func (p *printer) batch(batch *listener.Batch) (err error) {
 		}
 	}
 	return p.Flush()
+}
+
+// warnOfPipe warns if the output is a pipe, whose reader may die with lines that already count as handled.
+func warnOfPipe(cmd *cobra.Command, safeWay string) {
+	if file, ok := cmd.OutOrStdout().(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 {
+			cmd.PrintErrf("warning: the output is a pipe, so entries that its reader has not handled are lost if it crashes; %s\n", safeWay)
+		}
+	}
 }
