@@ -12,8 +12,8 @@ import { patience } from "./support/reading.js";
 
 const suite = JSON.parse(readFileSync(join(repository, "testutil/faultproxy/testdata/write-suite.json"), "utf8"));
 
-test("the suite of faults for publishers", { ...needs(existsSync(binary), 'vstreamd, which "make build" builds'), concurrency: 9 }, async (t) => {
-  const chain = await forPublishing(t, await startDev(t), suite.cases.length);
+test("the suite of faults for publishers", { ...needs(existsSync(binary), 'vstreamd, which "make build" builds'), concurrency: true }, async (t) => {
+  const chain = await forPublishing(t, await startDev(t, "--no-server"), suite.cases.length);
   await Promise.all(suite.cases.map((each) => t.test(each.name, (t) => check(t, chain, each))));
 });
 

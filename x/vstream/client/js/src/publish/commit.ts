@@ -132,7 +132,7 @@ export class Commit {
 
     // A transaction that succeeds uses up its account sequence, so until then no block needs reading.
     const spent = (draft: Draft) => draft.account.sequence < account.sequence;
-    const success = this.attempts.some(({ draft }) => spent(draft)) ? await this.search.through(scope, height, this.attempts) : undefined;
+    const success = await this.search.through(scope, height, this.attempts.filter(({ draft }) => spent(draft)));
     if (success) return success;
 
     this.settled = this.search.searched = height;

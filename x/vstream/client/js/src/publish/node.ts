@@ -9,7 +9,7 @@ import { QueryHeadsRequest, QueryHeadsResponse } from "../gen/vstream/v1/query.j
 import { streamKey } from "../id.js";
 import type { Scope } from "../scope.js";
 import { array, base64, integer, type Json, object, parse, string } from "../source/json.js";
-import { Declined, meaningOf, means } from "../source/meaning.js";
+import { Declined, means } from "../source/meaning.js";
 import { keyQuery, moduleQuery, NodeSource } from "../source/node.js";
 import { Portion } from "../source/portion.js";
 import { decodeCell, Missing } from "../source/source.js";
@@ -25,7 +25,8 @@ const blockReply = 140 << 20;
 
 const paramsKey = Uint8Array.of(2);
 
-// The words of CometBFT 0.38 to 0.40.
+// The words of the SDK 0.50 to 0.55, and then of CometBFT 0.38 to 0.40.
+const noAccount = /account \S+ not found|invalid Bech32 prefix/;
 const seenAlready = /tx already (exists in cache|seen)/;
 const notIndexed = /tx \(\w+\) not found/;
 const overSize = /tx too large|tx size is too big/i;
@@ -55,17 +56,21 @@ export class TxNode extends NodeSource {
   /** Asks in a way that no cache has seen. An old height only delays a reader, but makes a sender take its own last transaction for a competitor's. */
   async freshHeight(scope: Scope): Promise<bigint> {
     const response = await this.rpc.call(scope, { method: "abci_query", params: { path: "/app/version", data: toHex(randomBytes(16)) } }, smallReply);
-    return integer(response.height);
+    const height = integer(response.height);
+    // A denial of this height too is then asked again, since it comes from another node behind the same address.
+    if (height >= this.rpc.balancer.height) this.rpc.balancer.height = height + 1n;
+    return height;
   }
 
   /** Returns nothing if the chain has no such account. */
   async account(scope: Scope, address: string, height: bigint): Promise<BaseAccount | undefined> {
     const params = { path: "/cosmos.auth.v1beta1.Query/AccountInfo", data: toHex(QueryAccountInfoRequest.encode({ address }).finish()) };
-    const response = await this.rpc.call(scope, { method: "abci_query", height, params, raw: true }, smallReply);
-    const refusal = Refusal.in(response, this.address);
-    if (!refusal) return QueryAccountInfoResponse.decode(valueAt(height, response)).info;
-    if (refusal.is("notFound") || refusal.text.includes("invalid Bech32 prefix")) return undefined;
-    throw meaningOf({ status: 200, from: "query", code: refusal.code, text: refusal.text }) === "absent" ? new Missing(refusal.text) : new Error(refusal.text);
+    try {
+      return QueryAccountInfoResponse.decode(valueAt(height, await this.rpc.call(scope, { method: "abci_query", height, params }, smallReply))).info;
+    } catch (error) {
+      if (error instanceof Declined && noAccount.test(error.message)) return undefined;
+      throw error;
+    }
   }
 
   async params(scope: Scope, height: bigint): Promise<Params> {

@@ -18,6 +18,8 @@ import type { Transaction } from "./writes.js";
 /** How long an index may take to know of a committed transaction, in milliseconds. */
 const indexLag = 5000;
 
+const unknownCause = new Refusal("the nodes give no results, so the cause is unknown");
+
 /** One signing of a parcel. */
 export interface Attempt {
   parcel: Parcel;
@@ -50,6 +52,7 @@ export class Search {
     private readonly signing: Signing,
   ) {}
 
+  /** Takes the attempts whose account sequences are used up at the height. */
   async through(scope: Scope, height: bigint, attempts: Attempt[]): Promise<Success | undefined> {
     // Where only values tell, a longer parcel must not be taken for its start.
     const longestFirst = attempts.toSorted((a, b) => b.parcel.groups.length - a.parcel.groups.length);
@@ -81,7 +84,7 @@ export class Search {
     }
     if (results instanceof Declined) {
       const success = await this.withoutResults(scope, height, included, others);
-      if (!success) this.failures.push(new Refusal("the nodes give no block results, so the cause is unknown"));
+      if (!success) this.failures.push(unknownCause);
       return success;
     }
     for (const attempt of included) {
@@ -124,6 +127,10 @@ export class Search {
       if (Date.now() - (this.unindexedSince ??= Date.now()) < indexLag) throw new Wait();
       throw new PublishError("unknown-outcome", `block ${place.height} has the values, but the nodes give no blocks, and their index does not show that this publisher wrote them`);
     }
+    // Unless an index says otherwise, one of them has used the account sequence, and paid for failing.
+    const found = await Promise.all(attempts.map(({ hash }) => this.chain.ask(scope, (node, scope) => node.lookUp(scope, hash))));
+    if (found.includes("no-index")) this.failures.push(unknownCause);
+    for (const each of found) if (typeof each === "object" && each.result instanceof Refusal) this.failures.push(each.result);
     return undefined;
   }
 

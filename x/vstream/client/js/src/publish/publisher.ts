@@ -18,7 +18,7 @@ import { type ForkWrite, type Group, type Item, itemOf, type Published, Stream, 
 /** How long to wait for a first node, in milliseconds. It is short, as one that has never answered is likely a wrong address. */
 const connectTimeout = 3000;
 /** For so long the nodes must lack a resumed stream's history before that is an error, in milliseconds. */
-const historyPatience = 10_000;
+const historyPatience = 3000;
 
 /** Returns a publisher once any node has answered for the right chain. */
 export async function connectPublisher(options: PublisherOptions): Promise<Publisher> {
@@ -62,6 +62,8 @@ export async function connectPublisher(options: PublisherOptions): Promise<Publi
  * and that one and all later ones reject with the same error.
  */
 export class Publisher {
+  /** It has the signer and the providers' keys, which printing a publisher must not show. */
+  readonly #context: Context;
   private readonly streams = new Map<string, Stream>();
   private queue: Group[] = [];
   private working: Promise<void> | undefined;
@@ -71,12 +73,14 @@ export class Publisher {
   /** @internal */
   constructor(
     private readonly scope: Scope,
-    private readonly context: Context,
-  ) {}
+    context: Context,
+  ) {
+    this.#context = context;
+  }
 
   /** The owner's, which is the namespace of its streams. */
   get address(): string {
-    return this.context.signing.owner;
+    return this.#context.signing.owner;
   }
 
   /** Resolves when the value is committed. The stream need not exist. */
@@ -103,7 +107,7 @@ export class Publisher {
     const stream = this.stream(name);
     if (stream.sequence !== undefined) return stream.sequence;
     const { scope } = this;
-    const { chain, settings } = this.context;
+    const { chain, settings } = this.#context;
     try {
       const [head] = await chain.pool.retry(scope, settings.timeout, async () => {
         const height = await chain.advance(scope, true);
@@ -132,7 +136,7 @@ export class Publisher {
   private enqueue(items: Item[]): Promise<Published[]> {
     if (this.failure) return Promise.reject(this.failure);
     if (this.closed) throw new BadRequestError("the publisher is closed");
-    const excess = new Load(this.context.params).add(items);
+    const excess = new Load(this.#context.params).add(items);
     if (excess) throw new BadRequestError(excess);
     const ending = new Set<Stream>();
     for (const { stream, kind } of items) {
@@ -156,7 +160,7 @@ export class Publisher {
       while (this.queue.length > 0) {
         if ([...this.streams.values()].some(({ ahead }) => ahead.size > 0)) this.queue = skipStored(this.queue);
         if (this.queue.length === 0) break;
-        const outcome = await new Commit(this.context, this.queue).run(this.scope);
+        const outcome = await new Commit(this.#context, this.queue).run(this.scope);
         if ("parcel" in outcome) this.resolve(outcome);
         else await this.readAhead(outcome);
       }
@@ -168,7 +172,7 @@ export class Publisher {
   }
 
   private resolve({ parcel, height, first, transaction }: Success): void {
-    const { context } = this;
+    const context = this.#context;
     context.committed = height;
     // The refusal that lowered it may not last.
     context.maxBytes = Math.min(1.1 * context.maxBytes, maxTransactionBytes);
@@ -184,7 +188,7 @@ export class Publisher {
 
   /** Notes what resumed streams have beyond the publisher's place in them. */
   private async readAhead({ streams, height }: Moved): Promise<void> {
-    const { chain, settings } = this.context;
+    const { chain, settings } = this.#context;
     const scope = this.scope.child();
     const read = async (stream: Stream) => {
       const tail = new Tail(stream, (stream.sequence ?? 0n) + 1n, height);

@@ -6,7 +6,6 @@ import { PublishError } from "./errors.js";
 const codes = {
   tooLarge: "sdk/21",
   insufficientFee: "sdk/13",
-  notFound: "sdk/22",
   expired: "sdk/30",
   accountSequence: "sdk/32",
   mempoolFull: "sdk/20",

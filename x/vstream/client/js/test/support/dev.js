@@ -49,7 +49,7 @@ export function startCommand(...args) {
   return { ready: ready(), stop };
 }
 
-export async function startDev(t) {
+export async function startDev(t, ...flags) {
   const home = mkdtempSync(join(tmpdir(), "vstream-js-"));
   const base = await call("ports");
   let stop;
@@ -58,7 +58,7 @@ export async function startDev(t) {
     rmSync(home, { recursive: true, force: true });
   });
   const start = () => {
-    const started = startCommand("dev", "--home", home, "--port-base", base, "--block-time", "300ms");
+    const started = startCommand("dev", "--home", home, "--port-base", base, "--block-time", "300ms", ...flags);
     stop = started.stop;
     return started.ready;
   };

@@ -19,12 +19,20 @@ export async function forPublishing(t, dev, accountCount) {
     const wanted = (await height()) + count;
     await eventually(async () => (await height()) >= wanted);
   };
-  const transact = async (...args) => {
-    const { txhash, code, raw_log } = JSON.parse(await dev.cli("tx", ...args, "--from", "dev", "--gas", "5000000", "--yes", "-o", "json"));
-    assert.equal(code, 0, raw_log);
-    await eventually(() => get(`/tx?hash=0x${txhash}`));
-    assert.equal((await get(`/tx?hash=0x${txhash}`)).tx_result.code, 0);
+  /** Returns what the node's index has, once it does. */
+  const transaction = async (hash) => {
+    let found;
+    await eventually(async () => (found = await get(`/tx?hash=0x${hash}`)));
+    return found;
   };
+  let turn = Promise.resolve();
+  /** Runs a command of `tx` for the key "dev", after those before it are committed. */
+  const transact = (...args) =>
+    (turn = turn.then(async () => {
+      const { txhash, code, raw_log } = JSON.parse(await dev.cli("tx", ...args, "--from", "dev", "--gas", "5000000", "--yes", "-o", "json"));
+      assert.equal(code, 0, raw_log);
+      assert.equal((await transaction(txhash)).tx_result.code, 0);
+    }));
 
   const accounts = await Promise.all(Array.from({ length: accountCount }, newAccount));
   await transact("bank", "multi-send", "dev", ...accounts.map(({ address }) => address), "10000000stake");
@@ -49,5 +57,5 @@ export async function forPublishing(t, dev, accountCount) {
     const publisher = await connectPublisher({ nodes: [dev.node.url], signer, timeout: patience, requestTimeout: patience, signal: t.signal, onWarning, ...options });
     return Object.assign(publisher, { warnings });
   };
-  return { ...dev, get, height, blocks, transact, entries, values, connect, account: () => accounts.pop() };
+  return { ...dev, height, blocks, transaction, transact, entries, values, connect, account: () => accounts.pop() };
 }
