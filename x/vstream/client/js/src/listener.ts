@@ -1,0 +1,20 @@
+/**
+ * Manages and consumes a stream server's listeners, in Node and in browsers. It trusts the server.
+ *
+ * ```ts
+ * const listeners = new Listeners({ servers: [url], token });
+ * for await (const batch of listeners.consume("trades")) {
+ *   await store(batch.entries);
+ *   await batch.ack();
+ * }
+ * ```
+ *
+ * @packageDocumentation
+ */
+export { decode, type Decoder, json, text } from "./decode.js";
+export type { Entry, Kind } from "./entry.js";
+export { BadRequestError, DecodeError } from "./errors.js";
+export { ListenerError, type ListenerErrorKind } from "./listener/errors.js";
+export { Listeners } from "./listener/listeners.js";
+export type { ListenersOptions } from "./listener/server.js";
+export type { Batch, Definition, DeliveryOptions, Gap, Info, Parked, Status, Token, TokenScope, Update } from "./listener/types.js";
