@@ -1,5 +1,5 @@
 import type { Entry } from "./entry.js";
-import { BadCursorError, describe, quote } from "./errors.js";
+import { BadCursorError, BadRequestError, describe, quote } from "./errors.js";
 import { maxInt64 } from "./integers.js";
 import { parseTime } from "./time.js";
 
@@ -37,26 +37,33 @@ export interface KeyValueStorage {
 const version = 1;
 
 /** Returns a store that keeps each cursor under the key `name:stream`, by default in the page's localStorage. */
-export function localStorageCursors(name = "vstream-cursor", storage: KeyValueStorage = localStorage): CursorStore {
+export function localStorageCursors(name = "vstream-cursor", storage: KeyValueStorage = globalThis.localStorage): CursorStore {
+  if (typeof storage?.getItem !== "function") throw new BadRequestError('there is no localStorage; under Node, use fileCursors from "@vstream/client/node"');
   return {
     load(stream) {
       const key = `${name}:${stream}`;
       const text = storage.getItem(key);
-      if (text === null) return undefined;
-      try {
-        const saved = JSON.parse(text) as Record<string, unknown>;
-        if (saved.version !== version) throw new Error(`it has format version ${quote(saved.version)}, and this release reads ${version}`);
-        if (typeof saved.sequence !== "string" || !/^\d+$/.test(saved.sequence)) throw new Error("it has no sequence");
-        const { digest, chain_id: chainId, time, subscription } = saved;
-        return checkCursor(stream, { stream: saved.stream, sequence: BigInt(saved.sequence), digest, chainId, time, subscription } as Cursor);
-      } catch (error) {
-        throw new BadCursorError(`the cursor saved under ${quote(key)} is unusable: ${describe(error)}; remove it to read from the start`);
-      }
+      return text === null ? undefined : parseCursor(stream, text, `under ${quote(key)}`);
     },
-    save({ stream, sequence, digest, chainId, time, subscription }) {
-      storage.setItem(`${name}:${stream}`, JSON.stringify({ version, chain_id: chainId, stream, sequence: String(sequence), digest, time, subscription }));
-    },
+    save: (cursor) => storage.setItem(`${name}:${cursor.stream}`, formatCursor(cursor)),
   };
+}
+
+export function formatCursor({ stream, sequence, digest, chainId, time, subscription }: Cursor): string {
+  return JSON.stringify({ version, chain_id: chainId, stream, sequence: String(sequence), digest, time, subscription });
+}
+
+/** Reads a stream's cursor from the text that was saved in some place. */
+export function parseCursor(stream: string, text: string, place: string): Cursor {
+  try {
+    const saved = JSON.parse(text) as Record<string, unknown>;
+    if (saved.version !== version) throw new Error(`it has format version ${quote(saved.version)}, and this release reads ${version}`);
+    if (typeof saved.sequence !== "string" || !/^\d+$/.test(saved.sequence)) throw new Error("it has no sequence");
+    const { digest, chain_id: chainId, time, subscription } = saved;
+    return checkCursor(stream, { stream: saved.stream, sequence: BigInt(saved.sequence), digest, chainId, time, subscription } as Cursor);
+  } catch (error) {
+    throw new BadCursorError(`the cursor saved ${place} is unusable: ${describe(error)}; remove it to read from the start`);
+  }
 }
 
 /** Returns a copy of a well-formed cursor of the stream. */

@@ -9,7 +9,7 @@
  * @packageDocumentation
  */
 export type { Client, Listed, VerifiedHeader } from "./client/client.js";
-export { connect, unverifiedRoot } from "./client/connect.js";
+export { connect, quorumRoot, unverifiedRoot } from "./client/connect.js";
 export { type Cursor, type CursorStore, type KeyValueStorage, localStorageCursors } from "./cursor.js";
 export { decode, type Decoder, json, text } from "./decode.js";
 export type { Entry, Kind } from "./entry.js";
@@ -38,12 +38,15 @@ export type {
   HistoryOptions,
   Integer,
   Match,
+  QuorumOptions,
   ReadOptions,
   Selection,
+  ShownTrust,
   SinceOptions,
   Sources,
   SubscribeOptions,
   Time,
+  TrustFunction,
   TrustRoot,
 } from "./options.js";
 export type { SelectionState, Snapshot, State, Status, Store, StreamState, Watched } from "./status.js";

@@ -19,6 +19,23 @@ export interface TrustRoot {
   hash: string | Uint8Array;
 }
 
+/** What `trust show -o json` prints. Its newest verified header is the root, and its period is the default. */
+export interface ShownTrust {
+  chain_id: string;
+  height: Integer;
+  hash: string;
+  verified_height?: Integer;
+  verified_hash?: string;
+  trusting_period_seconds?: number;
+  conflict?: string;
+}
+
+/**
+ * Supplies a root when a client connects. It is asked again, with `expired`, when the newest trusted header
+ * has expired or no source has the headers that lead on from it. Whatever it returns is believed.
+ */
+export type TrustFunction = (request: { expired: boolean; signal?: AbortSignal }) => TrustRoot | ShownTrust | Promise<TrustRoot | ShownTrust>;
+
 /** Where to read. Reads go to the source that is furthest ahead, and move on if it fails. */
 export interface Sources {
   /** The HTTP addresses of stream servers. */
@@ -33,7 +50,7 @@ export interface Sources {
 
 /** Where to read and what to trust. A source and the trust root are required. Times are in milliseconds. */
 export interface ConnectOptions extends Sources, ReadOptions {
-  trust?: TrustRoot;
+  trust?: TrustRoot | ShownTrust | TrustFunction;
   /** Nodes that are asked only for headers. If there are any, no header is believed until one confirms it. */
   witnesses?: readonly string[];
   /** How long a verified header can vouch for later ones. Keep it well below the unbonding time. The default is 14 days. */
@@ -64,6 +81,15 @@ export interface ConnectOptions extends Sources, ReadOptions {
 
 /** Up to 4,096 streams by ID, or every stream whose ID starts with some text. */
 export type Selection = readonly string[] | { prefix: string };
+
+/** Asks sources that are run by different people for a root. */
+export interface QuorumOptions extends Sources, ReadOptions, Pick<ConnectOptions, "requestTimeout" | "onWarning"> {
+  chainId: string;
+  /** How many must agree, from 2 up. So many together can make up a whole chain. */
+  quorum: number;
+  /** By default it is the newest that so many have. */
+  height?: Integer;
+}
 
 export interface ReadOptions {
   /** Aborting makes the call or the loop throw the signal's reason. */
@@ -181,10 +207,17 @@ export interface Root {
   hash: Uint8Array;
   /** Known only of a header that was verified before. */
   time?: bigint;
+  /** In milliseconds, if it came with one. */
+  trustingPeriod?: number;
 }
 
-export function checkRoot(trust: TrustRoot | undefined): Root {
-  if (!trust) throw new BadRequestError("there is no trust root; set trust to a chain ID, a height and that block's hash");
+export function checkRoot(trust: TrustRoot | ShownTrust | undefined): Root {
+  if (!trust || typeof trust !== "object") throw new BadRequestError("there is no trust root; set trust to a chain ID, a height and that block's hash");
+  if ("chain_id" in trust) {
+    const { chain_id: chainId, verified_height: height, verified_hash: hash, trusting_period_seconds: seconds, conflict } = trust;
+    if (conflict) throw new BadRequestError("the trust root comes with a conflict between headers; set a new one");
+    return { ...checkRoot({ chainId, height: (hash && height) || trust.height, hash: hash ?? trust.hash }), trustingPeriod: seconds && 1000 * seconds };
+  }
   const { chainId, hash } = trust;
   if (typeof chainId !== "string" || !chainId) throw new BadRequestError("the trust root has no chainId");
   return { chainId, hash: checkHash(hash), height: toInteger("the trust root's height", trust.height, 1n) };

@@ -6,7 +6,7 @@ import typescript from "typescript";
 import { packageRoot } from "./support/needs.js";
 
 /** A folder imports only from itself and from those before it. "." holds the types and rules that all share. */
-const layers = ["protobuf.ts", "gen", ".", "journal", "source", "verify", "walk", "watch", "filter", "client", "receipt", "index.ts", "receipts.ts", "publish", "publish.ts", "listener", "listener.ts"];
+const layers = ["protobuf.ts", "gen", ".", "journal", "source", "verify", "walk", "watch", "filter", "client", "receipt", "index.ts", "receipts.ts", "node.ts", "publish", "publish.ts", "listener", "listener.ts"];
 const layerOf = (file) => layers.indexOf(file.includes("/") || layers.includes(file) ? file.split("/")[0] : ".");
 
 test("imports point one way, those of types too", () => {

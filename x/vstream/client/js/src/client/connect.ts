@@ -1,10 +1,10 @@
-import { toHex } from "../bytes.js";
 import { Client } from "./client.js";
 import { BadRequestError, report } from "../errors.js";
-import { checkRoot, type ConnectOptions, type Integer, type ReadOptions, settingsOf, type Sources, toInteger } from "../options.js";
+import { checkRoot, type ConnectOptions, type Integer, type QuorumOptions, type ReadOptions, settingsOf, type ShownTrust, type Sources, toInteger, type TrustRoot } from "../options.js";
 import type { Reader } from "./follow.js";
 import { Light } from "../verify/light.js";
 import { Prover } from "./prover.js";
+import { Renewal } from "../verify/renewal.js";
 import { SavedTrust } from "../verify/saved-trust.js";
 import { Budget } from "../walk/budget.js";
 import { Watcher } from "../watch/watcher.js";
@@ -14,14 +14,15 @@ import { NodeSource } from "../source/node.js";
 import { ping, Pool } from "../source/pool.js";
 import { ServerSource } from "../source/server.js";
 import type { TransportOptions } from "../source/transport.js";
-import { headerHash } from "../verify/block.js";
+import { agreedRoot, rootAt } from "./quorum.js";
 
 /** Returns a client once any source has answered for the right chain. The signal covers only that. Close the client when done. */
 export async function connect(options: ConnectOptions): Promise<Client> {
-  const reader = assemble(options);
+  const { trust, signal } = options;
+  const reader = assemble(options, typeof trust === "function" ? await trust({ expired: false, signal }) : trust);
   const { pool, settings } = reader;
   const client = new Client(reader);
-  const scope = pool.scope.child(options.signal);
+  const scope = pool.scope.child(signal);
   try {
     scope.check();
     if (settings.connectTimeout > 0) await pool.retry(scope, settings.connectTimeout, () => pool.each(scope, pool.sources, () => Promise.resolve()));
@@ -43,30 +44,44 @@ export async function unverifiedRoot(options: Sources & ReadOptions & { height?:
   const { servers, nodes, headers, fetch } = options;
   const { pool, settings } = assemble({ servers, nodes, headers, fetch, noVerify: true });
   const scope = pool.scope.child(options.signal);
-  const ask = () =>
-    pool.any(scope, async (endpoint) => {
-      const height = wanted ?? (await ping(endpoint, scope));
-      const header = (await endpoint.source.lightBlock(scope, height)).signedHeader?.header;
-      if (header?.height !== height) throw new Error(`it did not send the header at height ${height}`);
-      return { chainId: header.chainId, height, hash: toHex(headerHash(header)) };
-    });
+  const ask = () => pool.any(scope, async (endpoint) => rootAt(endpoint, scope, wanted ?? (await ping(endpoint, scope))));
   return pool.retry(scope, settings.connectTimeout, ask).finally(() => pool.scope.end());
 }
 
-function assemble(options: ConnectOptions): Reader {
-  const settings = settingsOf(options);
+/**
+ * Returns a root on which a quorum of sources agree. That trusts no validator and no earlier root, only that
+ * fewer than `quorum` of them lie together. Sources of one provider, or behind one proxy, are one source.
+ */
+export async function quorumRoot(options: QuorumOptions): Promise<{ chainId: string; height: bigint; hash: string }> {
+  const { chainId, quorum, servers, nodes, headers, fetch, requestTimeout, onWarning } = options;
+  if (typeof chainId !== "string" || !chainId) throw new BadRequestError("a quorum needs the chainId");
+  const wanted = options.height === undefined ? undefined : toInteger("height", options.height, 1n);
+  const warn = warnerOf(options);
+  const { pool } = assemble({ servers, nodes, headers, fetch, requestTimeout, onWarning, noVerify: true, onLiar: ({ message }) => warn(message) });
+  pool.chainId = chainId;
+  return agreedRoot(pool, pool.scope.child(options.signal), quorum, wanted, warn).finally(() => pool.scope.end());
+}
+
+function warnerOf({ onWarning = (message) => console.warn(`vstream: ${message}`) }: Pick<ConnectOptions, "onWarning">) {
+  return (message: string) => report(() => onWarning(message));
+}
+
+/** `first` is the root to start from, which `options.trust` is or has given. */
+function assemble(options: ConnectOptions, first?: TrustRoot | ShownTrust): Reader {
   const { trust, trustStorage } = options;
   const { onLiar = (error) => console.error(`vstream: ${error.message}; that source will not be used again`) } = options;
-  const { onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
-  const warn = (message: string) => report(() => onWarning(message));
-  const { sources, witnesses } = openSources(options, { timeout: settings.requestTimeout, fetch: options.fetch, warn });
+  const warn = warnerOf(options);
+  const { sources, witnesses } = openSources(options, { timeout: settingsOf(options).requestTimeout, fetch: options.fetch, warn });
 
-  const root = options.noVerify === true ? undefined : checkRoot(trust);
-  const saved = root && trustStorage && new SavedTrust(trustStorage, root, warn);
-  const pool = new Pool(new Scope(), trust?.chainId ?? "", sources, witnesses, (error) => report(() => onLiar(error)));
+  const root = options.noVerify === true ? undefined : checkRoot(first);
+  const settings = settingsOf({ ...options, trustingPeriod: options.trustingPeriod ?? root?.trustingPeriod });
+  const chainId = first && "chain_id" in first ? first.chain_id : first?.chainId;
+  const pool = new Pool(new Scope(), chainId ?? "", sources, witnesses, (error) => report(() => onLiar(error)));
+  const renewal = typeof trust === "function" ? new Renewal(pool.scope, trust, pool.chainId, 6 * settings.requestTimeout) : undefined;
+  const saved = root && trustStorage && new SavedTrust(trustStorage, root, renewal !== undefined, warn);
   pool.scope.onEnd(() => saved?.save());
   const witnessTimeout = Math.min(settings.requestTimeout, settings.timeout);
-  const light = root && new Light(pool, { root, saved, trustingPeriod: settings.trustingPeriod, witnessTimeout, warn });
+  const light = root && new Light(pool, { root, saved, renewal, trustingPeriod: settings.trustingPeriod, witnessTimeout, warn });
   const auditInterval = Math.min(60 * settings.pollInterval, settings.staleAfter / 3);
   const watcher = new Watcher(pool, { pollInterval: settings.pollInterval, auditInterval, lag: light ? 1n : 0n });
   return { settings, pool, light, watcher, budget: new Budget(settings.memoryBudget), prover: new Prover(pool, watcher, light) };

@@ -6,9 +6,10 @@ import type { Root } from "../options.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { NoAnswer, type Op, type Pool } from "../source/pool.js";
-import { judge, Lie, Missing, unlessMissing } from "../source/source.js";
+import { judge, Lie, Missing, NotYet, unlessMissing } from "../source/source.js";
 import { type Block, checkBlock, type Validators } from "./block.js";
-import type { SavedTrust } from "./saved-trust.js";
+import type { Renewal } from "./renewal.js";
+import type { SavedTrust, Start } from "./saved-trust.js";
 import { checkCommit, checkUnexpired, type Clock, clockAt, FromTheFuture, step } from "./step.js";
 
 const keptHeaders = 16;
@@ -21,6 +22,7 @@ export interface LightOptions {
   /** The user's. */
   root: Root;
   saved: SavedTrust | undefined;
+  renewal: Renewal | undefined;
   trustingPeriod: number;
   /** How long to wait for a witness to reach a height. */
   witnessTimeout: number;
@@ -30,7 +32,7 @@ export interface LightOptions {
 /** Verifies headers forward from a trust root, and remembers them. Its errors are those of an Op. */
 export class Light {
   /** Where verification starts: the saved header if there is one, or else the user's root. */
-  readonly root: Root;
+  readonly root: Start;
   /** By height; the root first, once it is known. */
   readonly trusted: Block[] = [];
   /** Two valid headers for one height. Nothing is verified after that. */
@@ -39,6 +41,10 @@ export class Light {
   /** A saved header may be from a run that compared it with nobody, so it proves nothing until this run has. */
   private rootChecked: boolean;
   private clockWarned = false;
+  /** The sources that have pruned the way on from the newest trusted header. */
+  private readonly pruned = new Set<Endpoint>();
+  /** The height of the last root that the user's function has supplied. */
+  private renewed = 0n;
 
   constructor(
     private readonly pool: Pool,
@@ -50,7 +56,7 @@ export class Light {
   }
 
   get newest(): Block | undefined {
-    return this.rootChecked || this.trusted.length > 1 ? this.trusted.at(-1) : undefined;
+    return this.rootChecked || this.height > this.root.height ? this.trusted.at(-1) : undefined;
   }
 
   /** Throws if two valid headers have conflicted, in this run or an earlier one. */
@@ -69,15 +75,37 @@ export class Light {
   /** Returns the verified header at a height, asking the endpoint for what it needs. Callers share one verification. */
   header(scope: Scope, endpoint: Endpoint, height: bigint): Promise<Block> {
     const key = `${this.pool.sources.indexOf(endpoint)} ${height}`;
-    const flight = this.flights.get(key) ?? this.verify(endpoint, height).finally(() => this.flights.delete(key));
+    const flight = this.flights.get(key) ?? this.verifyOrRenew(endpoint, height).finally(() => this.flights.delete(key));
     this.flights.set(key, flight);
     return scope.race(flight);
+  }
+
+  private async verifyOrRenew(endpoint: Endpoint, height: bigint): Promise<Block> {
+    const { renewal } = this.options;
+    const newest = this.height;
+    try {
+      return await this.verify(endpoint, height);
+    } catch (error) {
+      const expired = error instanceof TrustExpiredError;
+      if (!renewal || !(expired || error instanceof Pruned)) throw error;
+      if (height < this.renewed) throw new NotYet(`trust was renewed at height ${this.renewed}, and nothing vouches for height ${height}`);
+      if (height < newest) throw error;
+      if (!expired && this.pool.sources.some((other) => other.healthy && !this.pruned.add(endpoint).has(other))) throw error;
+      // Another read may have got further meanwhile.
+      const root = this.height === newest ? await renewal.above(newest) : undefined;
+      if (root) {
+        this.renewed = this.trust(endpoint, await this.fetchRoot(endpoint, root)).height;
+        renewal.forget();
+      }
+      if (this.height === newest) throw error;
+      return this.verifyOrRenew(endpoint, height);
+    }
   }
 
   private async verify(endpoint: Endpoint, height: bigint): Promise<Block> {
     this.checkNoConflict();
     if (height < this.root.height) throw new BadRequestError(`height ${height} is below the trust root at height ${this.root.height}`);
-    const trusted = this.trusted.findLast((block) => block.height <= height) ?? (await this.checkRoot(endpoint));
+    const trusted = this.trusted.findLast((block) => block.height <= height) ?? (await this.checkRoot(endpoint).catch(asPruned));
     checkUnexpired(trusted, this.clock);
     if (trusted.height === height) {
       if (height !== this.root.height || this.rootChecked) return trusted;
@@ -87,7 +115,7 @@ export class Light {
       return trusted;
     }
     const block = await this.fetch(endpoint, height, trusted.validators);
-    await this.skip(endpoint, trusted, block);
+    await this.skip(endpoint, trusted, block).catch(asPruned);
     await this.crossCheck(endpoint, trusted, block);
     return this.trust(endpoint, block);
   }
@@ -125,8 +153,10 @@ export class Light {
     );
   }
 
+  /** It asks the endpoint even if the root's header was saved, since that is how a reset chain is noticed. */
   private async checkRoot(endpoint: Endpoint): Promise<Block> {
-    return this.trust(endpoint, await this.fetchRoot(endpoint, this.root));
+    const saved = (error: unknown) => (error instanceof Missing && this.root.block) || Promise.reject(error);
+    return this.trust(endpoint, await this.fetchRoot(endpoint, this.root).catch(saved));
   }
 
   /** Fetches a root's header from an endpoint, and compares it with the trusted hash. */
@@ -252,9 +282,19 @@ export class Light {
     if (known) return known;
     this.trusted.splice(this.trusted.findLastIndex((other) => other.height < block.height) + 1, 0, block);
     if (this.trusted.length > keptHeaders) this.trusted.splice(1, 1);
-    if (block.height === this.height) this.options.saved?.offer(block);
+    if (block.height === this.height) {
+      this.pruned.clear();
+      this.options.saved?.offer(block);
+    }
     return block;
   }
+}
+
+/** A source lacks a header below the one that is being verified. */
+class Pruned extends Missing {}
+
+function asPruned(error: unknown): never {
+  throw error instanceof Missing && !(error instanceof NotYet) ? new Pruned(`it lacks a header that trust depends on, so a newer trust root may be needed; ${error.message}`) : error;
 }
 
 function evidence(message: LightBlock): Uint8Array | undefined {

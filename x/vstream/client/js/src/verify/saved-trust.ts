@@ -1,14 +1,26 @@
-// Keeps the newest verified header's height, hash and time, to stand in for the trust root next time,
+// Keeps the newest verified header with its validators, to stand in for the trust root next time,
 // and any conflict. Both are kept under the root's name, so a new root starts afresh.
-import { fromBase64, toBase64, toHex } from "../bytes.js";
+import { equal, fromBase64, toBase64, toHex } from "../bytes.js";
 import type { KeyValueStorage } from "../cursor.js";
 import { BadRequestError, describe, quote, VerificationError } from "../errors.js";
+import { LightBlock } from "../gen/tendermint/types/types.js";
 import { checkRoot, type Root, type TrustRoot } from "../options.js";
 import { formatTime, parseTime } from "../time.js";
-import type { Block } from "./block.js";
+import { type Block, checkBlock } from "./block.js";
 
 const version = 1;
 const saveInterval = 10_000;
+
+interface SavedHeader extends TrustRoot {
+  time: string;
+  /** The name of the root that it comes from. */
+  root?: string;
+  /** A light block, as protobuf in base64. */
+  block?: string;
+}
+
+/** Where verification starts. A saved header may come whole, for when the sources have pruned it. */
+export type Start = Root & { block?: Block };
 
 interface SavedConflict {
   source: string;
@@ -18,6 +30,7 @@ interface SavedConflict {
 }
 
 export class SavedTrust {
+  private readonly name: string;
   private readonly key: string;
   private readonly conflictKey: string;
   private savedAt = 0;
@@ -26,15 +39,24 @@ export class SavedTrust {
   constructor(
     private readonly storage: KeyValueStorage,
     private readonly root: Root,
+    /** A function may give another root each time, so all of those share one key. */
+    fromFunction: boolean,
     private readonly warn: (message: string) => void,
   ) {
-    const name = `${root.chainId}:${root.height}:${toHex(root.hash)}`;
-    this.key = `vstream-trust:${name}`;
-    this.conflictKey = `vstream-conflict:${name}`;
+    this.name = `${root.chainId}:${root.height}:${toHex(root.hash)}`;
+    this.key = `vstream-trust:${fromFunction ? root.chainId : this.name}`;
+    this.conflictKey = `vstream-conflict:${this.name}`;
   }
 
-  load(): Root {
-    const parse = (saved: TrustRoot & { time: string }) => ({ ...checkRoot({ ...saved, chainId: this.root.chainId }), time: parseTime(saved.time) });
+  load(): Start {
+    const { chainId } = this.root;
+    const parse = (saved: SavedHeader) => {
+      if ((saved.root ?? this.name) !== this.name) return undefined;
+      const root = checkRoot({ ...saved, chainId });
+      const block = saved.block === undefined ? undefined : checkBlock(LightBlock.decode(fromBase64(saved.block)), chainId);
+      if (block && (block.height !== root.height || !equal(block.hash, root.hash))) throw new Error("its block is another");
+      return { ...root, time: parseTime(saved.time), block };
+    };
     return this.read("header", this.key, "remove it to verify from the trust root again", parse) ?? this.root;
   }
 
@@ -81,7 +103,10 @@ export class SavedTrust {
     [this.unsaved, this.savedAt] = [undefined, Date.now()];
     try {
       if (this.load().height >= block.height) return; // another tab is further
-      this.storage.setItem(this.key, JSON.stringify({ version, height: String(block.height), hash: toHex(block.hash), time: formatTime(block.time) }));
+      const header = { version, height: String(block.height), hash: toHex(block.hash), time: formatTime(block.time), root: this.name };
+      // If the storage has no room for the whole block, this much still serves while a source has it.
+      this.storage.setItem(this.key, JSON.stringify(header));
+      this.storage.setItem(this.key, JSON.stringify({ ...header, block: toBase64(LightBlock.encode(block.message).finish()) }));
     } catch (error) {
       this.warn(`cannot save the newest verified header: ${describe(error)}`);
     }
