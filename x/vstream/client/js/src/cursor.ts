@@ -78,7 +78,8 @@ export function checkCursor(id: string, { stream, sequence, digest, chainId, tim
   } catch (error) {
     throw refuse(describe(error));
   }
-  return { stream, sequence, digest, chainId, time, ...(subscription !== undefined && { subscription }) };
+  const known = Object.entries({ digest, chainId, time, subscription }).filter(([, value]) => value !== undefined);
+  return { stream, sequence, ...Object.fromEntries(known) };
 }
 
 export function cursorOf({ stream, sequence, digest, time }: Entry, chainId: string): Cursor {

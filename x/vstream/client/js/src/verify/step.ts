@@ -1,6 +1,7 @@
 // CometBFT's light-client rules for one header. Nothing here does I/O or reads a clock.
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
-import { ed25519 } from "@noble/curves/ed25519.js";
+import { hashes, verify } from "@noble/ed25519";
+import { sha512 } from "@noble/hashes/sha2.js";
 import { equal, toHex } from "../bytes.js";
 import { TrustExpiredError } from "../errors.js";
 import { CanonicalVote } from "../gen/tendermint/types/canonical.js";
@@ -112,7 +113,8 @@ function signedBy({ key }: Signer, block: Block, vote: CommitSig): boolean {
     timestamp: toTimestamp(fromTimestamp(vote.timestamp)),
     chainId: block.header.chainId,
   }).finish();
-  const valid = vote.signature.length === 64 && ed25519.verify(vote.signature, new BinaryWriter().bytes(message).finish(), key, { zip215: true });
+  hashes.sha512 ??= sha512; // the library brings none that is synchronous
+  const valid = vote.signature.length === 64 && verify(vote.signature, new BinaryWriter().bytes(message).finish(), key, { zip215: true });
   if (valid) checkedVotes.set(vote, { block, key });
   return valid;
 }

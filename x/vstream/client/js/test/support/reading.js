@@ -85,7 +85,7 @@ export async function servePaths(chain, first = 1) {
 }
 
 /** Returns a fetch that adds up the bytes of its replies. */
-export function meteredFetch() {
+export function meteredFetch(fetch = globalThis.fetch) {
   const metered = async (...request) => {
     const response = await fetch(...request);
     const counter = new TransformStream({
