@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cosmos/gogoproto/proto"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/cosmos/cosmos-sdk/types/query"
 
@@ -26,6 +27,13 @@ const (
 type Node struct {
 	remote
 	resultsRest atomic.Int64 // in Unix nanoseconds, until when block results are a last resort
+	// announced has the last blocks' events by height, which spares the node encoding them again.
+	announced *lru.Cache[int64, []cellEvent]
+}
+
+func newNode(c *transport.Client) *Node {
+	announced, _ := lru.New[int64, []cellEvent](keptAnnouncements) // fails only on a size below 1
+	return &Node{remote: remote{Client: c}, announced: announced}
 }
 
 // ChainID implements [Source].

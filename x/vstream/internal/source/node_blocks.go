@@ -49,8 +49,13 @@ func (n *Node) Blocks(ctx context.Context, cells []*types.StreamCell) ([]*journa
 	return blocks, errs[0]
 }
 
-// block learns which streams changed from the block's results, or else by listing all.
+// block learns which streams changed from the block's announcement or results, or else by listing all.
 func (n *Node) block(ctx context.Context, cell *types.StreamCell) (*journal.Block, error) {
+	if events, ok := n.announced.Peek(cell.Height); ok {
+		if block, err := n.blockFromEvents(ctx, cell, slices.Clone(events)); !errors.Is(err, errWrongEvents) {
+			return block, err
+		}
+	}
 	resting := n.resultsResting()
 	var block *journal.Block
 	var resultsErr error
@@ -105,6 +110,7 @@ func (n *Node) Changes(ctx context.Context, height int64) Changes {
 	if err != nil {
 		return nil
 	}
+	n.announced.Add(height, events)
 	return changesOf(height, events)
 }
 
@@ -116,6 +122,10 @@ func (n *Node) blockFromResults(ctx context.Context, cell *types.StreamCell) (*j
 	if err != nil {
 		return nil, err
 	}
+	return n.blockFromEvents(ctx, cell, events)
+}
+
+func (n *Node) blockFromEvents(ctx context.Context, cell *types.StreamCell, events []cellEvent) (_ *journal.Block, err error) {
 	slices.SortStableFunc(events, func(a, b cellEvent) int { return strings.Compare(a.leaf.ID, b.leaf.ID) })
 	block := &journal.Block{Journal: cell, Leaves: make([][]types.JournalLeaf, len(cell.Values))}
 	ids := make([]string, len(events))

@@ -11,7 +11,10 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-const eventsReply = 64 << 20
+const (
+	eventsReply       = 64 << 20
+	keptAnnouncements = 8
+)
 
 // cellEvent is what a node says a flush added to a stream. Nothing vouches for it.
 type cellEvent struct {
@@ -100,6 +103,7 @@ func (n *Node) WatchAll(ctx context.Context, each func(Report)) error {
 		events, err := cellEvents(block.Events)
 		if err == nil && block.Height > 0 { // the first result only confirms
 			n.claimed.Store(block.Height)
+			n.announced.Add(block.Height, events)
 			each(Report{Height: block.Height, Changes: changesOf(block.Height, events)})
 		}
 		return err

@@ -68,7 +68,7 @@ func Open(opts transport.Options, servers, nodes []string) ([]Source, error) {
 		if i < len(servers) {
 			sources[i] = &Server{remote: remote{Client: c}, proving: make(chan struct{}, provingAtOnce)}
 		} else {
-			sources[i] = &Node{remote: remote{Client: c}}
+			sources[i] = newNode(c)
 		}
 	}
 	return sources, err
