@@ -1,7 +1,7 @@
 // The state of the chain as a whole: the badge at the top, and the notice that says what is wrong.
 import { type Client, type State, TrustExpiredError, UnavailableError, unverifiedRoot, VerificationError } from "@vstream/client";
 import { button, byId, el, setText } from "./dom.js";
-import { formatInteger, formatTime, messageOf, showStatus } from "./format.js";
+import { formatInteger, formatTime, journalId, messageOf, showStatus } from "./format.js";
 import type { Root, Trust, TrustDialog } from "./trust.js";
 
 /** How often a lasting problem is looked into again, in milliseconds. */
@@ -55,7 +55,7 @@ export class ChainStatus {
     };
     this.own = trust.own;
     setText(byId("chain", HTMLSpanElement), client.chainId);
-    client.watch("vstream/journal").subscribe((state) => {
+    client.watch(journalId).subscribe((state) => {
       const { status, verifiedHeight = 0n } = (this.state = state);
       if (status === "live" || status === "absent") showStatus(badge, "live", `Verified to ${formatInteger(verifiedHeight)}`);
       else showStatus(badge, status);
@@ -85,7 +85,7 @@ export class ChainStatus {
     }
     if (status !== "reconnecting" && !(status === "loading" && own)) return undefined;
     const tip = await this.ask();
-    if (tip && tip.height < BigInt(root.height)) {
+    if (tip && !client.verified && tip.height < BigInt(root.height)) {
       const text = `It names block ${formatInteger(BigInt(root.height))}, and the server's chain is at block ${formatInteger(tip.height)}.`;
       return { title: "The trust root is above the chain's height.", text, root: "wrong" };
     }

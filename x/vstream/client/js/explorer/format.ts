@@ -2,6 +2,8 @@
 import { GapError, type Status } from "@vstream/client";
 import { setText } from "./dom.js";
 
+export const journalId = "vstream/journal";
+
 const statusLabels: Record<Status, string> = {
   loading: "Verifying",
   absent: "Absent",

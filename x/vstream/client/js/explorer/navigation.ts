@@ -1,5 +1,6 @@
 import type { Client } from "@vstream/client";
 import { byId, el } from "./dom.js";
+import { FolderView } from "./folder.js";
 import { messageOf } from "./format.js";
 import { hrefOf, isFolder, type Route, routeOf } from "./route.js";
 import { snippetCard } from "./snippets.js";
@@ -22,9 +23,10 @@ export function navigate(client: Client, server: string, trust: Trust): void {
   const view = ({ path, place }: Route, signal: AbortSignal) => {
     if (!path) return [emptyView("Choose a stream", "Each value is checked in this browser against the validators' signatures before it is shown.")];
     try {
+      if (isFolder(path)) return new FolderView(client, path, signal).elements;
       return [...new StreamView(client, path, place, signal).elements, snippetCard(path, server, trust)];
     } catch (error) {
-      return [emptyView("That is not a stream's ID", messageOf(error))];
+      return [emptyView("That names no stream or folder", messageOf(error))];
     }
   };
   const show = () => {

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { prove, verifyReceipt } from "../../dist/receipts.js";
-import { copied } from "../support/browser.js";
+import { copied, downloaded } from "../support/browser.js";
 import { fork, update } from "../support/harness.js";
 import { dial, numbered } from "../support/reading.js";
 import { button, day, go, link, shows, Site } from "./site.js";
@@ -111,10 +110,7 @@ async function receipts(t, site, page) {
     await page.locator(".verdict", { hasText: reason }).waitFor();
     await shows(page.locator(".verdict .badge"), label);
   };
-  const download = async (name) => {
-    const [file] = await Promise.all([page.waitForEvent("download"), button(page, name).click()]);
-    return { name: file.suggestedFilename(), text: readFileSync(await file.path(), "utf8") };
-  };
+  const download = (name) => downloaded(page, button(page, name));
 
   await go(page, "log/fork?sequence=7");
   await shows(page.locator("#value"), "v7");

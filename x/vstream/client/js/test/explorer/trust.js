@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { copied } from "../support/browser.js";
+import { copied, downloaded } from "../support/browser.js";
 import { run, temporaryFolder } from "../support/dev.js";
 import { call, update } from "../support/harness.js";
 import { findProgram, needs } from "../support/needs.js";
@@ -95,7 +95,7 @@ export async function trust(t, site) {
     await link(page, "First").click();
     await shows(page.locator("#value"), "first");
     assert.equal(await copied(page, button(page, "Copy link")), `${url}/#/${id}?sequence=1`);
-    await Promise.all([page.waitForEvent("download"), button(page, "Download receipt").click()]);
+    assert.equal(JSON.parse((await downloaded(page, button(page, "Download receipt"))).text).entry.value, "first");
     assert.ok((await page.locator(".snippet").textContent()).includes(`servers: ["${url}"]`));
     const requested = await page.evaluate(`performance.getEntriesByType("resource").map(({ name }) => name)`);
     assert.ok(requested.includes(`${url}/assets/explorer.css`));
