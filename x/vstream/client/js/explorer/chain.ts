@@ -1,5 +1,5 @@
 // The state of the chain as a whole: the badge at the top, and the notice that says what is wrong.
-import { type Client, type State, TrustExpiredError, UnavailableError, unverifiedRoot, VerificationError } from "@vstream/client";
+import { type Client, type State, TrustExpiredError, UnavailableError, unverifiedRoot, VerificationError, type VerifiedHeader } from "@vstream/client";
 import { button, byId, el, setText } from "./dom.js";
 import { formatInteger, formatTime, journalId, messageOf, showStatus } from "./format.js";
 import type { Root, Trust, TrustDialog } from "./trust.js";
@@ -13,6 +13,22 @@ interface Problem {
   /** `wrong` may be mended in the dialog, and `dead` must be replaced. */
   root?: "wrong" | "dead";
 }
+
+const changed: Problem = {
+  title: "The chain has changed.",
+  text: "The server no longer has the blocks that were verified here. That is so when a development chain is reset. On any other chain, do not trust this server.",
+  root: "dead",
+};
+const mismatched: Problem = {
+  title: "The chain has changed, or your root is wrong.",
+  text: "The server's blocks do not follow from your root and what was verified from it.",
+  root: "dead",
+};
+const expired: Problem = {
+  title: "Trust has expired.",
+  text: "The newest block that was verified here is too old to vouch for another, or this device's clock is wrong.",
+  root: "dead",
+};
 
 export class ChainStatus {
   private readonly notice = byId("problem", HTMLParagraphElement);
@@ -53,17 +69,23 @@ export class ChainStatus {
       this.show(problem);
       if (state.status === "reconnecting") setTimeout(() => state === this.state && void check(state), recheckInterval);
     };
+    let verified: VerifiedHeader | undefined;
     this.own = trust.own;
     setText(byId("chain", HTMLSpanElement), client.chainId);
     client.watch(journalId).subscribe((state) => {
-      const { status, verifiedHeight = 0n } = (this.state = state);
-      if (status === "live" || status === "absent") showStatus(badge, "live", `Verified to ${formatInteger(verifiedHeight)}`);
-      else showStatus(badge, status);
-      void check(state);
+      const { status, verifiedHeight = 0n } = state;
+      const current = status === "live" || status === "absent";
+      // A chain that was reset with the same validators verifies again once it is higher than before.
+      if (current && verified && this.state?.status === "reconnecting") void this.hasLost(verified).then((lost) => lost && this.show(changed));
+      if (current) verified = client.verified;
+      showStatus(badge, current ? "live" : status, current ? `Verified to ${formatInteger(verifiedHeight)}` : undefined);
+      void check((this.state = state));
     });
   }
 
+  /** The news that the root is dead stays until the page starts again. */
   show(problem?: Problem): void {
+    if (this.dialog.dead) return;
     this.notice.hidden = !problem;
     this.notice.classList.toggle("bad", problem?.root !== undefined || this.state?.status === "verification-failed");
     this.remedies.hidden = !problem?.root;
@@ -73,15 +95,15 @@ export class ChainStatus {
     setText(this.startOver, this.own ? "Start over with the server's root" : "Start over");
   }
 
-  /** What the server says here is not verified. It only chooses the words for a failure that the client has found. */
+  /** What the server says here is not verified. It only chooses the words of a warning. */
   private async diagnose(client: Client, { root, own }: Trust, { status, error, verifiedTime = "" }: State): Promise<Problem | undefined> {
     if (status === "stale") return { title: "There may be newer values.", text: `The server's newest block is from ${formatTime(verifiedTime)}.` };
-    if (error instanceof TrustExpiredError) {
-      return { title: "Trust has expired.", text: "The newest block that was verified here is too old to vouch for another, or this device's clock is wrong.", root: "dead" };
-    }
+    if (error instanceof TrustExpiredError) return expired;
     if (error instanceof VerificationError) {
       const failed = { title: "The server's answers could not be verified.", text: `Reading has stopped. ${messageOf(error.reason)}` };
-      return error.conflicting ? { ...failed, root: "dead" } : ((await this.otherChain(client, own)) ?? failed);
+      if (error.conflicting) return { ...failed, root: "dead" };
+      if (!client.verified) return own ? mismatched : failed;
+      return (await this.hasLost(client.verified)) ? changed : failed;
     }
     if (status !== "reconnecting" && !(status === "loading" && own)) return undefined;
     const tip = await this.ask();
@@ -93,15 +115,10 @@ export class ChainStatus {
     return tip ? { title: "The server cannot be read for now.", text: messageOf(error) } : { title: "The server does not answer.", text: "Still trying." };
   }
 
-  private async otherChain({ verified }: Client, own: boolean): Promise<Problem | undefined> {
-    const warning = "A development chain does that when it is reset. On any other, do not trust this server.";
-    if (!verified && own) {
-      return { title: "The chain has changed, or your root is wrong.", text: "The server's blocks do not follow from your root and what was verified from it.", root: "dead" };
-    }
+  private async hasLost({ height, hash }: VerifiedHeader): Promise<boolean> {
     const tip = await this.ask();
-    const same = verified && tip && tip.height >= verified.height ? await this.ask(verified.height) : tip;
-    if (!same || same.hash === verified?.hash || !verified) return undefined;
-    return { title: "The chain has changed.", text: `The server no longer has the blocks that were verified here. ${warning}`, root: "dead" };
+    const block = tip && tip.height > height ? await this.ask(height) : tip;
+    return block !== undefined && block.hash !== hash;
   }
 
   private ask(height?: bigint) {

@@ -8,7 +8,7 @@ const wholeNumber = "\\s*#?(\\d+|\\d{1,3}([\\s,.'’]\\d{2,3})*[\\s,.'’]\\d{3}
 export function goToForm(id: string, place?: Place): HTMLElement {
   const options = { sequence: "Sequence", height: "Block", time: "Date" };
   const by = el("select", { "aria-label": "Go to" }, ...Object.entries(options).map(([value, name]) => el("option", { value }, name)));
-  const number = el("input", { required: "", inputmode: "numeric", pattern: wholeNumber, title: "A whole number", "aria-label": "Number", autocomplete: "off" });
+  const number = el("input", { required: "", inputmode: "numeric", pattern: wholeNumber, placeholder: "Go to…", title: "A whole number", "aria-label": "Number", autocomplete: "off" });
   const date = el("input", { required: "", type: "date", min: "1970-01-02", max: "2261-12-31", "aria-label": "Day" });
   const time = el("input", { type: "time", step: "1", "aria-label": "Time of day, in your zone" });
   const form = el("form", { class: "tools goto" }, by, number, date, time, el("button", {}, "Show"));

@@ -52,6 +52,7 @@ export class History {
 
   constructor(private readonly options: HistoryOptions) {
     const { start, live } = options;
+    this.element.classList.add("history");
     this.entries = [(this.head = start)];
     this.limit = live ? undefined : start.sequence;
     this.list.append(this.row(start, live ? "" : "chosen"));

@@ -34,7 +34,6 @@ export class ReceiptDialog {
       event.preventDefault();
       this.take(this.files);
     });
-    addEventListener("hashchange", () => this.dialog.close());
     addEventListener("dragover", (event) => hasFiles(event) && event.preventDefault());
     addEventListener("drop", (event) => {
       if (!hasFiles(event)) return;
@@ -58,29 +57,30 @@ export class ReceiptDialog {
       verdict.append(...body);
     };
     this.verify(file).then(
-      ({ receipt: { entry, header }, basis }) => {
+      ({ receipt: { entry, header }, label, basis }) => {
         const link = el("a", { href: entryHref(entry) }, `${formatSequence(entry.sequence)} of ${entry.stream}`);
-        conclude("live", "Verified", el("p", {}, link, ` was published on ${visible(header.chainId)}. `, ...basis), entryDetail(entry));
+        link.addEventListener("click", () => this.dialog.close());
+        conclude("live", label, el("p", {}, link, ` was published on ${visible(header.chainId)}. `, ...basis), entryDetail(entry));
       },
       (error: unknown) => conclude("failed", "Not verified", el("p", { class: "error" }, messageOf(error instanceof VerificationError ? error.reason : error))),
     );
     return verdict;
   }
 
-  private async verify(file: File): Promise<{ receipt: Receipt; basis: Child[] }> {
+  private async verify(file: File): Promise<{ receipt: Receipt; label: string; basis: Child[] }> {
     const hash = hashIn(this.hash);
     const bytes = new Uint8Array(await file.slice(0, maxReceiptBytes + 1).arrayBuffer());
-    if (hash) return { receipt: verifyReceipt(bytes, { trust: { hash } }), basis: ["That is verified against the hash that you gave."] };
+    if (hash) return { receipt: verifyReceipt(bytes, { trust: { hash } }), label: "Verified", basis: ["That is verified against the hash that you gave."] };
 
     const { client, trust } = await this.connection;
     const root = trust.own ? "your trust root" : "the trust root that came from this server";
     try {
-      return { receipt: verifyReceipt(bytes, { trust: trust.root }), basis: [`That is verified against ${root}.`] };
+      return { receipt: verifyReceipt(bytes, { trust: trust.root }), label: "Verified", basis: [`That is verified against ${root}.`] };
     } catch (error) {
       if (!(error instanceof OtherRootError || error instanceof TrustExpiredError)) throw error;
       const receipt = await renew(client, JSON.parse(new TextDecoder().decode(bytes)) as Claim, error);
-      const basis = `The file's own block does not follow from ${root}, so the entry was proved again, under block ${formatInteger(receipt.header.height)}. `;
-      return { receipt, basis: [basis, button("Download the renewed receipt", () => downloadReceipt(receipt))] };
+      const basis = `The file's own block cannot be checked from ${root}, so the entry was proved again, under block ${formatInteger(receipt.header.height)}. `;
+      return { receipt, label: "Entry verified", basis: [basis, button("Download the renewed receipt", () => downloadReceipt(receipt))] };
     }
   }
 }

@@ -31,6 +31,12 @@ export function loadOwnRoot(): Root | undefined {
   return { chainId: saved.chainId, height: saved.height, hash: saved.hash };
 }
 
+function saveOwnRoot(root: Root): void {
+  // A chain that is reset may keep its first block, so what the client once verified from this root must not count.
+  localStorage.removeItem(`vstream-trust:${root.chainId}:${root.height}:${root.hash}`);
+  localStorage.setItem(key, JSON.stringify({ version, ...root }));
+}
+
 /** Returns the hash in a form's input, whose pattern has checked it. */
 export const hashIn = (input: HTMLInputElement): string => input.value.trim().toLowerCase().replace(/^0x/, "");
 
@@ -51,7 +57,7 @@ export class TrustDialog {
       event.preventDefault();
       const root = { chainId: this.input("chainId").value.trim(), height: this.input("height").value.trim(), hash: hashIn(this.input("hash")) };
       if (members.every((name) => root[name] === this.offered?.[name])) this.dialog.close();
-      else this.restart(() => localStorage.setItem(key, JSON.stringify({ version, ...root })));
+      else this.restart(() => saveOwnRoot(root));
     });
   }
 
@@ -88,9 +94,6 @@ export class TrustDialog {
   private restart(change: () => void): void {
     try {
       change();
-      // A chain that is reset keeps its first block. If that is given again, what was verified from it must not count.
-      const { root } = this.trust;
-      if (root) localStorage.removeItem(`vstream-trust:${root.chainId}:${root.height}:${root.hash.toLowerCase()}`);
       location.reload();
     } catch (error) {
       showMessage(this.error, `This browser does not let the page keep a root. ${messageOf(error)}`);

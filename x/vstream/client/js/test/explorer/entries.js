@@ -126,7 +126,7 @@ async function receipts(t, site, page) {
   await page.reload();
   await page.getByRole("button", { name: "Verify a receipt" }).click();
   await page.getByLabel("Choose its file").setInputFiles({ name: "sent.json", mimeType: "application/json", buffer: Buffer.from(`\ufeff${earlier.text.replaceAll("\n", "\r\n")}`) });
-  await verdict("Verified", /#8 of log\/long.*proved again.*v8/);
+  await verdict("Entry verified", /#8 of log\/long.*proved again.*v8/);
   const renewed = await download("Download the renewed receipt");
   assert.deepEqual(verifyReceipt(renewed.text, { trust: await site.chain.root(site.chain.height) }).entry, earlier.entry);
 

@@ -13,9 +13,9 @@ export const shortOwner = "cosmos1qy352…m7vnh4";
 /** A chain that keeps making blocks, its server, and a browser to visit that with. */
 export class Site {
   /** The chain's first blocks are days old, so that a test can go to a date. */
-  static async start(t, browser, { url, ...options } = {}) {
+  static async start(t, browser, { url, moreBlocks = 0, ...options } = {}) {
     const chain = await Chain.start({ validators: [0, 1], ...options });
-    await chain.blocks([{ age: 9 * day }, { age: 8 * day }]);
+    await chain.blocks([{ age: 9 * day }, { age: 8 * day }, ...Array(moreBlocks).fill({})]);
     const server = await chain.server(await chain.node(), { url });
     const site = Object.assign(new Site(), { browser, chain, server });
     t.after(() => clearInterval(site.heartbeat));

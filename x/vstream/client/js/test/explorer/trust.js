@@ -46,6 +46,8 @@ export async function trust(t, site) {
     await problem(page, /The trust root is above the chain's height. It names block 1,000,000/);
     await page.locator('#verified[data-status="reconnecting"]').waitFor();
     assert.doesNotMatch(await page.locator("body").innerText(), /does not answer/);
+    // Giving a root also drops whatever an earlier visit saved under it.
+    await page.evaluate(`localStorage.setItem("vstream-trust:${root.chainId}:${root.height}:${root.hash}", "damaged")`);
     await give(page, root);
     await shows(page.locator("#trust-open, #value"), "Your root", "first");
   });
@@ -66,23 +68,25 @@ export async function trust(t, site) {
   });
 
   await t.test("a chain that is reset under the page has changed, and the page starts over", async (t) => {
-    const old = await Site.start(t, site.browser);
-    await old.blocks([...Array(20).fill({}), { writes: [update(id, "before")] }]);
-    const pages = [await old.open(t, id), await old.open(t, id)];
-    await shows(pages[1].locator("#value"), "before");
-    await give(pages[1], await old.chain.root());
-    for (const page of pages) await shows(page.locator("#value"), "before");
+    let current = await Site.start(t, site.browser, { moreBlocks: 100 });
+    await current.publish(update(id, "before"));
+    const page = await current.open(t, id);
+    await shows(page.locator("#value"), "before");
+    await give(page, await current.chain.root());
+    await shows(page.locator("#trust-open, #value"), "Your root", "before");
 
-    await old.server.stop();
-    await problem(pages[0], "The server does not answer.");
-    await (await Site.start(t, site.browser, { url: old.server.url, validators: [1, 1] })).publish(update(id, "after"));
-    for (const page of pages) {
+    // The first is lower than before. The second is higher, and has the same validators.
+    for (const reset of [{ validators: [1, 1] }, { validators: [1, 1], moreBlocks: 200 }]) {
+      await current.server.stop();
+      await problem(page, "The server does not answer.");
+      current = await Site.start(t, site.browser, { url: current.server.url, ...reset });
+      await current.publish(update(id, `chain ${current.chain.chain}`));
       await problem(page, "The chain has changed.");
       await page.locator("#trust-open").click();
       assert.deepEqual(await fields(page), ["", "", ""]);
       await button(page, "Cancel").click();
       await reloading(page, page.getByRole("button", { name: "Start over" }));
-      await shows(page.locator("#trust-open, #value"), "Trust root", "after");
+      await shows(page.locator("#trust-open, #value"), "Trust root", `chain ${current.chain.chain}`);
     }
   });
 
