@@ -38,8 +38,17 @@ func Log(appHash []byte, proof source.Proof) (*journal.Log, error) {
 	return journal.DecodeLog(proof.Value)
 }
 
+// StakingParams is Proof for the params of x/staking.
+func StakingParams(appHash []byte, proof source.Proof) error {
+	return proveIn(appHash, "the staking params", source.StakingStore, []byte(source.StakingParamsKey), proof)
+}
+
 func prove(appHash []byte, id string, key []byte, proof source.Proof) error {
-	err := checkProof(appHash, key, proof)
+	return proveIn(appHash, id, types.StoreKey, key, proof)
+}
+
+func proveIn(appHash []byte, id, store string, key []byte, proof source.Proof) error {
+	err := checkProof(appHash, store, key, proof)
 	if err == nil {
 		return nil
 	}
@@ -50,7 +59,7 @@ func prove(appHash []byte, id string, key []byte, proof source.Proof) error {
 	return lie
 }
 
-func checkProof(appHash, key []byte, proof source.Proof) error {
+func checkProof(appHash []byte, store string, key []byte, proof source.Proof) error {
 	ops := proof.Ops.GetOps()
 	if len(ops) != 2 {
 		return fmt.Errorf("it has %d steps, not 2", len(ops))
@@ -59,7 +68,7 @@ func checkProof(appHash, key []byte, proof source.Proof) error {
 	if err != nil {
 		return err
 	}
-	root, err := step(ops[1], multistoreFormat, []byte(types.StoreKey), storeRoot)
+	root, err := step(ops[1], multistoreFormat, []byte(store), storeRoot)
 	if err != nil {
 		return err
 	}

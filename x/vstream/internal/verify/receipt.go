@@ -184,7 +184,7 @@ func LogInSteps(appHash []byte, steps [][]byte) (*journal.Log, error) {
 		{Type: storeFormat, Key: types.LogKey(), Data: steps[0]},
 		{Type: multistoreFormat, Key: []byte(types.StoreKey), Data: steps[1]},
 	}}}
-	if err := checkProof(appHash, types.LogKey(), proof); err != nil {
+	if err := checkProof(appHash, types.StoreKey, types.LogKey(), proof); err != nil {
 		return nil, fmt.Errorf("its proof of the log does not hold against its header: %.300q", err.Error())
 	}
 	return journal.DecodeLog(proof.Value)
