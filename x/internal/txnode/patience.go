@@ -16,6 +16,14 @@ import (
 // ErrWaiting asks for another try although nothing is wrong.
 var ErrWaiting = errors.New("no block has included the transaction")
 
+// Quietly marks an error as one that is usual on a sound chain. Like [ErrWaiting], it is shown
+// only if it lasts.
+func Quietly(err error) error { return quiet{err} }
+
+type quiet struct{ error }
+
+func (q quiet) Unwrap() []error { return []error{q.error, ErrWaiting} }
+
 // Persist repeats try until it succeeds, returns an error marked by [pool.Fatal], or has taken
 // longer than patience.
 //

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/vstream-zone/vstream/x/internal/transport"
 )
@@ -14,40 +13,41 @@ import (
 const (
 	blockReply   = 140 << 20 // CometBFT's largest block, in base64
 	resultsReply = 64 << 20
+	commitReply  = 8 << 20
 	checkReply   = 8 << 20 // a refusal may quote the transaction
 )
 
-// Simulate returns the gas that an encoded transaction uses. The ABCI path, unlike the
+// simulate returns the gas that an encoded transaction uses. The ABCI path, unlike the
 // gRPC service, keeps an error's code.
-func (c *Chain) Simulate(ctx context.Context, tx []byte) (uint64, error) {
+func (c *Chain) simulate(ctx context.Context, tx []byte) (uint64, error) {
 	var simulation struct {
 		GasInfo struct {
 			GasUsed uint64 `json:"gas_used,string"`
 		} `json:"gas_info"`
 	}
-	err := c.ask(ctx, func(ctx context.Context, n node) error {
-		result, err := n.Query(ctx, transport.Query{Path: "/app/simulate", Data: tx})
+	err := c.route(ctx, c.toMempool, func(ctx context.Context, e *endpoint) error {
+		result, err := e.Source.Query(ctx, transport.Query{Path: "/app/simulate", Data: tx})
 		if err == nil && (json.Unmarshal(result.Value, &simulation) != nil || simulation.GasInfo.GasUsed == 0) {
 			return errors.New("its simulation names no gas")
 		}
-		return n.refusal(err)
+		return e.Source.refusal(err)
 	})
 	return simulation.GasInfo.GasUsed, err
 }
 
-// Broadcast returns nil once a mempool has the transaction. Whatever the error, it reports
+// broadcast returns nil once a mempool has the transaction. Whatever the error, it reports
 // whether one may have taken it.
-func (c *Chain) Broadcast(ctx context.Context, tx []byte) (arrived bool, _ error) {
-	err := c.ask(ctx, func(ctx context.Context, n node) error {
-		checked, err := transport.Call[Refusal](ctx, n.Client, "broadcast_tx_sync", map[string][]byte{"tx": tx}, checkReply)
+func (c *Chain) broadcast(ctx context.Context, tx []byte) (arrived bool, _ error) {
+	err := c.route(ctx, c.toMempool, func(ctx context.Context, e *endpoint) error {
+		checked, err := transport.Call[Refusal](ctx, e.Source.Client, "broadcast_tx_sync", map[string][]byte{"tx": tx}, checkReply)
 		switch {
 		case err == nil && checked.Code != 0:
-			checked.Log = n.Scrub(checked.Log)
+			checked.Log = e.Source.Scrub(checked.Log)
 			return checked
 		case TooLarge(err), Withheld(err):
 			return err
 		}
-		if arrived = true; err != nil && strings.Contains(err.Error(), "tx already exists in cache") {
+		if arrived = true; err != nil && seenBefore.MatchString(err.Error()) {
 			return nil
 		}
 		return err
@@ -55,16 +55,21 @@ func (c *Chain) Broadcast(ctx context.Context, tx []byte) (arrived bool, _ error
 	return arrived, err
 }
 
-// sizeRefusal matches the limits of a mempool and of a block.
-var sizeRefusal = regexp.MustCompile(`(?i)tx too large|tx size is too big`)
+var (
+	// seenBefore has the words of CometBFT 0.38, and those of later versions.
+	seenBefore = regexp.MustCompile(`tx already (exists in cache|seen)`)
+	// sizeRefusal matches the limits of a mempool and of a block.
+	sizeRefusal = regexp.MustCompile(`(?i)tx too large|tx size is too big`)
+	notIndexed  = regexp.MustCompile(`tx \(\w+\) not found`)
+)
 
 // TooLarge reports whether a transaction was refused for its size, by a node or a proxy before it.
 func TooLarge(err error) bool {
 	return err != nil && (transport.MeaningOf(err) == transport.TooLarge || sizeRefusal.MatchString(err.Error()))
 }
 
-// Txs returns the transactions of a block.
-func (c *Chain) Txs(ctx context.Context, height int64) ([][]byte, error) {
+// txs returns the transactions of a block.
+func (c *Chain) txs(ctx context.Context, height int64) ([][]byte, error) {
 	reply, err := callAt[struct {
 		Block *struct {
 			Data struct {
@@ -84,7 +89,6 @@ func (c *Chain) Txs(ctx context.Context, height int64) ([][]byte, error) {
 // Result is what a transaction did in its block.
 type Result struct {
 	Err     error   `json:"-"` // a *Refusal, if it failed
-	Data    []byte  `json:"data"`
 	GasUsed int64   `json:"gas_used,string"`
 	Events  []Event `json:"events"`
 }
@@ -95,11 +99,34 @@ type Event struct {
 	Attributes []struct{ Key, Value string }
 }
 
-// Result returns that of the transaction at an index of a block that has count of them.
-func (c *Chain) Result(ctx context.Context, height int64, index, count int) (result Result, _ error) {
+// Attribute returns the value under a key, or "".
+func (e Event) Attribute(key string) string {
+	for _, attribute := range e.Attributes {
+		if attribute.Key == key {
+			return attribute.Value
+		}
+	}
+	return ""
+}
+
+// result is a transaction's, as a node sends it.
+type result struct {
+	Result
+	Refusal
+}
+
+func (n node) read(r result) *Result {
+	if r.Log = n.Scrub(r.Log); r.Code != 0 {
+		r.Err = &r.Refusal
+	}
+	return &r.Result
+}
+
+// results returns those of a block that has count transactions.
+func (c *Chain) results(ctx context.Context, height int64, count int) (results []*Result, _ error) {
 	err := c.ask(ctx, func(ctx context.Context, n node) error {
 		reply, err := transport.Call[struct {
-			Results []json.RawMessage `json:"txs_results"`
+			Results []result `json:"txs_results"`
 		}](ctx, n.Client, "block_results", atHeight(height), resultsReply)
 		if err != nil {
 			return err
@@ -107,14 +134,28 @@ func (c *Chain) Result(ctx context.Context, height int64, index, count int) (res
 		if len(reply.Results) != count {
 			return fmt.Errorf("it has %d results for the %d transactions of block %d", len(reply.Results), count, height)
 		}
-		var refusal Refusal
-		if err := errors.Join(json.Unmarshal(reply.Results[index], &result), json.Unmarshal(reply.Results[index], &refusal)); err != nil {
-			return fmt.Errorf("its results of block %d are malformed: %w", height, err)
-		}
-		if refusal.Log = n.Scrub(refusal.Log); refusal.Code != 0 {
-			result.Err = &refusal
+		for _, r := range reply.Results {
+			results = append(results, n.read(r))
 		}
 		return nil
 	})
-	return result, err
+	return results, err
+}
+
+// indexed looks a transaction up by its hash. The result is nil if the index lacks it.
+func (c *Chain) indexed(ctx context.Context, hash []byte) (found *Result, height int64, _ error) {
+	err := c.ask(ctx, func(ctx context.Context, n node) error {
+		reply, err := transport.Call[struct {
+			Height int64  `json:"height,string"`
+			Result result `json:"tx_result"`
+		}](ctx, n.Client, "tx", map[string][]byte{"hash": hash}, resultsReply)
+		switch {
+		case err == nil:
+			found, height = n.read(reply.Result), reply.Height
+		case notIndexed.MatchString(err.Error()):
+			return nil
+		}
+		return err
+	})
+	return found, height, err
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/cosmos/gogoproto/proto"
@@ -46,15 +47,6 @@ func (n node) refusal(err error) error {
 		return &Refusal{e.Answer.Codespace, uint32(e.Answer.Code), n.Scrub(e.Answer.Text)}
 	}
 	return err
-}
-
-// Height returns the last height that a node has committed. It may fall, as behind a load balancer.
-func (c *Chain) Height(ctx context.Context) (height int64, _ error) {
-	err := c.ask(ctx, func(ctx context.Context, n node) (err error) {
-		height, err = n.Height(ctx)
-		return err
-	})
-	return height, err
 }
 
 // Query calls a gRPC method at a height, or at the newest for 0.
@@ -122,6 +114,26 @@ func (c *Chain) BlockGas(ctx context.Context, height int64) (uint64, error) {
 		return 0, err
 	}
 	return uint64(reply.Params.Block.MaxGas), nil
+}
+
+// CommitTime returns when the last validator signed a block, by that validator's clock.
+func (c *Chain) CommitTime(ctx context.Context, height int64) (last time.Time, _ error) {
+	reply, err := callAt[struct {
+		Signed struct {
+			Commit struct {
+				Signatures []struct{ Timestamp time.Time }
+			}
+		} `json:"signed_header"`
+	}](ctx, c, "commit", height, commitReply)
+	if err != nil {
+		return last, err
+	}
+	for _, signature := range reply.Signed.Commit.Signatures {
+		if signature.Timestamp.After(last) {
+			last = signature.Timestamp
+		}
+	}
+	return last, nil
 }
 
 // Withheld reports whether an error says that asking again is of no use, so another way is needed.

@@ -19,6 +19,7 @@ type Tx struct {
 	AccountNumber, Sequence uint64
 	Msgs                    []sdk.Msg
 	Memo                    string
+	TimeoutHeight           int64
 	Gas                     uint64
 	GasPrices               sdk.DecCoins
 	Fees                    sdk.Coins
@@ -33,14 +34,14 @@ func (t Tx) Encode(sign func([]byte) ([]byte, error)) ([]byte, error) {
 	if err := errors.Join(msgErr, keyErr); err != nil {
 		return nil, err
 	}
-	body, bodyErr := (&txtypes.TxBody{Messages: packedMsgs, Memo: t.Memo}).Marshal()
+	body, bodyErr := (&txtypes.TxBody{Messages: packedMsgs, Memo: t.Memo, TimeoutHeight: uint64(t.TimeoutHeight)}).Marshal()
 	auth, authErr := (&txtypes.AuthInfo{
 		SignerInfos: []*txtypes.SignerInfo{{
 			PublicKey: packedKey,
 			ModeInfo:  &txtypes.ModeInfo{Sum: &txtypes.ModeInfo_Single_{Single: &txtypes.ModeInfo_Single{Mode: signing.SignMode_SIGN_MODE_DIRECT}}},
 			Sequence:  t.Sequence,
 		}},
-		Fee: &txtypes.Fee{Amount: t.fee(), GasLimit: t.Gas, Granter: t.FeeGranter},
+		Fee: &txtypes.Fee{Amount: t.Fee(), GasLimit: t.Gas, Granter: t.FeeGranter},
 	}).Marshal()
 	doc, docErr := (&txtypes.SignDoc{BodyBytes: body, AuthInfoBytes: auth, ChainId: t.ChainID, AccountNumber: t.AccountNumber}).Marshal()
 	if err := errors.Join(bodyErr, authErr, docErr); err != nil {
@@ -53,7 +54,8 @@ func (t Tx) Encode(sign func([]byte) ([]byte, error)) ([]byte, error) {
 	return (&txtypes.TxRaw{BodyBytes: body, AuthInfoBytes: auth, Signatures: [][]byte{signature}}).Marshal()
 }
 
-func (t Tx) fee() sdk.Coins {
+// Fee returns what the transaction pays.
+func (t Tx) Fee() sdk.Coins {
 	fee := t.Fees
 	for _, price := range t.GasPrices {
 		fee = fee.Add(sdk.NewCoin(price.Denom, price.Amount.MulInt(sdkmath.NewIntFromUint64(t.Gas)).Ceil().RoundInt()))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,13 +56,14 @@ func Command() *cobra.Command {
 	}
 	cli.AddReaderFlags(cmd)
 	set := cmd.Flags()
-	set.StringVar(&o.Node, "to", "", "RPC `URL` of a node of the destination")
+	set.StringArrayVar(&o.Nodes, "to", nil, "RPC `URL` of a node of the destination; repeat it for failover")
 	cmdline.AddConnectionFlags(cmd, "to")
 	set.StringVar(&o.from, flags.FlagFrom, "", "name or address of the `key` that signs on the destination")
 	set.StringVar(&o.ClientID, "client", "", "`ID` of the destination's IBC client of the source")
-	set.DurationVar(&o.UnbondingPeriod, "unbonding-period", defaultUnbondingPeriod, "the source's unbonding time, for a new client")
+	set.DurationVar(&o.UnbondingPeriod, "unbonding-period", 0, "the source's unbonding time, for a new client (default: read from the source)")
 	set.DurationVar(&o.TrustingPeriod, "client-trusting-period", 0, "a new client's trusting period (default: two thirds of the unbonding time)")
 	set.StringVar(&o.gasPrices, flags.FlagGasPrices, "", "`price` of gas on the destination, such as 0.025stake")
+	set.StringVar(&o.FeeGranter, flags.FlagFeeGranter, "", "`address` of an account that has granted the fees")
 	set.Uint64Var(&o.MaxGas, "max-gas", defaultMaxGas, "the most `gas` for one transaction")
 	set.IntVar(&o.MaxValues, "max-values", defaultMaxValues, "deliver at most `N` values with one message")
 	set.StringVar(&o.minFee, "min-fee", "", "serve only queries that pay these `coins` for each entry")
@@ -72,7 +74,7 @@ func Command() *cobra.Command {
 }
 
 func (o *options) check() (err error) {
-	if o.Node == "" || o.from == "" {
+	if len(o.Nodes) == 0 || slices.Contains(o.Nodes, "") || o.from == "" {
 		return errors.New("name a node of the destination with --to, and a key that is funded there with --from")
 	}
 	if o.GasPrices, err = sdk.ParseDecCoins(o.gasPrices); err != nil {
@@ -96,12 +98,11 @@ func (o *options) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	destination := []string{o.Node}
-	connection, err := cmdline.ReadConnection(cmd, destination)
+	connection, err := cmdline.ReadConnection(cmd, o.Nodes)
 	if err != nil {
 		return err
 	}
-	o.Node, o.Logger = destination[0], source.Logger
+	o.Logger = source.Logger
 	o.Headers, o.RootCAs, o.RequestTimeout = connection.Headers, connection.RootCAs, connection.RequestTimeout
 	if o.metrics != "" {
 		stop, err := o.serveMetrics(cmd.Context())

@@ -24,26 +24,28 @@ import (
 )
 
 const (
-	defaultUnbondingPeriod = 21 * 24 * time.Hour
-	defaultMaxGas          = 50_000_000
-	defaultMaxValues       = types.MaxAnswerValues
-	defaultPollInterval    = time.Second
-	defaultRequestTimeout  = 30 * time.Second
+	defaultMaxGas         = 50_000_000
+	defaultMaxValues      = types.MaxAnswerValues
+	defaultPollInterval   = time.Second
+	defaultRequestTimeout = 30 * time.Second
 )
 
-// Config describes a relayer. Source, Node and Signer are required.
+// Config describes a relayer. It needs a source, a node and a signer.
 type Config struct {
 	// Source reads the source chain, with verification on. The caller closes it.
 	Source *client.Client
 	// Node is the URL of a CometBFT RPC of the destination. It may hold a provider's key,
 	// and errors and logs show only its scheme, host and port. The proxy variables apply.
 	Node string
+	// Nodes are further nodes of the destination, or all of them. The relayer passes over those
+	// that are down, are behind or lose transactions.
+	Nodes []string
 	// Headers has the header fields to send, such as a provider's key, under the address
-	// as it stands in Node.
+	// as it stands in Node or Nodes.
 	Headers map[string]http.Header
-	// RootCAs, if set, replaces the system's certificate authorities for Node.
+	// RootCAs, if set, replaces the system's certificate authorities for those nodes.
 	RootCAs *x509.CertPool
-	// RequestTimeout bounds a small request to Node. The default is 30 seconds.
+	// RequestTimeout bounds a small request to one. The default is 30 seconds.
 	RequestTimeout time.Duration
 	// Signer holds the key of a funded account on the destination.
 	Signer publish.Signer
@@ -51,13 +53,16 @@ type Config struct {
 	// ClientID is the destination's IBC client of the source. By default it is the
 	// first active one that the signer created, or else a new one.
 	ClientID string
-	// UnbondingPeriod is the source's, for a new client. The default is 21 days.
+	// UnbondingPeriod is the source's, for a new client. By default it is read from the source.
+	// Where [client.Client.UnbondingTime] is not supported, 21 days are assumed, with a warning.
 	UnbondingPeriod time.Duration
 	// TrustingPeriod is a new client's. The default is two thirds of the unbonding period.
 	TrustingPeriod time.Duration
 
 	// GasPrices give each transaction's fee. By default none is paid.
 	GasPrices sdk.DecCoins
+	// FeeGranter is the address of an account that has granted the fees.
+	FeeGranter string
 	// MaxGas bounds a transaction, as does the destination's limit for a block.
 	// The default is 50 million.
 	MaxGas uint64
@@ -75,8 +80,6 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
-	c.UnbondingPeriod = cmp.Or(c.UnbondingPeriod, defaultUnbondingPeriod)
-	c.TrustingPeriod = cmp.Or(c.TrustingPeriod, c.UnbondingPeriod/3*2)
 	c.MaxGas = cmp.Or(c.MaxGas, defaultMaxGas)
 	c.MaxValues = cmp.Or(c.MaxValues, defaultMaxValues)
 	c.PollInterval = cmp.Or(c.PollInterval, defaultPollInterval)
@@ -86,7 +89,7 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) validate() error {
-	if c.Source == nil || c.Node == "" || c.Signer == nil {
+	if c.Source == nil || c.Node == "" && len(c.Nodes) == 0 || c.Signer == nil {
 		return errors.New("a relayer needs a source, the destination's node and a signer")
 	}
 	return c.checkLimits()
@@ -94,7 +97,7 @@ func (c Config) validate() error {
 
 func (c Config) checkLimits() error {
 	switch {
-	case c.TrustingPeriod <= 0 || c.TrustingPeriod >= c.UnbondingPeriod:
+	case c.TrustingPeriod < 0 || c.UnbondingPeriod != 0 && c.TrustingPeriod >= c.UnbondingPeriod:
 		return fmt.Errorf("the trusting period is %s, and must be positive and below the unbonding period of %s", c.TrustingPeriod, c.UnbondingPeriod)
 	case c.MaxValues < 1 || c.MaxValues > types.MaxAnswerValues:
 		return fmt.Errorf("a message delivers 1 to %d values, not %d", types.MaxAnswerValues, c.MaxValues)

@@ -67,8 +67,11 @@ type relay struct {
 func (f fixture) config(config relayer.Config) relayer.Config {
 	signer, err := publish.FromKeyring(f.destination.Keyring, f.key)
 	require.NoError(f, err)
-	config.Source, config.Node, config.Signer = cmp.Or(config.Source, f.reader(f.source)), f.destination.RPC, cmp.Or(config.Signer, signer)
-	config.PollInterval, config.Logger = cmp.Or(config.PollInterval, 50*time.Millisecond), slog.New(slog.NewTextHandler(f.Output(), nil))
+	if config.Nodes == nil {
+		config.Node = f.destination.RPC
+	}
+	config.Source, config.Signer = cmp.Or(config.Source, f.reader(f.source)), cmp.Or(config.Signer, signer)
+	config.PollInterval, config.Logger = cmp.Or(config.PollInterval, 50*time.Millisecond), cmp.Or(config.Logger, slog.New(slog.NewTextHandler(f.Output(), nil)))
 	return config
 }
 

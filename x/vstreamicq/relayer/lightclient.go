@@ -141,13 +141,17 @@ func (r *Relayer) findOrCreateClient(ctx context.Context) (string, error) {
 	if id, err := r.ownClient(ctx); id != "" || err != nil {
 		return id, err
 	}
+	trusting, unbonding, err := r.periods(ctx)
+	if err != nil {
+		return "", err
+	}
 	snapshot, err := r.config.Source.Provable(ctx, streamtypes.JournalID)
 	if err != nil {
 		return "", err
 	}
 	header := snapshot.Header
 	msg, err := clienttypes.NewMsgCreateClient(
-		ibctm.NewClientState(header.ChainID, ibctm.DefaultTrustLevel, r.config.TrustingPeriod, r.config.UnbondingPeriod, maxClockDrift,
+		ibctm.NewClientState(header.ChainID, ibctm.DefaultTrustLevel, trusting, unbonding, maxClockDrift,
 			r.sourceHeight(header.Height), commitmenttypes.GetSDKSpecs(), []string{"upgrade", "upgradedIBCState"}),
 		ibctm.NewConsensusState(header.Time, commitmenttypes.NewMerkleRoot(header.AppHash), header.NextValidatorsHash),
 		r.destination.address)
@@ -161,7 +165,7 @@ func (r *Relayer) findOrCreateClient(ctx context.Context) (string, error) {
 	if id == "" && err == nil {
 		return "", errors.New("a client was created, but the destination lists no active one")
 	}
-	r.log.Info("created a client", "client", id, "trusting_period", r.config.TrustingPeriod)
+	r.log.Info("created a client", "client", id, "trusting_period", trusting)
 	return id, err
 }
 

@@ -20,7 +20,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts(counter(name, help)) }
 	return &metrics{
-		transactions: with.NewCounterVec(counter("transactions_total", "Transactions sent, by result: ok, failed or unknown."), []string{"result"}),
+		transactions: with.NewCounterVec(counter("transactions_total", "Transactions sent, by result: ok, failed, dropped or unknown."), []string{"result"}),
 		errors:       with.NewCounterVec(counter("errors_total", "Problems that were waited out, by scope: query or round."), []string{"scope"}),
 		delivered:    with.NewCounter(counter("delivered_total", "Entries that this relayer delivered.")),
 		gas:          with.NewCounter(counter("gas_used_total", "Gas that its transactions used.")),

@@ -25,6 +25,8 @@ type step struct {
 	size    int
 	proves  bool // it needs the client to have the snapshot's header
 	entries int  // at most this many are delivered
+
+	unsimulated bool // the node has refused the size of its simulation
 }
 
 // plan returns a query's next step, or nil if the snapshot has nothing for it.

@@ -1,10 +1,12 @@
 package relayer_test
 
 import (
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,8 +30,11 @@ const rival = "rival"
 func (f fixture) command(key string, flags ...string) *clitest.Process {
 	home := clitest.New(f)
 	require.NoError(f, cli.WriteTrustRoot(home.Home, trustRoot(f.source)))
+	if !slices.Contains(flags, "--to") {
+		flags = append(flags, "--to", f.destination.RPC)
+	}
 	return home.Start(f, append([]string{
-		"relay", "--node", f.source.RPC, "--to", f.destination.RPC, "--poll", "50ms", "--timeout", "3m",
+		"relay", "--node", f.source.RPC, "--poll", "50ms", "--timeout", "3m",
 		"--from", key, "--keyring-backend", "test", "--keyring-dir", f.destination.Home(),
 	}, flags...)...)
 }
@@ -133,6 +138,8 @@ func testCommands(f fixture) {
 		"verification must":  {"--no-verify"},
 		"cannot use the key": {"--from", "nobody"},
 		"whole amounts":      {"--min-fee", "0.5stake"},
+		// This chain has no x/feegrant. TestLines uses a real grant.
+		"fee grants are not enabled": {"--fee-granter", f.owner()},
 	} {
 		result := f.command(f.key, flags...).Wait(f)
 		require.NotZero(f, result.Status)
@@ -146,7 +153,7 @@ func testCommands(f fixture) {
 	f.publish(f.update("s", []byte("b")))
 
 	here := clitest.CLI{Home: f.destination.Home()}
-	for flag, want := range map[string]string{"--max-age=1s": "add --newest", "--after=1": "needs --after-digest", "--budget=1stake": "needs --relay-fee"} {
+	for flag, want := range map[string]string{"--max-age=1s": "add --newest", "--after=1": "needs --after-digest", "--budget=1stake": "needs --relay-fee", "--after-digest=00": "hex or base64"} {
 		require.Contains(f, here.Run(f, "tx", "vstreamicq", "follow", clientID, f.id("s"), "--from", "dev", flag).Stderr, want)
 	}
 	here.Commit(f, "vstreamicq", "follow", clientID, f.id("s"), "--after", "1", "--after-digest", hex.EncodeToString(first.Digest[:]),
@@ -161,6 +168,10 @@ func testCommands(f fixture) {
 	require.Contains(f, f.get(f.destination.REST+"/vstreamicq/v1/pending/"+clientID), f.id("s"))
 	require.Contains(f, here.Run(f, "tx", "vstreamicq", "retry", id, "--from", "dev", "--gas", "auto").Stderr, "is not stalled")
 	here.Commit(f, "vstreamicq", "cancel", id)
+	shown := base64.StdEncoding.EncodeToString(first.Digest[:])
+	require.Contains(f, here.Output(f, "query", "vstreamicq", "show", id), shown)
+	here.Commit(f, "vstreamicq", "follow", clientID, f.id("s"), "--after", "1", "--after-digest", shown)
+	f.waitCursor(pending.Queries[0].ID+1, 2)
 	require.Contains(f, here.Output(f, "query", "vstreamicq", "list", "--owner", f.owner()), "STATUS_CANCELED")
 	require.Contains(f, f.get(f.destination.REST+"/vstreamicq/v1/queries/"+id), `"Yg=="`)
 	require.Contains(f, here.Output(f, "query", "vstreamicq", "params"), "max_callback_gas")

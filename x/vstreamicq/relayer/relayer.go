@@ -35,6 +35,7 @@ type Relayer struct {
 	destination *destination
 	client      lightClient
 	provable    int64 // the source's height in the last snapshot
+	batchBytes  int   // of the steps that share a transaction; lowered when a node refuses the size
 	tasks       map[uint64]*task
 }
 
@@ -66,7 +67,7 @@ func Dial(ctx context.Context, config Config) (*Relayer, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	r := &Relayer{config: config, log: config.Logger, metrics: newMetrics(config.Metrics), tasks: map[uint64]*task{}}
+	r := &Relayer{config: config, log: config.Logger, metrics: newMetrics(config.Metrics), batchBytes: maxBatchBytes, tasks: map[uint64]*task{}}
 	snapshot, err := config.Source.Provable(ctx, streamtypes.JournalID)
 	if err != nil {
 		return nil, fmt.Errorf("reading the source: %w", err)
@@ -88,6 +89,7 @@ func Dial(ctx context.Context, config Config) (*Relayer, error) {
 		r.Close()
 		return nil, fmt.Errorf("client %s on %s: %w", r.client.id, r.destination.chainID, err)
 	}
+	r.checkTrustingPeriod(ctx)
 	return r, nil
 }
 
@@ -139,6 +141,9 @@ func fatal(err error) bool {
 
 // round sends at most one transaction, and reports whether there may be more to do at once.
 func (r *Relayer) round(ctx context.Context, streams *heads) (busy bool, _ error) {
+	if err := r.destination.catchUp(ctx); err != nil {
+		return false, err
+	}
 	if err := r.readClient(ctx, &r.client); err != nil {
 		return false, fmt.Errorf("client %s: %w", r.client.id, err)
 	}
@@ -178,7 +183,7 @@ func (r *Relayer) round(ctx context.Context, streams *heads) (busy bool, _ error
 		case err != nil:
 			r.setAside(t, err)
 			busy = true
-		case s != nil && len(steps) > 0 && size+s.size > maxBatchBytes:
+		case s != nil && len(steps) > 0 && size+s.size > r.batchBytes:
 			t.served = time.Time{} // It goes first in the next round.
 		case s != nil:
 			steps, size = append(steps, s), size+s.size
@@ -256,7 +261,13 @@ func (r *Relayer) dueTasks(streams *heads) (due []*task, _ error) {
 		if head.Sequence <= q.Cursor.Sequence || q.Excludes(streamtypes.EndState(head.Kind), head.Value) {
 			continue
 		}
-		backlog += head.Sequence - q.Cursor.Sequence
+		switch {
+		case !r.stateAt(r.provable).After(q.Request.AfterHeight): // nothing is owed yet
+		case q.Request.Mode == types.ModeOnce:
+			backlog++
+		default:
+			backlog += head.Sequence - q.Cursor.Sequence
+		}
 		if time.Now().After(t.notBefore) {
 			due = append(due, t)
 		}

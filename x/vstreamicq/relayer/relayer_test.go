@@ -41,6 +41,10 @@ func TestRelayer(t *testing.T) {
 		"kill-and-race": testKillAndRace,
 		"commands":      testCommands,
 		"providers":     testProviders,
+		"failover":      testFailover,
+		"small-bodies":  testSmallBodies,
+		"periods":       testPeriods,
+		"waiting":       testWaiting,
 	}
 	names := slices.Sorted(maps.Keys(tests))
 	source := localnet.New(t, localnet.Config{ChainID: "source-3"})
@@ -89,7 +93,8 @@ func testBadConfig(f fixture) {
 	own := f.dial(relayer.Config{}).ClientID()
 	for want, change := range map[string]func(*relayer.Config){
 		"1 to 1000 values":    func(c *relayer.Config) { c.MaxValues = 1001 },
-		"below the unbonding": func(c *relayer.Config) { c.TrustingPeriod = 21 * 24 * time.Hour },
+		"below the unbonding": func(c *relayer.Config) { c.TrustingPeriod, c.UnbondingPeriod = time.Hour, time.Hour },
+		"is not an address":   func(c *relayer.Config) { c.FeeGranter = "junk" },
 		"is no such client":   func(c *relayer.Config) { c.ClientID = "07-tendermint-999" },
 		"has no account":      func(c *relayer.Config) { c.Node = f.source.RPC },
 		"RPC port":            func(c *relayer.Config) { c.Node = f.destination.REST },

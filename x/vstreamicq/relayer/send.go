@@ -40,7 +40,15 @@ func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) er
 	}
 	for hadSteps := len(steps) > 0; !hadSteps || len(steps) > 0; {
 		gas, err := estimate(ctx, draft, updates, steps)
-		tooMuch := errors.Is(err, sdkerrors.ErrOutOfGas) || err == nil && gas > draft.maxGas
+		if err == nil && gas <= draft.maxGas {
+			if err = r.commit(ctx, draft, updates, steps, gas); !txnode.TooLarge(err) {
+				return err
+			}
+		}
+		if txnode.TooLarge(err) {
+			return r.sendLess(ctx, updates, steps, err)
+		}
+		tooMuch := errors.Is(err, sdkerrors.ErrOutOfGas) || err == nil
 		blamed := culprit(err, len(updates), steps)
 		panicked := errors.Is(err, sdkerrors.ErrPanic) // which names no message
 		if panicked && len(steps) == 1 {
@@ -50,21 +58,51 @@ func (r *Relayer) send(ctx context.Context, updates []sdk.Msg, steps []*step) er
 		case (tooMuch || panicked) && len(steps) > 1:
 			steps = firstHalf(steps)
 		case tooMuch && len(steps) == 1:
-			r.shrink(steps[0], draft.maxGas)
+			if !steps[0].shrink() {
+				r.setAside(steps[0].task, fmt.Errorf("its smallest message needs more than the %d gas that a transaction may have; %s", draft.maxGas, moreGas))
+			}
 			return nil
 		case tooMuch:
 			return fmt.Errorf("it needs more than the %d gas that a transaction may have; %s", draft.maxGas, moreGas)
 		case blamed >= 0:
 			r.setAside(steps[blamed].task, err)
 			steps = slices.Delete(steps, blamed, blamed+1)
-		case err != nil:
-			return err
 		default:
-			return r.commit(ctx, draft, updates, steps, gas)
+			return err
 		}
 	}
 	return nil
 }
+
+// sendLess follows a transaction, or its simulation, that was refused for its size.
+func (r *Relayer) sendLess(ctx context.Context, updates []sdk.Msg, steps []*step, cause error) error {
+	switch {
+	case len(steps) > 1:
+		r.batchBytes = 0
+		for _, s := range steps {
+			r.batchBytes += s.size / 2
+		}
+		return r.send(ctx, updates, firstHalf(steps))
+	case len(steps) == 1 && steps[0].shrink():
+		return nil
+	case len(steps) == 1 && !steps[0].blind(): // a transaction is smaller than its simulation
+		steps[0].unsimulated = true
+		return r.send(ctx, updates, steps)
+	case len(updates)+len(steps) > 1:
+		// The rest must follow at once: the next round would need another update.
+		if err := r.send(ctx, updates[:1], nil); err != nil {
+			return err
+		}
+		return r.send(ctx, updates[1:], steps)
+	case len(steps) == 0:
+		return fmt.Errorf("the destination's node refuses the size of one message for the client: %w", cause)
+	}
+	r.setAside(steps[0].task, fmt.Errorf("the destination's node refuses its smallest message, of %d bytes: %w", steps[0].size, cause))
+	return nil
+}
+
+// blind reports whether a step is too large to simulate.
+func (s *step) blind() bool { return s.unsimulated || s.size > maxBatchBytes }
 
 // firstHalf leaves the second to go first in a later round.
 func firstHalf(steps []*step) []*step {
@@ -83,7 +121,7 @@ func messages(updates []sdk.Msg, steps []*step) []sdk.Msg {
 }
 
 func estimate(ctx context.Context, draft *draft, updates []sdk.Msg, steps []*step) (gas uint64, err error) {
-	if len(steps) == 1 && steps[0].size > maxBatchBytes {
+	if len(steps) == 1 && steps[0].blind() {
 		s := steps[0]
 		if len(updates) > 0 {
 			gas, err = draft.estimate(ctx, updates)
@@ -103,18 +141,18 @@ func estimate(ctx context.Context, draft *draft, updates []sdk.Msg, steps []*ste
 	return gas + reserve, err
 }
 
-// shrink makes a query's messages smaller after one needed too much gas.
-func (r *Relayer) shrink(s *step, maxGas uint64) {
+// shrink makes the query's next messages smaller than this one, if they can be.
+func (s *step) shrink() bool {
 	t := s.task
 	if _, link := s.msg.(*types.MsgLink); link && t.values > 1 {
 		t.values /= 2
 	} else if s.entries > 1 {
 		t.values = s.entries / 2
 	} else {
-		r.setAside(t, fmt.Errorf("its smallest message needs more than the %d gas that a transaction may have; %s", maxGas, moreGas))
-		return
+		return false
 	}
-	t.log.Info("delivering fewer values at a time, to stay within the gas limit", "values", t.values)
+	t.log.Info("delivering fewer values at a time, to stay within the destination's limits", "values", t.values)
+	return true
 }
 
 var messageIndex = regexp.MustCompile(`message index: (\d+)`)
@@ -172,22 +210,18 @@ func (r *Relayer) report(s *step, result *txnode.Result) {
 	id := strconv.FormatUint(s.task.query.ID, 10)
 	var anchors []string
 	for _, event := range result.Events {
-		attributes := map[string]string{}
-		for _, attribute := range event.Attributes {
-			attributes[attribute.Key] = attribute.Value
-		}
-		if attributes[types.AttributeQueryID] != id {
+		if event.Attribute(types.AttributeQueryID) != id {
 			continue
 		}
 		switch event.Type {
 		case types.EventTypeDeliver:
-			count, _ := strconv.ParseUint(attributes[types.AttributeCount], 10, 64)
+			count, _ := strconv.ParseUint(event.Attribute(types.AttributeCount), 10, 64)
 			r.metrics.delivered.Add(float64(count))
-			s.task.log.Info("delivered", "entries", count, "cursor", attributes[types.AttributeSequence], "fee", attributes[types.AttributeAmount])
+			s.task.log.Info("delivered", "entries", count, "cursor", event.Attribute(types.AttributeSequence), "fee", event.Attribute(types.AttributeAmount))
 		case types.EventTypeStall:
-			s.task.log.Warn("a callback failed", "sequence", attributes[types.AttributeSequence], "error", attributes[types.AttributeError])
+			s.task.log.Warn("a callback failed", "sequence", event.Attribute(types.AttributeSequence), "error", event.Attribute(types.AttributeError))
 		case types.EventTypeAnchor:
-			anchors = append(anchors, attributes[types.AttributeSequence])
+			anchors = append(anchors, event.Attribute(types.AttributeSequence))
 		}
 	}
 	if len(anchors) > 0 {

@@ -3,121 +3,63 @@ package cli
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"iter"
 	"unicode/utf8"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/vstream-zone/vstream/x/internal/textfile"
-	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-const (
-	// The input is read this far ahead while a transaction waits for its block.
-	queuedLines = 5 * types.MaxCellValues
-	queuedBytes = 16 * types.MaxCellBytes
-	// linger is how long a line waits for others to share its transaction.
-	linger = 50 * time.Millisecond
-)
-
-// line is a value, and its place in the input from 1.
+// line is some text or a value, and its place in the input from 1.
 type line struct {
 	number int
-	value  []byte
+	text   []byte
 }
 
-// lineFormat says how lines become values.
+// badLine is what is wrong with a line. Its error completes a sentence that starts with the number.
+type badLine struct {
+	number int
+	error
+}
+
+func (b badLine) Error() string { return fmt.Sprintf("line %d %v", b.number, b.error) }
+func (b badLine) Unwrap() error { return b.error }
+
+// lineFormat says how lines are read.
 type lineFormat struct {
 	keepBlank, hex, base64 bool
-	maxValueBytes          int
+	maxBytes               int    // of a line, once it is decoded
+	limited                string // what has that limit
+	binaryAdvice           string
 }
 
-// lineQueue holds the lines that are read and not yet taken.
-type lineQueue struct {
-	lines chan line
-	room  *semaphore.Weighted // bytes
-	err   error               // set before lines is closed
-}
-
-// readLines reads in the background, until the input or the context ends.
-func readLines(ctx context.Context, input io.Reader, format lineFormat) *lineQueue {
-	q := &lineQueue{lines: make(chan line, queuedLines), room: semaphore.NewWeighted(queuedBytes)}
-	go func() {
-		defer close(q.lines)
-		q.err = format.scan(input, func(l line) error {
-			if err := q.room.Acquire(ctx, int64(len(l.value))); err != nil {
-				return err
-			}
-			select {
-			case q.lines <- l:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
-	}()
-	return q
-}
-
-// take waits for a line, and returns it with those that follow at once. An error
-// comes after the lines before it, and is [io.EOF] at the end of the input.
-func (q *lineQueue) take(ctx context.Context) (lines []line, err error) {
-	var (
-		size    int64
-		enough  <-chan time.Time
-		overdue bool
-	)
-	defer func() { q.room.Release(size) }()
-	for len(lines) < queuedLines && (!overdue || len(q.lines) > 0) {
-		select {
-		case l, open := <-q.lines:
-			if !open {
-				return lines, q.err
-			}
-			if lines, size = append(lines, l), size+int64(len(l.value)); enough == nil {
-				enough = time.After(linger)
-			}
-		case <-enough:
-			overdue = true
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return lines, nil
-}
-
-// scan passes each value to yield, and returns [io.EOF] after the last.
-func (f lineFormat) scan(input io.Reader, yield func(line) error) error {
+// scan yields the lines that are not skipped. It goes on after a [badLine], unless that is too long.
+func (f lineFormat) scan(input io.Reader) iter.Seq2[line, error] {
 	const slack = 16 // for a byte order mark, a 0x and padding
-	limit := f.maxValueBytes + slack
+	limit := f.maxBytes + slack
 	if f.hex || f.base64 {
-		limit += f.maxValueBytes
+		limit += f.maxBytes
 	}
-	text := bufio.NewReader(textfile.NewReader(input))
-	var end byte
-	for number := 1; ; number++ {
-		raw, readErr := readLine(text, limit, &end)
-		if readErr != nil && (len(raw) == 0 || !errors.Is(readErr, io.EOF)) {
-			if errors.Is(readErr, io.EOF) {
-				return io.EOF
+	return func(yield func(line, error) bool) {
+		text := bufio.NewReader(textfile.NewReader(input))
+		var end byte
+		for number := 1; ; number++ {
+			raw, readErr := readLine(text, limit, &end)
+			if readErr != nil && !errors.Is(readErr, io.EOF) {
+				yield(line{}, fmt.Errorf("reading line %d: %w", number, readErr))
+				return
+			} else if readErr != nil && len(raw) == 0 {
+				return
 			}
-			return fmt.Errorf("reading line %d: %w", number, readErr)
-		}
-		value, skip, err := f.value(raw, len(raw) > limit)
-		if err != nil {
-			return fmt.Errorf("line %d %w", number, err)
-		}
-		if !skip {
-			if err := yield(line{number, value}); err != nil {
-				return err
+			value, skip, err := f.value(raw, len(raw) > limit)
+			if err != nil {
+				err = badLine{number, err}
 			}
-		}
-		if readErr != nil {
-			return io.EOF
+			if !skip && !yield(line{number, value}, err) || readErr != nil || len(raw) > limit {
+				return
+			}
 		}
 	}
 }
@@ -145,19 +87,16 @@ func readLine(text *bufio.Reader, limit int, end *byte) (raw []byte, err error) 
 
 // value's errors complete a sentence that starts with the line's number.
 func (f lineFormat) value(raw []byte, cut bool) (value []byte, skip bool, err error) {
-	const binaryAdvice = "save the input as UTF-8, or give binary values with --hex or --base64"
-	tooLarge := func() error {
-		return fmt.Errorf("is too large: the chain's limit for a value is %d bytes", f.maxValueBytes)
-	}
+	tooLarge := func() error { return fmt.Errorf("is too large: %s is %d bytes", f.limited, f.maxBytes) }
 	// Joined files leave byte order marks at the start of lines.
 	value = bytes.TrimPrefix(raw, []byte("\uFEFF"))
 	switch {
 	case bytes.IndexByte(value, 0) >= 0:
-		return nil, false, errors.New("has a zero byte, as UTF-16 without a byte order mark does; " + binaryAdvice)
+		return nil, false, errors.New("has a zero byte, as UTF-16 without a byte order mark does; save the input as UTF-8, or give binary values " + f.binaryAdvice)
 	case cut:
 		return nil, false, tooLarge()
 	case !utf8.Valid(value):
-		return nil, false, errors.New("is not UTF-8; " + binaryAdvice)
+		return nil, false, errors.New("is not UTF-8; save the input as UTF-8, or give binary values " + f.binaryAdvice)
 	case string(value) == "\x1a": // the end-of-file mark of DOS
 		return nil, true, nil
 	case !f.keepBlank && len(bytes.TrimSpace(value)) == 0:
@@ -168,7 +107,7 @@ func (f lineFormat) value(raw []byte, cut bool) (value []byte, skip bool, err er
 			return nil, false, fmt.Errorf("does not decode: %w", errors.Unwrap(err))
 		}
 	}
-	if len(value) > f.maxValueBytes {
+	if len(value) > f.maxBytes {
 		return nil, false, tooLarge()
 	}
 	return value, false, nil

@@ -10,35 +10,16 @@ import (
 	"github.com/cosmos/cosmos-sdk/x/authz"
 
 	"github.com/vstream-zone/vstream/x/internal/txnode"
-	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // wrap returns msg as a transaction holds it: inside a MsgExec, if the signer is not the owner.
+// Messages share none, since the SDK refuses more than 100 in one.
 func (p *Publisher) wrap(msg sdk.Msg) (sdk.Msg, error) {
 	if p.signer == p.address {
 		return msg, nil
 	}
 	packed, err := codectypes.NewAnyWithValue(msg)
 	return &authz.MsgExec{Grantee: p.signer, Msgs: []*codectypes.Any{packed}}, err
-}
-
-// unwrap returns the response in the result of a wrapped message. All the module's
-// responses have the same fields.
-func (p *Publisher) unwrap(result []byte) (response types.MsgForkResponse, ok bool) {
-	var data sdk.TxMsgData
-	if data.Unmarshal(result) != nil || len(data.MsgResponses) != 1 {
-		return response, false
-	}
-	raw := data.MsgResponses[0].Value
-	if p.signer != p.address {
-		var exec authz.MsgExecResponse
-		if exec.Unmarshal(raw) != nil || len(exec.Results) != 1 {
-			return response, false
-		}
-		raw = exec.Results[0]
-	}
-	ok = response.Unmarshal(raw) == nil
-	return response, ok
 }
 
 // explainExec makes the refusal of a MsgExec fit to read. x/authz quotes the whole

@@ -3,108 +3,153 @@ package publish
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
+
+	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/txnode"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// outcome is what a transaction did in a block.
-type outcome struct {
-	tx       *signedTx
-	height   int64
-	sequence uint64 // reached, if err is nil
-	err      error
-}
+// maxFailures bounds the transactions of a group that fail in a block, since each costs its fee.
+const maxFailures = 3
 
-var errNoResults = errors.New("the node gives no block results, so the cause is unknown")
+var errNoResults = errors.New("a transaction had no effect, and the node does not give the results that would say why")
 
-// search looks for the batch's transactions in the blocks up to height, and so needs
-// no transaction index. It returns the one that succeeded, if any, and notes failures.
-// After an error it goes on where it was.
-func (b *batch) search(ctx context.Context, height int64) (*outcome, error) {
-	for ; b.searched < height; b.searched++ {
-		h := b.searched + 1
-		txs, err := b.publisher.node.Txs(ctx, h)
-		if err != nil {
-			return nil, err
-		}
-		for index, included := range txs {
-			hash := sha256.Sum256(included)
-			ours := slices.IndexFunc(b.sent, func(tx *signedTx) bool { return tx.hash == hash })
-			if ours < 0 {
-				continue
-			}
-			o := &outcome{tx: b.sent[ours], height: h}
-			if err := b.readResult(ctx, o, txs, index); err != nil {
-				return nil, err
-			}
-			if o.err == nil {
-				return o, nil
-			}
-			b.failure = o
-		}
-	}
-	return nil, nil
-}
-
-// readResult completes the outcome of the transaction at an index of its block.
-func (b *batch) readResult(ctx context.Context, o *outcome, txs [][]byte, index int) error {
-	result, err := b.publisher.node.Result(ctx, o.height, index, len(txs))
-	switch {
-	case txnode.Withheld(err):
-		return b.inferResult(ctx, o, txs)
-	case err != nil:
-		// It may be a refusal in unknown words, so a cell that shows success will do. Anything
-		// less waits for the results.
-		if b.inferResult(ctx, o, txs) == nil && o.err == nil {
+// settle deals with the parcels that are decided. The groups of one that did not succeed are
+// packed again, and the simulation then names a cause that has lasted.
+func (e *engine) settle(ctx context.Context) error {
+	for {
+		i := slices.IndexFunc(e.flying, func(p *parcel) bool { return p.Fate != txnode.Pending })
+		if e.sent.Store(len(e.flying) > 0); i < 0 {
 			return nil
 		}
-		return err
-	case result.Err != nil:
-		o.err = explainExec(result.Err)
+		p := e.flying[i]
+		if err := e.readState(ctx, p); err != nil {
+			return err
+		}
+		e.flying = slices.Delete(e.flying, i, i+1)
+		for _, t := range p.streams {
+			t.flying = false
+		}
+		switch {
+		case p.Fate == txnode.Committed:
+			e.commit(p)
+		case p.Fate == txnode.Failed:
+			if err := e.fail(p); err != nil {
+				return err
+			}
+		case p.Fate == txnode.Dropped:
+		case txnode.TooLarge(p.Err):
+			e.shrink(p, p.Err)
+		case txnode.Withheld(p.Err):
+			return pool.Fatal(fmt.Errorf("the provider takes no transactions: %w", p.Err))
+		case errors.Is(p.Err, sdkerrors.ErrInsufficientFee):
+			return pool.Fatal(fmt.Errorf("%w; set gas prices that the node accepts", p.Err))
+		default:
+			return pool.Fatal(p.Err)
+		}
+	}
+}
+
+func (e *engine) commit(p *parcel) {
+	for t, s := range p.shares {
+		t.reach(max(t.sequence, s.branch) + uint64(len(s.entries)))
+		t.resuming = false
+	}
+	e.progress.Transactions++
+	e.progress.Gas += p.gas
+	e.progress.Fees = e.progress.Fees.Add(e.sender.Fee(p.gas)...)
+	for _, g := range p.groups {
+		e.finish(g)
+	}
+}
+
+// fail returns the error to report, unless the failure is the last.
+func (e *engine) fail(p *parcel) error {
+	err := p.Err
+	if p.Result != nil {
+		err = fmt.Errorf("a transaction failed in its block: %w", explainExec(p.Result.Err))
+	}
+	for _, g := range p.groups {
+		if g.failures++; g.failures >= maxFailures {
+			e.stopAt(g, err)
+			return nil
+		}
+	}
+	return err
+}
+
+func (p *parcel) failures() (most int) {
+	for _, g := range p.groups {
+		most = max(most, g.failures)
+	}
+	return most
+}
+
+// readState learns from the cells what a result does not tell: where a fork branched, and
+// whether a parcel without a result succeeded.
+func (e *engine) readState(ctx context.Context, p *parcel) error {
+	if p.Fate != txnode.Committed && p.Fate != txnode.Unread {
 		return nil
 	}
-	response, ok := b.publisher.unwrap(result.Data)
-	if !ok {
-		return fmt.Errorf("the node's result for transaction %X is not the module's", o.tx.hash)
+	// A transaction is atomic, so where its block is known, one stream tells of all.
+	var streams []*track
+	for i, t := range p.streams {
+		if p.shares[t].entries[0].Parent != "" || p.Fate == txnode.Unread && (i == 0 || p.Height == 0) {
+			streams = append(streams, t)
+		}
 	}
-	if want := b.Sequence() + uint64(o.tx.count); response.Sequence < want || b.parent == "" && response.Sequence != want {
-		return fmt.Errorf("the node says that transaction %X reached sequence %d, which it cannot have", o.tx.hash, response.Sequence)
+	found := make([]bool, len(streams))
+	err := sideBySide(ctx, streams, func(ctx context.Context, i int, t *track) (err error) {
+		found[i], err = e.holds(ctx, p, t)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains(found, false) && (p.Fate == txnode.Committed || !p.hasRival()):
+		p.Fate = txnode.Committed
+	case p.Fate == txnode.Committed:
+		return fmt.Errorf("the node says that a fork succeeded at height %d, but does not have it", p.Height)
+	default:
+		p.Fate, p.Err, p.Result = txnode.Failed, errNoResults, nil
 	}
-	o.sequence = response.Sequence
 	return nil
 }
 
-// inferResult reads the outcome from the block's cell. The values being there shows
-// that our transaction put them there only if no other in the block names the stream.
-func (b *batch) inferResult(ctx context.Context, o *outcome, txs [][]byte) error {
-	cell, err := b.publisher.node.cell(ctx, b.id, o.height)
-	if err != nil {
-		return err
+// holds reports whether a stream has a parcel's entries where they belong.
+func (e *engine) holds(ctx context.Context, p *parcel, t *track) (bool, error) {
+	s, height := p.shares[t], p.Height
+	if height == 0 {
+		height = e.sender.Height()
 	}
-	count := o.tx.count
-	if cell == nil || cell.Height != o.height || len(cell.Values) < count || cell.Kind(count-1) != b.kind ||
-		b.parent == "" && cell.FirstSequence() != b.Sequence()+1 ||
-		!slices.EqualFunc(cell.Values[:count], b.values[:count], bytes.Equal) {
-		o.err = errNoResults
-		return nil
+	cell, err := e.node.cell(ctx, t.id, height)
+	for err == nil && cell != nil && cell.Prior.GetStream() == t.id && cell.Prior.Sequence > t.sequence {
+		cell, err = e.priorCell(ctx, t, cell)
 	}
-	// Every message of the module starts with these two fields.
-	mention, err := (&types.MsgUpdateState{Owner: b.publisher.address, Name: b.name}).Marshal()
-	if err != nil {
-		return err
+	if err != nil || cell == nil || p.Height != 0 && cell.Height != p.Height || len(cell.Values) < len(s.entries) {
+		return false, err
 	}
-	for _, tx := range txs {
-		if sha256.Sum256(tx) != o.tx.hash && bytes.Contains(bytes.ToLower(tx), bytes.ToLower(mention)) {
-			return pool.Fatal(fmt.Errorf("%w: two transactions for %s are in block %d, and the node does not give the results that would tell them apart",
-				ErrConflict, b.id, o.height))
+	for i, each := range s.entries {
+		if cell.Kind(i) != each.Kind || !bytes.Equal(cell.Values[i], each.Value) {
+			return false, nil
 		}
 	}
-	o.sequence = cell.FirstSequence() + uint64(count) - 1
-	return nil
+	if parent := s.entries[0].Parent; parent != "" {
+		s.branch = cell.Prior.GetSequence()
+		return cell.Prior.GetStream() != t.id, nil
+	}
+	return cell.Prior.GetSequence() == t.sequence, nil
+}
+
+// hasRival reports whether another transaction of the parcel's block names its first stream. The
+// values being there then does not show who put them there.
+func (p *parcel) hasRival() bool {
+	// Every message of the module starts with these two fields.
+	mention, err := (&types.MsgUpdateState{Owner: p.publisher.address, Name: p.streams[0].name}).Marshal()
+	return err != nil || slices.ContainsFunc(p.Others, func(tx []byte) bool { return bytes.Contains(bytes.ToLower(tx), bytes.ToLower(mention)) })
 }

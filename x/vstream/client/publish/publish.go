@@ -1,13 +1,14 @@
-// Package publish writes to an account's streams, on any chain that has the module.
-// It packs values into transactions within the chain's limits, estimates their gas
-// and waits for each commit. No time-out, lost reply or restart makes it drop or
-// repeat a value.
+// Package publish writes to an account's streams. It packs values into transactions within
+// the chain's limits, estimates their gas and waits for each commit. No time-out, lost reply,
+// restart or change of node makes it drop or repeat a value.
 //
-// Every transaction names the sequence that its first value must get, so of all
-// attempts at the same values at most one can succeed. An attempt counts as done
-// only when that very transaction is found in a block.
+// A [Stream] writes one stream, and a [Writer] any number, with atomic groups.
 //
-// The publisher takes its node's word for all this. To know without trust, read the
+// Every message names the sequence that its first value must get, so of all attempts at the
+// same values at most one can succeed. An attempt counts as done only when that very
+// transaction is found in a block. Transactions expire, so each outcome becomes known.
+//
+// The publisher takes its nodes' word for all this. To know without trust, read the
 // stream back with package client.
 package publish
 
@@ -33,15 +34,17 @@ import (
 )
 
 // The chain's own refusals match its registered errors, such as
-// [types.ErrStreamEnded] and [types.ErrValueTooLarge]. These two are the publisher's,
-// and a [Stream] that has returned one returns it from then on.
+// [types.ErrStreamEnded] and [types.ErrValueTooLarge]. These are the publisher's,
+// and a [Stream] that has returned one of the first two returns it from then on.
 var (
 	// ErrConflict means that the stream is not where this publisher expects it,
 	// because something else has published to it.
 	ErrConflict = errors.New("conflict with another publisher")
-	// ErrUnknownOutcome means that the publisher had to give up on a transaction that
-	// has been or may yet be committed. [Publisher.Resume] goes on safely.
+	// ErrUnknownOutcome means that the context ended, or no node showed new blocks, before a
+	// transaction was seen to be committed or to expire. [Publisher.Resume] goes on safely.
 	ErrUnknownOutcome = errors.New("a transaction was sent, and its outcome is unknown")
+	// ErrGroupTooLarge means that an atomic group does not fit into one transaction.
+	ErrGroupTooLarge = errors.New("the group does not fit into one transaction")
 )
 
 // DefaultTimeout and DefaultGasAdjustment stand in for zero values in a [Config].
@@ -87,13 +90,16 @@ func (s keyringSigner) Sign(message []byte) ([]byte, error) {
 	return signature, err
 }
 
-// Config describes a publisher. Node and Signer are required.
+// Config describes a publisher. It needs a node and a signer.
 type Config struct {
 	// Node is the URL of a node's CometBFT RPC. It may hold a provider's key, and errors
 	// show only its scheme, host and port. The proxy variables apply.
 	Node string
+	// Nodes are further nodes of the chain, or all of them. The publisher passes over those that
+	// are down, are behind or lose transactions.
+	Nodes []string
 	// Headers has the header fields to send, such as a provider's key, under the address
-	// as it stands in Node.
+	// as it stands in Node or Nodes.
 	Headers map[string]http.Header
 	// RootCAs, if set, replaces the system's certificate authorities.
 	RootCAs *x509.CertPool
@@ -117,8 +123,8 @@ type Config struct {
 	// so that two publishers never sign the same bytes.
 	Memo string
 
-	// Timeout bounds the work on one transaction, all retries included. Once the
-	// transaction is sent, a busy provider is waited for until the context ends.
+	// Timeout bounds the work on one transaction, all retries included. One that was sent is
+	// then watched until it expires, and a busy provider is waited for until the context ends.
 	Timeout time.Duration
 	// RequestTimeout bounds a small request to the node, and defaults to 15 seconds.
 	RequestTimeout time.Duration
@@ -128,7 +134,7 @@ type Config struct {
 
 func (c Config) validate() error {
 	switch {
-	case c.Node == "" || c.Signer == nil:
+	case c.Node == "" && len(c.Nodes) == 0 || c.Signer == nil:
 		return errors.New("a publisher needs a node and a signer")
 	case !c.GasPrices.IsZero() && !c.Fees.IsZero():
 		return errors.New("give gas prices or fees, not both")
@@ -160,7 +166,7 @@ func Dial(ctx context.Context, config Config) (*Publisher, error) {
 	shared, err := txnode.Open(txnode.Options{
 		Options: transport.Options{Headers: config.Headers, RootCAs: config.RootCAs, Timeout: config.RequestTimeout},
 		ChainID: config.ChainID, OnRetry: config.OnRetry,
-	}, config.Node)
+	}, txnode.Addresses(config.Node, config.Nodes)...)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +218,7 @@ func (p *Publisher) Params(ctx context.Context) (params types.Params, err error)
 	return params, err
 }
 
-// Close releases the idle connections to the node.
+// Close releases the idle connections to the nodes.
 func (p *Publisher) Close() { p.node.Close() }
 
 // retry repeats try, which sends no transaction, until it succeeds, fails for good or runs out of time.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
@@ -17,38 +16,17 @@ import (
 // They return that with an error too: the values up to it are committed, and no
 // others are unless the error is [ErrUnknownOutcome].
 type Stream struct {
-	publisher *Publisher
-	name, id  string
-	sequence  atomic.Uint64
+	track *track
 
-	mu       sync.Mutex
-	height   int64 // the newest seen; a node that is below it is waited for
-	maxBytes int   // of one transaction's values; lowered when a node refuses the size
-	broken   error
-	resuming bool     // an earlier run's last transaction may still arrive
-	ahead    []uint64 // fingerprints of the entries that the stream has after sequence
+	mu     sync.Mutex
+	engine *engine
+	broken error
 }
 
 // Open returns the named stream of the account, to go on after what it has now. It
 // need not exist yet.
 func (p *Publisher) Open(ctx context.Context, name string) (*Stream, error) {
-	s, err := p.stream(name)
-	if err != nil {
-		return nil, err
-	}
-	err = p.retry(ctx, func(ctx context.Context) error {
-		height, err := s.nodeHeight(ctx)
-		if err != nil {
-			return err
-		}
-		head, err := p.node.head(ctx, s.id, height)
-		s.sequence.Store(head.Sequence)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", s.id, err)
-	}
-	return s, nil
+	return p.stream(ctx, name, WriterOptions{})
 }
 
 // Resume returns the named stream for a caller whose next value belongs at
@@ -60,44 +38,45 @@ func (p *Publisher) Resume(ctx context.Context, name string, firstSequence uint6
 	if firstSequence == 0 {
 		return nil, errors.New("sequences start at 1")
 	}
-	s, err := p.stream(name)
+	return p.stream(ctx, name, WriterOptions{FirstSequence: firstSequence})
+}
+
+func (p *Publisher) stream(ctx context.Context, name string, options WriterOptions) (*Stream, error) {
+	t, err := p.track(name)
 	if err != nil {
 		return nil, err
 	}
-	s.sequence.Store(firstSequence - 1)
-	s.resuming = true
-	if err := s.readAhead(ctx); err != nil {
+	e := p.engine(options)
+	if err = p.retry(ctx, func(ctx context.Context) error { return e.open(ctx, []*track{t}) }); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", t.id, err)
+	}
+	if err := e.readAhead(ctx); err != nil {
 		return nil, err
 	}
-	return s, nil
-}
-
-func (p *Publisher) stream(name string) (*Stream, error) {
-	s := &Stream{publisher: p, name: name, id: p.address + "/" + name, maxBytes: maxBatchBytes}
-	return s, types.ValidateID(s.id)
+	return &Stream{track: t, engine: e}, nil
 }
 
 // ID returns the ID under which readers find the stream.
-func (s *Stream) ID() string { return s.id }
+func (s *Stream) ID() string { return s.track.id }
 
 // Sequence returns the sequence reached. The next value gets the one after it.
-func (s *Stream) Sequence() uint64 { return s.sequence.Load() }
+func (s *Stream) Sequence() uint64 { return s.track.tell() }
 
 // UpdateState appends values, creating the stream if need be. It takes any number,
 // and uses as many transactions and blocks as they need. If one is too large for
 // the chain's params, it sends none.
 func (s *Stream) UpdateState(ctx context.Context, values ...[]byte) (uint64, error) {
-	return s.publish(ctx, request{kind: types.EndStateOpen, values: values})
+	return s.publish(ctx, s.updates(values)...)
 }
 
 // Finish appends a last value.
 func (s *Stream) Finish(ctx context.Context, value []byte) (uint64, error) {
-	return s.publish(ctx, request{kind: types.EndStateFinished, values: [][]byte{value}})
+	return s.publish(ctx, Entry{Value: value, Kind: types.EndStateFinished})
 }
 
 // Fail appends a last error.
 func (s *Stream) Fail(ctx context.Context, reason []byte) (uint64, error) {
-	return s.publish(ctx, request{kind: types.EndStateFailed, values: [][]byte{reason}})
+	return s.publish(ctx, Entry{Value: reason, Kind: types.EndStateFailed})
 }
 
 // Fork creates the stream with the history of the one with ID parent up to
@@ -107,39 +86,41 @@ func (s *Stream) Fork(ctx context.Context, parent string, parentSequence uint64,
 	if err := types.ValidateID(parent); err != nil {
 		return s.Sequence(), fmt.Errorf("the parent: %w", err)
 	}
-	return s.publish(ctx, request{
-		kind: types.EndStateOpen, values: append([][]byte{value}, more...), parent: parent, parentSequence: parentSequence,
-	})
+	entries := s.updates(append([][]byte{value}, more...))
+	entries[0].Parent, entries[0].ParentSequence = parent, parentSequence
+	return s.publish(ctx, entries...)
 }
 
-// request is what remains to do of one call.
-type request struct {
-	kind           types.EndState
-	values         [][]byte
-	parent         string // set until a fork has been created
-	parentSequence uint64
+func (*Stream) updates(values [][]byte) []Entry {
+	entries := make([]Entry, len(values))
+	for i, value := range values {
+		entries[i] = Entry{Value: value, Kind: types.EndStateOpen}
+	}
+	return entries
 }
 
-func (s *Stream) publish(ctx context.Context, r request) (uint64, error) {
+// publish gives each entry a group of its own, since they need not share a transaction.
+func (s *Stream) publish(ctx context.Context, entries ...Entry) (uint64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := s.broken
-	if err == nil && r.parent != "" && (s.Sequence() > 0 || len(s.ahead) > 0) {
-		err = types.ErrStreamExists.Wrapf("%s is taken, and a fork needs a new name", s.id)
+	if s.broken != nil || len(entries) == 0 {
+		return s.Sequence(), s.broken
 	}
-	for err == nil && len(r.values) > 0 {
-		var done int
-		if len(s.ahead) > 0 {
-			done, err = s.skip(r)
-		} else {
-			done, err = s.commit(ctx, r)
-			if errors.Is(err, ErrConflict) && s.resuming && r.parent == "" {
-				err = s.readAhead(ctx)
-			}
+	e := s.engine
+	if err := e.retry(ctx, e.readLimits); err != nil {
+		return s.Sequence(), err
+	}
+	groups := make([]*group, len(entries))
+	for i, each := range entries {
+		if err := checkValue(e.limits.params, each.Value); err != nil {
+			return s.Sequence(), err
 		}
-		if done > 0 {
-			r.values, r.parent = r.values[done:], ""
-		}
+		groups[i] = &group{number: i + 1, entries: []entry{{each, s.track}}}
+	}
+	e.arrivals = groups
+	err := e.run(ctx)
+	if refused, ok := err.(*GroupError); ok { //nolint:errorlint // the engine does not wrap it
+		err = refused.Err
 	}
 	if errors.Is(err, ErrConflict) || errors.Is(err, ErrUnknownOutcome) {
 		s.broken = err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,8 +21,11 @@ import (
 
 func (f fixture) command(stdin io.Reader, args ...string) *clitest.Process {
 	f.Helper()
-	cli := clitest.CLI{Home: f.network.Home(), Stdin: stdin}
-	return cli.Start(f, append([]string{"publish", f.name, "--from", localnet.Key, "--node", f.proxy.URL()}, args...)...)
+	cli, start := clitest.CLI{Home: f.network.Home(), Stdin: stdin}, []string{"publish", "--from", localnet.Key, "--node", f.proxy.URL()}
+	if !slices.Contains(args, "--many") {
+		start = append(start, f.name)
+	}
+	return cli.Start(f, append(start, args...)...)
 }
 
 func (f fixture) succeeds(input string, args ...string) string {

@@ -44,7 +44,9 @@ func (f fixture) dial(config publish.Config) *publish.Publisher {
 		config.Signer, err = publish.FromKeyring(f.network.Keyring, localnet.Key)
 		require.NoError(f, err)
 	}
-	config.Node = cmp.Or(config.Node, f.proxy.URL())
+	if config.Nodes == nil {
+		config.Node = cmp.Or(config.Node, f.proxy.URL())
+	}
 	publisher, err := publish.Dial(f.Context(), config)
 	require.NoError(f, err)
 	f.Cleanup(publisher.Close)

@@ -35,8 +35,21 @@ func testHotKey(f fixture) {
 	require.Contains(f, other.fails(1, "1", asHot()...), "the grant covers names that start with")
 	require.Contains(f, f.fails(1, "1", "--owner", "nobody"), "not an address of this chain")
 
+	// More streams than one MsgExec may hold, and then one that the grant does not cover.
+	var lines string
+	for _, name := range numbered(150, 3) {
+		lines += f.line("/"+name, name) + "\n"
+	}
+	refusal = f.fails(1, lines+`{"stream":"elsewhere","value":""}`+"\n"+f.line("/after", ""), asHot("--many")...)
+	require.Contains(f, refusal, "line 151 is refused")
+	require.Contains(f, refusal, "Published through line 150.")
+	require.Equal(f, []string{"149"}, f.values(f.id+"/149"))
+	require.Empty(f, f.values(f.id+"/after"))
+
 	cli.Commit(f, "vstream", "revoke", hot, "update-state")
-	require.Contains(f, f.fails(1, "5", asHot()...), "the owner has not allowed this operation")
+	refusal = f.fails(1, "5", asHot()...)
+	require.Contains(f, refusal, "the owner has not allowed this operation")
+	require.NotContains(f, refusal, "retrying")
 	for line, want := range map[string]string{
 		"grant hot fork --prefix a":                        "keys show",
 		"grant " + hot + " update --prefix a":              "not an operation",

@@ -213,6 +213,8 @@ func TestPublisher(t *testing.T) {
 
 	testProviders(t, network)
 	testCommand(t, network)
+	testWriter(t, network)
+	testMany(t, network)
 }
 
 const foreignNode = "VSTREAM_TEST_FOREIGN_NODE"
@@ -242,7 +244,7 @@ func testCompetitor(config publish.Config) func(fixture) {
 		f.waitFired(faultproxy.Stall)
 		config.Node = f.network.RPC
 		f.mustUpdate(f.open(config), "same")
-		f.proxy.Clear()
+		f.proxy.Clear(faultproxy.Stall)
 
 		err := <-done
 		require.ErrorIs(f, err, publish.ErrConflict)

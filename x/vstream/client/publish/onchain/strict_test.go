@@ -13,6 +13,7 @@ import (
 	genutiltypes "github.com/cosmos/cosmos-sdk/x/genutil/types"
 
 	"github.com/vstream-zone/vstream/app"
+	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/testutil/localnet"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
@@ -93,4 +94,36 @@ func TestStrictChain(t *testing.T) {
 	})
 
 	run(t, network, "a competitor with the same values", testCompetitor(paying))
+
+	run(t, network, "groups within the gas of a block", func(f fixture) {
+		writer := f.writer(paying, publish.WriterOptions{})
+		var all []publish.Entry
+		for _, name := range numbered(60, 2) {
+			pair := []publish.Entry{f.entry("/a"+name, name), f.entry("/b"+name, name)}
+			require.NoError(f, writer.Write(f.Context(), pair...))
+			all = append(all, pair...)
+		}
+		require.NoError(f, writer.Write(f.Context(), all...))
+		err := writer.Close()
+		require.ErrorIs(f, err, publish.ErrGroupTooLarge)
+		require.ErrorContains(f, err, "group 61")
+		require.Greater(f, writer.Progress().Transactions, 2)
+		for _, name := range numbered(60, 2) {
+			require.Equal(f, []string{name}, f.values(f.id+"/a"+name))
+			require.Equal(f, f.heights(f.id+"/a"+name), f.heights(f.id+"/b"+name))
+		}
+	})
+
+	run(t, network, "fee granter", func(f fixture) {
+		// This chain has no x/feegrant, so its refusal shows that the granter arrives. TestLines uses a real grant.
+		require.Contains(f, f.fails(1, "1", "--gas-prices", "0.01stake", "--fee-granter", network.Address(localnet.Key)), "fee grants are not enabled")
+	})
+
+	run(t, network, "history without an index", func(f fixture) {
+		f.mustUpdate(f.open(paying), "1")
+		history := clitest.CLI{Home: network.Home()}.Run(f, "history", f.id, "--tx-hash", "--node", network.RPC, "--no-verify")
+		require.Zero(f, history.Status, history.Stderr)
+		require.Contains(f, history.Stderr, "no node offers a transaction index")
+		require.Contains(f, history.Stdout, `"value":"1"`)
+	})
 }

@@ -1,0 +1,274 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	sdk "github.com/cosmos/cosmos-sdk/types"
+
+	"github.com/vstream-zone/vstream/x/internal/txnode"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+)
+
+const (
+	// maxTxBytes keeps a simulation, which travels as hex, within a node's default request
+	// limit of 1 MB.
+	maxTxBytes = 450 << 10
+	// messageBytes is at least what a message needs besides addresses, name and values.
+	messageBytes = 56
+	// limitsLife is how long the chain's limits are taken to be as they were.
+	limitsLife = 30 * time.Second
+)
+
+// Weight is a guess at gas, which only decides how much to simulate.
+const (
+	weightPerByte      = 43
+	weightPerValue     = 350
+	weightPerStream    = 18_000
+	weightPerNewStream = 10_000
+)
+
+// limits bound a transaction. Bytes and weight fall when one proves too large.
+type limits struct {
+	params   types.Params
+	blockGas uint64
+	read     time.Time
+	bytes    int
+	weight   float64
+}
+
+func (e *engine) readLimits(ctx context.Context) error {
+	height, err := e.node.Height(ctx)
+	if err != nil {
+		return err
+	}
+	if e.limits.params, err = e.node.params(ctx); err != nil {
+		return err
+	}
+	if e.limits.blockGas, err = e.node.BlockGas(ctx, height); err != nil {
+		return err
+	}
+	e.limits.read = time.Now()
+	e.limits.bytes = cmp.Or(e.limits.bytes, maxTxBytes)
+	e.limits.weight = math.Min(cmp.Or(e.limits.weight, math.Inf(1)), float64(e.limits.blockGas))
+	return nil
+}
+
+func checkValue(params types.Params, value []byte) error {
+	if len(value) > int(params.MaxValueBytes) {
+		return types.ErrValueTooLarge.Wrapf("a value has %d bytes, and the chain's limit is %d", len(value), params.MaxValueBytes)
+	}
+	return nil
+}
+
+// checkGroup refuses a group that no transaction can hold.
+func (p *Publisher) checkGroup(params types.Params, g *group) error {
+	for _, e := range g.entries {
+		if err := checkValue(params, e.Value); err != nil {
+			return err
+		}
+	}
+	if len(g.entries) == 1 {
+		return nil // valid params leave room for the largest value
+	}
+	alone := p.newParcel(params)
+	if t := alone.overfull(g); t != nil {
+		return fmt.Errorf("%w: it has more for %s than the %d values or %d bytes that a stream takes in a block",
+			ErrGroupTooLarge, t.id, params.MaxCellValues, params.MaxCellBytes-types.CellHeadBytes)
+	}
+	if alone.add(g); alone.bytes > maxTxBytes {
+		return fmt.Errorf("%w: its messages have %d bytes, and the limit is %d", ErrGroupTooLarge, alone.bytes, maxTxBytes)
+	}
+	return nil
+}
+
+// parcel is the groups of one transaction. While it is undecided no other has any of its streams:
+// that one could succeed after a competitor had taken this one's place.
+type parcel struct {
+	*txnode.Parcel // nil until it is sent
+	publisher      *Publisher
+	params         types.Params
+
+	groups  []*group
+	streams []*track
+	shares  map[*track]*share
+	bytes   int
+	values  int
+	created int    // streams that do not exist yet
+	gas     uint64 // its limit
+}
+
+// share is a stream's part of a parcel.
+type share struct {
+	load
+	entries []entry
+	groups  int
+	last    *group
+	branch  uint64 // the parent's sequence, once a fork is committed
+}
+
+// load is what counts against a cell's limits. A terminal entry does not.
+type load struct{ values, bytes int }
+
+func (l load) with(e entry) load {
+	if e.terminal() {
+		return l
+	}
+	return load{l.values + 1, l.bytes + encodedSize(e.Value)}
+}
+
+func encodedSize(value []byte) int { return 1 + protowire.SizeBytes(len(value)) }
+
+func (p *Publisher) newParcel(params types.Params) *parcel {
+	return &parcel{publisher: p, params: params, shares: map[*track]*share{}}
+}
+
+func (p *parcel) add(g *group) {
+	p.groups = append(p.groups, g)
+	for _, e := range g.entries {
+		s := p.shares[e.track]
+		if s == nil {
+			s = new(share)
+			p.shares[e.track], p.streams = s, append(p.streams, e.track)
+		}
+		if len(s.entries) == 0 && e.track.reached() == 0 {
+			p.created++
+		}
+		if len(s.entries) == 0 || e.terminal() {
+			p.bytes += p.publisher.messageSize(e)
+		}
+		if s.entries, s.load = append(s.entries, e), s.with(e); s.last != g {
+			s.groups, s.last = s.groups+1, g
+		}
+		p.bytes, p.values = p.bytes+encodedSize(e.Value), p.values+1
+	}
+}
+
+// overfull returns a stream whose cell has no room for a group's values, if there is one.
+func (p *parcel) overfull(g *group) *track {
+	loads := map[*track]load{}
+	for _, e := range g.entries {
+		l, counted := loads[e.track]
+		if s := p.shares[e.track]; !counted && s != nil {
+			l = s.load
+		}
+		l = l.with(e)
+		if l.values > int(p.params.MaxCellValues) || l.bytes > int(p.params.MaxCellBytes)-types.CellHeadBytes {
+			return e.track
+		}
+		loads[e.track] = l
+	}
+	return nil
+}
+
+// weight guesses the parcel's gas.
+func (p *parcel) weight() float64 {
+	return float64(weightPerByte*p.bytes+weightPerValue*p.values+weightPerStream*len(p.streams)) +
+		float64(p.created)*float64(weightPerNewStream+p.params.CreateStreamGas)
+}
+
+func (p *Publisher) messageSize(e entry) int {
+	size := messageBytes + len(e.track.id) + len(e.Parent)
+	if p.signer != p.address {
+		size += messageBytes + len(p.signer)
+	}
+	return size
+}
+
+// of returns a parcel of other groups.
+func (p *parcel) of(groups []*group) *parcel {
+	other := p.publisher.newParcel(p.params)
+	for _, g := range groups {
+		other.add(g)
+	}
+	return other
+}
+
+// ready reports whether a group is the next of each of its streams, and they are free.
+func (p *parcel) ready(g *group) bool {
+	return !slices.ContainsFunc(g.entries, func(e entry) bool { return e.track.flying || len(e.track.ahead) > 0 || p.next(e.track) != g })
+}
+
+// next returns the first group of a stream that the parcel does not have, or nil.
+func (p *parcel) next(t *track) *group {
+	taken := 0
+	if s := p.shares[t]; s != nil {
+		taken = s.groups
+	}
+	if taken == len(t.waiting) {
+		return nil
+	}
+	return t.waiting[taken]
+}
+
+// pack returns the next parcel, which may be empty. It starts with the group that has waited
+// longest, and goes on with that group's streams, so that the others stay free for further parcels.
+func (e *engine) pack() *parcel {
+	var free []*track
+	for t := range e.active {
+		if !t.flying {
+			free = append(free, t)
+		}
+	}
+	slices.SortFunc(free, func(a, b *track) int { return b.waiting[0].number - a.waiting[0].number })
+
+	p := e.newParcel(e.limits.params)
+	for len(free) > 0 {
+		g := p.next(free[len(free)-1])
+		// The first is taken whatever its size, so that the chain gets to name the limit.
+		if g == nil || e.stopped(g) || !p.ready(g) || len(p.groups) > 0 && p.overfull(g) != nil {
+			free = free[:len(free)-1]
+			continue
+		}
+		if p.add(g); len(p.groups) > 1 && (p.bytes > e.limits.bytes || p.weight() > e.limits.weight) {
+			p = p.of(p.groups[:len(p.groups)-1])
+			break
+		}
+		if len(g.entries) > 1 { // it may have held up what follows it on its other streams
+			for _, each := range g.entries {
+				free = append(free, each.track)
+			}
+		}
+	}
+	slices.SortFunc(p.groups, func(a, b *group) int { return a.number - b.number })
+	return p
+}
+
+// messages returns one for each stream's updates, and one for its end. Unless checked is set,
+// they name no sequences.
+func (p *parcel) messages(checked bool) (msgs []sdk.Msg, err error) {
+	owner := p.publisher.address
+	for _, t := range p.streams {
+		entries := p.shares[t].entries
+		first, last := entries[0], entries[len(entries)-1]
+		var values [][]byte
+		for _, e := range entries[:p.shares[t].values] {
+			values = append(values, e.Value)
+		}
+		var start, end uint64
+		if checked && first.Parent == "" { // a fork is its own check, and its sequence is the chain's choice
+			start, end = t.sequence+1, t.sequence+uint64(len(entries))
+		}
+		if first.Parent != "" {
+			msgs = append(msgs, &types.MsgFork{Owner: owner, Name: t.name, Values: values, Parent: first.Parent, ParentSequence: first.ParentSequence})
+		} else if len(values) > 0 {
+			msgs = append(msgs, &types.MsgUpdateState{Owner: owner, Name: t.name, Values: values, FirstSequence: start})
+		}
+		switch last.Kind {
+		case types.EndStateFinished:
+			msgs = append(msgs, &types.MsgFinish{Owner: owner, Name: t.name, Value: last.Value, FirstSequence: end})
+		case types.EndStateFailed:
+			msgs = append(msgs, &types.MsgFail{Owner: owner, Name: t.name, Reason: last.Value, FirstSequence: end})
+		}
+	}
+	for i := 0; i < len(msgs) && err == nil; i++ {
+		msgs[i], err = p.publisher.wrap(msgs[i])
+	}
+	return msgs, err
+}
