@@ -6,9 +6,12 @@ package txcmd
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	clienttypes "github.com/cosmos/ibc-go/v11/modules/core/02-client/types"
@@ -162,13 +165,32 @@ func followCommand() *cobra.Command {
 	}
 	f := addRequestFlags(cmd.Flags())
 	newest := cmd.Flags().Bool("newest", false, "deliver only the newest value, and allow skipping")
-	cmd.Flags().BytesHexVar(&f.request.After.Digest, "after-digest", nil, "the digest at --after, in `hex`; a follow of every value needs it")
-	return sending(cmd, func(owner string, args []string) (sdk.Msg, error) {
+	digest := cmd.Flags().String("after-digest", "", "the `digest` at --after, in hex or base64; a follow of every value needs it")
+	return sending(cmd, func(owner string, args []string) (_ sdk.Msg, err error) {
+		if f.request.After.Digest, err = parseDigest(*digest); err != nil {
+			return nil, err
+		}
 		if *newest {
 			return f.message(owner, types.ModeNewest, args)
 		}
 		return f.message(owner, types.ModeEvery, args)
 	})
+}
+
+// parseDigest takes the hex of the readers, and the base64 of the SDK's queries. Their lengths differ.
+func parseDigest(text string) (digest []byte, err error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil, nil
+	}
+	if len(text) == hex.EncodedLen(sha256.Size) {
+		digest, err = hex.DecodeString(text)
+	} else {
+		digest, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+	}
+	if err != nil || len(digest) != sha256.Size {
+		return nil, fmt.Errorf("--after-digest takes %d bytes in hex or base64, not %.80q", sha256.Size, text)
+	}
+	return digest, nil
 }
 
 func parseID(text string) (uint64, error) {
