@@ -17,6 +17,7 @@ func historyCommand() *cobra.Command {
 		height          int64
 		sequence, limit uint64
 		period          periodFlags
+		txHash          bool
 	)
 	cmd := &cobra.Command{
 		Use:   "history ID",
@@ -52,10 +53,20 @@ With --height or --from-sequence too, it prints the entries that all of them all
 			}
 			defer reader.Close()
 
+			show := out.entry
+			if txHash {
+				finder, err := newTxFinder(cmd, reader, ids[0])
+				if err != nil {
+					return err
+				}
+				defer func() { finder.stopCells() }()
+				show = func(e client.Entry) error { return finder.print(cmd.Context(), out, e) }
+			}
+
 			var count uint64
 			for entry, err := range reader.History(cmd.Context(), ids[0], options...) {
 				if err == nil {
-					err = errors.Join(out.entry(entry), out.Flush())
+					err = errors.Join(show(entry), out.Flush())
 				}
 				if count++; err != nil || count == limit {
 					return err
@@ -67,6 +78,7 @@ With --height or --from-sequence too, it prints the entries that all of them all
 	cmd.Flags().Int64Var(&height, flags.FlagHeight, 0, "start with the entry that was newest after block `H` (default: the newest)")
 	cmd.Flags().Uint64Var(&sequence, flagFrom, 0, "start with the entry of sequence `N`")
 	cmd.Flags().Uint64Var(&limit, flagLimit, 0, "stop after `N` entries (default: no limit)")
+	cmd.Flags().BoolVar(&txHash, flagTxHash, false, "add each entry's transaction, unverified, where a node's index has it")
 	period.add(cmd.Flags())
 	AddReaderFlags(cmd)
 	addOutputFlag(cmd)
