@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,9 +51,9 @@ func loadSuite(ctx context.Context, r *report) error {
 		return err
 	}
 	defer os.RemoveAll(folder)
-	program := filepath.Join(folder, "vstreamd")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, "github.com/vstream-zone/vstream/cmd/vstreamd").CombinedOutput(); err != nil {
-		return fmt.Errorf("building vstreamd: %w: %s", err, output)
+	program, err := buildVstreamd(ctx, folder)
+	if err != nil {
+		return err
 	}
 	for _, job := range loadJobs {
 		runs := map[string][3][]cost{} // by part and size

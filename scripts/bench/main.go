@@ -24,6 +24,7 @@ type suite struct {
 
 var suites = []suite{
 	{"publish", publishSuite},
+	{"oracle", oracleSuite},
 	{"catchup", catchupSuite},
 	{"log", logSuite},
 	{"busy", busySuite},

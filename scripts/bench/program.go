@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 )
 
 // program is a child process that answers each line of input with a number.
@@ -42,6 +43,15 @@ func (p *program) ask(line string) (answer int64, err error) {
 }
 
 func (p *program) close() error { return errors.Join(p.in.Close(), p.process.Wait()) }
+
+// buildVstreamd returns the path of the real program, which it builds in a folder.
+func buildVstreamd(ctx context.Context, folder string) (string, error) {
+	path := filepath.Join(folder, "vstreamd")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/vstream-zone/vstream/cmd/vstreamd").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building vstreamd: %w: %s", err, output)
+	}
+	return path, nil
+}
 
 // selfWithJob returns a command that runs this program on the job in an environment variable.
 func selfWithJob(ctx context.Context, variable string, job any) (*exec.Cmd, error) {
