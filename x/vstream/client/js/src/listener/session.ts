@@ -9,8 +9,8 @@ import type { Batch } from "./types.js";
 const pingInterval = 5000;
 /** The connection is dead after so many with nothing heard. A count, unlike a clock, allows for a handler that blocks and for a tab that sleeps. */
 const maxUnheard = 3;
-/** How long the last answers may take when the loop has ended, in milliseconds. */
-const leaveTimeout = 2000;
+/** How long the last answers may take once the loop is aborted, in milliseconds. */
+const abortTimeout = 2000;
 
 /** The batches of a partition that follow on each other. When one comes back, the server sends all the later ones again. */
 interface Run {
@@ -87,13 +87,13 @@ export class Session {
 
   /**
    * Closes the connection once the answers that were sent are through. A batch that the application
-   * has left unanswered counts as a failed delivery, unless it is `excused`.
+   * has left unanswered counts as a failed delivery, unless the loop was `aborted`.
    */
-  async leave(excused: boolean): Promise<void> {
+  async leave(aborted: boolean): Promise<void> {
     const unread = [...this.held.values()].every((run) => run.void);
     if (this.subscription && !this.alive.ended) {
-      this.alive.watchdog(leaveTimeout);
-      await (unread || excused ? this.call("unsubscribe", [this.subscription, unread], confirmation) : this.call("ping", [], confirmation)).catch(ignore);
+      if (aborted) this.alive.watchdog(abortTimeout);
+      await (unread || aborted ? this.call("unsubscribe", [this.subscription, unread], confirmation) : this.call("ping", [], confirmation)).catch(ignore);
     }
     this.alive.end(this.server.error("unavailable", "the loop has ended"));
   }

@@ -26,8 +26,9 @@ export function temporaryFolder(t) {
   return folder;
 }
 
-/** Starts a command that runs until it is stopped. `ready` resolves with what it has printed by the time that it says so. */
+/** Starts `dev` or `serve`. `ready` resolves with what it has printed by the time that it takes requests. */
 export function startCommand(...args) {
+  const readyLine = args[0] === "serve" ? /^listening/m : /^ready/m;
   const child = spawn(binary, args, { stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   const kill = () => child.kill();
@@ -36,9 +37,9 @@ export function startCommand(...args) {
     let output = "";
     for await (const line of createInterface({ input: child.stdout })) {
       output += line + "\n";
-      if (line.startsWith("ready")) break;
+      if (readyLine.test(line)) break;
     }
-    assert.match(output, /^ready/m);
+    assert.match(output, readyLine);
     return output;
   };
   const stop = (signal) => {

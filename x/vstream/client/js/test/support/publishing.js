@@ -35,7 +35,7 @@ export async function forPublishing(t, dev, accountCount) {
     }));
 
   const accounts = await Promise.all(Array.from({ length: accountCount }, newAccount));
-  await transact("bank", "multi-send", "dev", ...accounts.map(({ address }) => address), "10000000stake");
+  await transact("bank", accountCount > 1 ? "multi-send" : "send", "dev", ...accounts.map(({ address }) => address), "10000000stake");
   const reader = await dial(t, dev, [dev.node], { noVerify: true });
 
   /** Returns a stream's entries, oldest first. */
