@@ -21,11 +21,11 @@ const (
 // DecodeCell decodes stored bytes and checks the result with [StreamCell.Validate].
 func DecodeCell(raw []byte) (*StreamCell, error) {
 	if len(raw) > MaxStoredCellBytes {
-		return nil, ErrInvalidCell.Wrapf("it has %d bytes, and the limit is %d", len(raw), MaxStoredCellBytes)
+		return nil, wrapf(ErrInvalidCell, "it has %d bytes, and the limit is %d", len(raw), MaxStoredCellBytes)
 	}
 	cell := new(StreamCell)
 	if err := cell.Unmarshal(raw); err != nil {
-		return nil, ErrInvalidCell.Wrap(err.Error())
+		return nil, wrapf(ErrInvalidCell, "%s", err)
 	}
 	if err := cell.Validate(); err != nil {
 		return nil, err
@@ -43,13 +43,13 @@ func DecodeHead(id string, raw []byte) (StreamHead, error) {
 		}
 		_, _, n := protowire.ConsumeField(raw[end:])
 		if n < 0 {
-			return StreamHead{}, ErrInvalidCell.Wrapf("%s: %v", id, protowire.ParseError(n))
+			return StreamHead{}, wrapf(ErrInvalidCell, "%s: %v", id, protowire.ParseError(n))
 		}
 		end += n
 	}
 	var head StreamHead
 	if err := head.Unmarshal(raw[:end]); err != nil {
-		return StreamHead{}, ErrInvalidCell.Wrapf("%s: %v", id, err)
+		return StreamHead{}, wrapf(ErrInvalidCell, "%s: %v", id, err)
 	}
 	head.ID = id
 	return head, nil
@@ -66,7 +66,7 @@ func (m *StreamCell) Validate() error {
 	for _, last = range m.Digests() { //nolint:revive // only the last digest is wanted
 	}
 	if last != Digest(m.Digest) {
-		return ErrInvalidCell.Wrapf("its values give digest %s, but it states %x", last, m.Digest)
+		return wrapf(ErrInvalidCell, "its values give digest %s, but it states %x", last, m.Digest)
 	}
 	return nil
 }
@@ -74,29 +74,29 @@ func (m *StreamCell) Validate() error {
 func (m *StreamCell) validateShape() error {
 	switch {
 	case len(m.Values) == 0:
-		return ErrInvalidCell.Wrap("it has no values")
+		return wrapf(ErrInvalidCell, "it has no values")
 	case len(m.Values) > MaxCellValues+1:
-		return ErrInvalidCell.Wrapf("it has %d values, and the limit is %d", len(m.Values), MaxCellValues)
+		return wrapf(ErrInvalidCell, "it has %d values, and the limit is %d", len(m.Values), MaxCellValues)
 	case m.Height < 1:
-		return ErrInvalidCell.Wrapf("height %d is not positive", m.Height)
+		return wrapf(ErrInvalidCell, "height %d is not positive", m.Height)
 	case !ValidTime(m.Time):
-		return ErrInvalidCell.Wrapf("time %s does not fit 64 bits of Unix nanoseconds", m.Time)
+		return wrapf(ErrInvalidCell, "time %s does not fit 64 bits of Unix nanoseconds", m.Time)
 	case m.EndState < EndStateOpen || m.EndState > EndStateFailed:
-		return ErrInvalidCell.Wrapf("end state %d is unknown", m.EndState)
+		return wrapf(ErrInvalidCell, "end state %d is unknown", m.EndState)
 	case len(m.Digest) != sha256.Size:
-		return ErrInvalidCell.Wrapf("its digest has %d bytes, not %d", len(m.Digest), sha256.Size)
+		return wrapf(ErrInvalidCell, "its digest has %d bytes, not %d", len(m.Digest), sha256.Size)
 	case m.Sequence > math.MaxInt64 || m.Sequence < uint64(len(m.Values)) || m.FirstSequence()-1 != m.Prior.GetSequence():
-		return ErrInvalidCell.Wrapf("sequence %d is not prior sequence %d plus its %d values",
+		return wrapf(ErrInvalidCell, "sequence %d is not prior sequence %d plus its %d values",
 			m.Sequence, m.Prior.GetSequence(), len(m.Values))
 	case m.Prior == nil:
 		return nil
 	case m.Prior.Sequence == 0 || m.Prior.Height < 1:
-		return ErrInvalidCell.Wrapf("its prior is sequence %d at height %d, and both must be positive", m.Prior.Sequence, m.Prior.Height)
+		return wrapf(ErrInvalidCell, "its prior is sequence %d at height %d, and both must be positive", m.Prior.Sequence, m.Prior.Height)
 	case len(m.Prior.Digest) != sha256.Size:
-		return ErrInvalidCell.Wrapf("its prior digest has %d bytes, not %d", len(m.Prior.Digest), sha256.Size)
+		return wrapf(ErrInvalidCell, "its prior digest has %d bytes, not %d", len(m.Prior.Digest), sha256.Size)
 	}
 	if err := ValidateID(m.Prior.Stream); err != nil {
-		return ErrInvalidCell.Wrapf("its prior stream: %s", err)
+		return wrapf(ErrInvalidCell, "its prior stream: %s", err)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package types
 
 import (
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"cosmossdk.io/errors"
 )
@@ -25,3 +26,15 @@ var (
 	ErrEndBlockOrder    = errors.Register(ModuleName, 16, "vstream's EndBlocker is missing or runs too early")
 	ErrInvalidLog       = errors.Register(ModuleName, 17, "invalid log")
 )
+
+// wrapf is [errors.Wrapf] for errors that are shown off the chain too. Under %v and %w the
+// library's end with a path on the machine that built the program.
+func wrapf(kind error, format string, args ...any) error {
+	return plainError{errors.Wrapf(kind, format, args...)}
+}
+
+type plainError struct{ error }
+
+func (e plainError) Unwrap() error              { return e.error }
+func (e plainError) Cause() error               { return e.error } // by which the SDK finds the code
+func (e plainError) GRPCStatus() *status.Status { return status.Convert(e.error) }

@@ -12,7 +12,7 @@ func ValidateID(id string) error {
 		return err
 	}
 	if !strings.Contains(id, "/") {
-		return ErrInvalidID.Wrapf("%q is not of the form namespace/name", id)
+		return wrapf(ErrInvalidID, "%q is not of the form namespace/name", id)
 	}
 	return validateSegments(id, id)
 }
@@ -30,14 +30,14 @@ func ValidatePrefix(prefix string) error {
 
 func validateCharacters(id string) error {
 	if len(id) > MaxIDBytes {
-		return ErrInvalidID.Wrapf("it has %d bytes, and the limit is %d", len(id), MaxIDBytes)
+		return wrapf(ErrInvalidID, "it has %d bytes, and the limit is %d", len(id), MaxIDBytes)
 	}
 	for _, c := range id {
 		switch {
 		case 'a' <= c && c <= 'z', '0' <= c && c <= '9', 'A' <= c && c <= 'Z':
 		case c == '/', c == '.', c == '_', c == '-':
 		default:
-			return ErrInvalidID.Wrapf("%q contains %q; use only A-Z a-z 0-9 . _ - and /", id, c)
+			return wrapf(ErrInvalidID, "%q contains %q; use only A-Z a-z 0-9 . _ - and /", id, c)
 		}
 	}
 	return nil
@@ -46,7 +46,7 @@ func validateCharacters(id string) error {
 func validateSegments(segments, id string) error {
 	for segment := range strings.SplitSeq(segments, "/") {
 		if segment == "" || segment == "." || segment == ".." {
-			return ErrInvalidID.Wrapf(`%q has an empty, "." or ".." segment`, id)
+			return wrapf(ErrInvalidID, `%q has an empty, "." or ".." segment`, id)
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ func NewLogHead(journal *StreamCell) LogHead {
 func DecodeLogHead(raw []byte) (*LogHead, error) {
 	head := new(LogHead)
 	if err := head.Unmarshal(raw); err != nil {
-		return nil, ErrInvalidLog.Wrap(err.Error())
+		return nil, wrapf(ErrInvalidLog, "%s", err)
 	}
 	if err := head.Validate(); err != nil {
 		return nil, err
@@ -73,21 +73,21 @@ func leafHash(leaf []byte) []byte {
 func (m LogHead) Validate() error {
 	switch {
 	case m.FirstSequence < 1 || m.FirstSequence > math.MaxInt64 || m.Leaves > math.MaxInt64-(m.FirstSequence-1):
-		return ErrInvalidLog.Wrapf("%d entries from sequence %d do not lie within 1 to %d", m.Leaves, m.FirstSequence, int64(math.MaxInt64))
+		return wrapf(ErrInvalidLog, "%d entries from sequence %d do not lie within 1 to %d", m.Leaves, m.FirstSequence, int64(math.MaxInt64))
 	case m.Leaves == 0 && m.FirstSequence != 1:
-		return ErrInvalidLog.Wrapf("an empty log starts at sequence 1, not %d", m.FirstSequence)
+		return wrapf(ErrInvalidLog, "an empty log starts at sequence 1, not %d", m.FirstSequence)
 	case len(m.Peaks) != bits.OnesCount64(m.Leaves):
-		return ErrInvalidLog.Wrapf("size %d needs %d peaks, not %d", m.Leaves, bits.OnesCount64(m.Leaves), len(m.Peaks))
+		return wrapf(ErrInvalidLog, "size %d needs %d peaks, not %d", m.Leaves, bits.OnesCount64(m.Leaves), len(m.Peaks))
 	}
 	for i, peak := range m.Peaks {
 		if len(peak) != sha256.Size {
-			return ErrInvalidLog.Wrapf("peak %d has %d bytes, not %d", i, len(peak), sha256.Size)
+			return wrapf(ErrInvalidLog, "peak %d has %d bytes, not %d", i, len(peak), sha256.Size)
 		}
 	}
 	previous := m.FirstSequence - 1
 	for _, boundary := range m.Imports {
 		if boundary <= previous || boundary > m.LastSequence() {
-			return ErrInvalidLog.Wrapf("imports must rise within sequences %d to %d, and %d does not", m.FirstSequence, m.LastSequence(), boundary)
+			return wrapf(ErrInvalidLog, "imports must rise within sequences %d to %d, and %d does not", m.FirstSequence, m.LastSequence(), boundary)
 		}
 		previous = boundary
 	}
@@ -101,10 +101,10 @@ func (m LogHead) ValidateAgainst(journal *StreamCell) error {
 		return err
 	}
 	if m.LastSequence() != journal.GetSequence() {
-		return ErrInvalidLog.Wrapf("it ends at sequence %d, and the journal at %d", m.LastSequence(), journal.GetSequence())
+		return wrapf(ErrInvalidLog, "it ends at sequence %d, and the journal at %d", m.LastSequence(), journal.GetSequence())
 	}
 	if m.Leaves%2 == 1 && !bytes.Equal(m.Peaks[len(m.Peaks)-1], leafHash(journal.Digest)) {
-		return ErrInvalidLog.Wrapf("its last peak is not the leaf of the journal's digest %x", journal.Digest)
+		return wrapf(ErrInvalidLog, "its last peak is not the leaf of the journal's digest %x", journal.Digest)
 	}
 	return nil
 }
