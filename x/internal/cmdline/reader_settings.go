@@ -41,7 +41,7 @@ func ReadSettings(home string) (s Settings, _ error) {
 
 // Duration returns one of the durations that [ReadSettings] has checked, or 0 for an empty one.
 func Duration(text string) time.Duration {
-	duration, _ := time.ParseDuration(text)
+	duration, _ := ParseDuration(text)
 	return duration
 }
 
@@ -52,7 +52,7 @@ func (d *durationText) String() string { return string(*d) }
 func (*durationText) Type() string     { return "duration" }
 
 func (d *durationText) Set(text string) error {
-	if duration, err := time.ParseDuration(text); text != "" && (err != nil || duration < 0) {
+	if duration, err := ParseDuration(text); text != "" && (err != nil || duration < 0) {
 		return badDuration(text)
 	}
 	*d = durationText(text)

@@ -76,6 +76,9 @@ func applySetting(flag *pflag.Flag, value any, home string) error {
 		if kind, _ := pflag.UnquoteUsage(flag); (kind == "PATH" || kind == "FILE") && !strings.Contains(text, "://") {
 			text = inHome(home, text)
 		}
+		if flag.Value.Type() == "duration" {
+			text = inHours(text)
+		}
 		if err := flag.Value.Set(text); err != nil && flag.Value.Type() == "duration" {
 			return badDuration(text)
 		} else if err != nil {
@@ -93,5 +96,5 @@ func inHome(home, path string) string {
 }
 
 func badDuration(text string) error {
-	return fmt.Errorf(`%.60q is not a valid duration; give it in h, m or s, such as "720h"`, text)
+	return fmt.Errorf(`%.60q is not a valid duration; give it in d, h, m or s, such as "30d"`, text)
 }
