@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/vstream-zone/vstream/x/internal/cmdline"
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
 // Config holds a server's settings. Start from [DefaultConfig].
@@ -21,6 +23,8 @@ type Config struct {
 	DB string
 	// Retention is how long history is kept. With 0 all is.
 	Retention time.Duration
+	// RetentionByPrefix replaces Retention for the streams under some prefixes. The longest counts.
+	RetentionByPrefix map[string]time.Duration
 	// KeepHeaders is how long light blocks are kept, for readers whose trust root the nodes
 	// have pruned. With 0 none is.
 	KeepHeaders time.Duration
@@ -29,13 +33,17 @@ type Config struct {
 
 	// HTTPAddress and GRPCAddress are host:port to listen on. Port 0 takes a free one.
 	HTTPAddress, GRPCAddress string
-	// TLSCert and TLSKey are PEM files. With them, both ports serve only TLS.
+	// PrivateAddress, if set, serves metrics and listeners in place of HTTPAddress.
+	PrivateAddress string
+	// TLSCert and TLSKey are PEM files. With them, all ports serve only TLS.
 	TLSCert, TLSKey string
 	// CORSOrigins are the origins of web pages that may call the server, or "*" for all.
 	CORSOrigins []string
 	// WebhookAllow are the hosts and networks that listeners' webhooks may call.
 	WebhookAllow []string
 
+	// Limits has those on all of the public's requests.
+	Limits LimitConfig
 	// Subscriptions has the limits on subscribers.
 	Subscriptions SubscriptionConfig
 	Listeners     ListenerConfig
@@ -54,6 +62,7 @@ func DefaultConfig(home string) Config {
 		HTTPAddress: "127.0.0.1:26660",
 		GRPCAddress: "127.0.0.1:26661",
 
+		Limits:        defaultLimitConfig(),
 		Subscriptions: defaultSubscriptionConfig(),
 		Listeners:     defaultListenerConfig(home),
 	}
@@ -63,18 +72,22 @@ func DefaultConfig(home string) Config {
 // value as the default. The flags' names are also the keys of config/server.toml.
 func (c *Config) AddFlags(set *pflag.FlagSet) {
 	set.StringVar(&c.DB, "db", c.DB, "the archive: an SQLite file's `PATH`, or a postgres:// URL")
-	set.DurationVar(&c.Retention, "retention", c.Retention, "remove history older than this, such as 2160h (default: keep all)")
+	set.DurationVar(&c.Retention, "retention", c.Retention, "remove history older than this, such as 90d (default: keep all)")
+	set.Var((*prefixRetention)(&c.RetentionByPrefix), "prefix-retention", "`PREFIX=TIME`: keep the streams under a prefix this long instead, or with 0 for good; repeat it for more")
 	set.DurationVar(&c.KeepHeaders, "keep-headers", c.KeepHeaders, "keep light blocks this long, for readers whose trust root the node has pruned; 0 keeps none")
 	set.IntVar(&c.CacheMiB, "cache-mib", c.CacheMiB, "memory for proofs and light blocks, in `MiB`")
 	set.StringVar(&c.HTTPAddress, "http-address", c.HTTPAddress, "`HOST:PORT` to serve HTTP on")
 	set.StringVar(&c.GRPCAddress, "grpc-address", c.GRPCAddress, "`HOST:PORT` to serve gRPC on")
-	set.StringVar(&c.TLSCert, "tls-cert", c.TLSCert, "PEM `FILE` of the certificate chain; both ports then serve only TLS")
+	set.StringVar(&c.PrivateAddress, "private-address", c.PrivateAddress, "`HOST:PORT` to serve /metrics and listeners on, which the HTTP port then does not")
+	set.StringVar(&c.TLSCert, "tls-cert", c.TLSCert, "PEM `FILE` of the certificate chain; all ports then serve only TLS, and SIGHUP reads it again")
 	set.StringVar(&c.TLSKey, "tls-key", c.TLSKey, "PEM `FILE` of the certificate's key")
 	set.StringArrayVar(&c.CORSOrigins, "cors-origin", c.CORSOrigins, "`ORIGIN` of web pages that may call the server, or * for all; repeat it for more")
+	c.Limits.addFlags(set)
 	c.Subscriptions.addFlags(set)
 	c.Listeners.addFlags(set)
 	set.StringSliceVar(&c.WebhookAllow, "webhook-allow", c.WebhookAllow,
 		"`HOST` that listeners' webhooks may call: a public name, *.name, an address or a network; repeat it for more (default: none)")
+	cmdline.AllowDays(set)
 }
 
 func (c *Config) prepare() error {
@@ -93,10 +106,8 @@ func (c *Config) prepare() error {
 	if _, err := c.Subscriptions.limits(); err != nil {
 		return err
 	}
-	if err := errors.Join(c.Listeners.check(), checkOrigins(c.CORSOrigins)); err != nil || c.Reader.NoVerify {
+	if err := errors.Join(archive.CheckLocation(c.DB), checkRetention(c.RetentionByPrefix), c.Limits.prepare(), c.Listeners.check(), checkOrigins(c.CORSOrigins)); err != nil || c.Reader.NoVerify {
 		return err
 	}
 	return c.Reader.Trust.Validate()
 }
-
-// reader returns the settings of the server's own reader. A maximum age is for single reads, so it has none.

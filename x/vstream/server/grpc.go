@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"time"
 
 	gogoproto "github.com/cosmos/gogoproto/proto"
@@ -18,7 +19,7 @@ import (
 	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 	"google.golang.org/grpc/status"
 
-	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 var errStopping = status.Error(codes.Unavailable, "the server is stopping")
 
 func (s *Server) newGRPCServer(secure *tls.Config) *grpc.Server {
-	options := []grpc.ServerOption{
+	options := append(s.gate.GRPCOptions(),
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.MaxRecvMsgSize(max(maxGRPCRequestBytes, s.config.Subscriptions.MaxRequestKiB<<10)),
 		grpc.MaxConcurrentStreams(maxGRPCStreams),
@@ -42,13 +43,15 @@ func (s *Server) newGRPCServer(secure *tls.Config) *grpc.Server {
 				return err
 			})
 			return res, err
-		}, api.BoundAnswers()),
-		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		}, func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+			return s.service.Intercept(ctx, req, info, handler) // which is mounted later
+		}),
+		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 			return s.guard(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 				return handler(service, boundStream{stream, ctx})
 			})
 		}),
-	}
+	)
 	if secure != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(secure)))
 	}
@@ -98,8 +101,15 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	if message, ok := v.(interface{ Unmarshal([]byte) error }); ok {
-		return message.Unmarshal(data.Materialize())
+	if message, ok := v.(interface {
+		gogoproto.Message
+		Unmarshal([]byte) error
+	}); ok {
+		encoded := data.Materialize()
+		if err := gate.CheckItems(encoded, message); err != nil {
+			return errors.New(status.Convert(err).Message())
+		}
+		return message.Unmarshal(encoded)
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }

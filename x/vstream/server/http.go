@@ -14,64 +14,79 @@ import (
 
 	"github.com/rs/cors"
 
-	"github.com/vstream-zone/vstream/x/internal/textfile"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 )
 
-const maxPEMBytes = 1 << 20
+// unreadBytes is what an HTTP/2 connection may send that no handler has read, and so the gate has not charged.
+const unreadBytes = 64 << 10
 
-// listen binds both ports, makes the gRPC server and returns the HTTP one.
-func (s *Server) listen() (*http.Server, error) {
-	secure, err := s.config.loadTLS()
+// listen binds the ports, and makes the servers for them.
+func (s *Server) listen() (err error) {
+	secure, err := s.tlsConfig()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if s.httpListener, err = net.Listen("tcp", s.config.HTTPAddress); err != nil {
-		return nil, fmt.Errorf("cannot serve HTTP: %w; choose another http-address", err)
+	limits, err := s.config.gateLimits()
+	if err != nil {
+		return err
 	}
-	if s.grpcListener, err = net.Listen("tcp", s.config.GRPCAddress); err != nil {
-		return nil, fmt.Errorf("cannot serve gRPC: %w; choose another grpc-address", err)
+	s.gate, s.private = gate.New(limits, s.metrics), s.mux
+	port, err := bind("HTTP", "http-address", s.config.HTTPAddress)
+	if err != nil {
+		return err
 	}
-	s.grpc = s.newGRPCServer(secure)
+	public := s.newHTTPServer(secure, s.gate.Handler(s.guarded(s.mux), listenerrpc.Path))
+	s.httpListener = s.gate.HTTPListener(public, port)
+	s.web = map[net.Listener]*http.Server{s.httpListener: public}
+	if s.config.PrivateAddress != "" {
+		if port, err = bind("metrics and listeners", "private-address", s.config.PrivateAddress); err != nil {
+			return err
+		}
+		s.private, s.privateListener = http.NewServeMux(), port
+		s.web[port] = s.newHTTPServer(secure, s.guarded(s.private))
+	}
+	if port, err = bind("gRPC", "grpc-address", s.config.GRPCAddress); err != nil {
+		return err
+	}
+	s.grpc, s.grpcListener = s.newGRPCServer(secure), s.gate.GRPCListener(port)
+	return nil
+}
+
+func bind(what, setting, address string) (*net.TCPListener, error) {
+	port, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve %s: %w; choose another %s", what, err, setting)
+	}
+	return port.(*net.TCPListener), nil
+}
+
+func (s *Server) newHTTPServer(secure *tls.Config, handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler:           allowOrigins(s.config.CORSOrigins, http.HandlerFunc(s.serveHTTP)),
-		TLSConfig:         secure,
+		Handler:           allowOrigins(s.config.CORSOrigins, handler),
+		TLSConfig:         secure.Clone(),
+		HTTP2:             &http.HTTP2Config{MaxReceiveBufferPerConnection: unreadBytes, MaxReceiveBufferPerStream: unreadBytes, MaxReadFrameSize: 16 << 10},
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
-	}, nil
+	}
 }
 
-func (c *Config) loadTLS() (*tls.Config, error) {
-	if c.TLSCert == "" {
-		return nil, nil
-	}
-	chain, err := textfile.Read(c.TLSCert, maxPEMBytes)
-	if err != nil {
-		return nil, fmt.Errorf("tls-cert: %w", err)
-	}
-	key, err := textfile.Read(c.TLSKey, maxPEMBytes)
-	if err != nil {
-		return nil, fmt.Errorf("tls-key: %w", err)
-	}
-	certificate, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.TLSCert, c.TLSKey, err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
-}
-
-func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			if cause != http.ErrAbortHandler { //nolint:errorlint // it is thrown bare
-				s.reportPanic(r.URL.Path, cause)
+// guarded keeps a panic to its request.
+func (s *Server) guarded(mux *http.ServeMux) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				if cause != http.ErrAbortHandler { //nolint:errorlint // it is thrown bare
+					s.reportPanic(r.URL.Path, cause)
+				}
+				panic(http.ErrAbortHandler) // ends this request, so that half an answer does not pass for a whole one
 			}
-			panic(http.ErrAbortHandler) // ends this request, so that half an answer does not pass for a whole one
-		}
-	}()
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	s.mux.ServeHTTP(w, r)
+		}()
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func (s *Server) reportPanic(request string, cause any) {

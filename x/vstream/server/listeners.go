@@ -75,10 +75,10 @@ func (s *Server) mountListeners() error {
 	host, _ := os.Hostname() // Servers that share a name only take a listener from each other once.
 	engine := listeners.New(s.archive, listeners.Config{
 		Name: host + " " + s.httpListener.Addr().String(), MaxListeners: c.MaxListeners, Lease: c.Lease,
-		Retention: s.config.Retention, MaxMetrics: c.MaxMetrics, WebhookAllow: allowed, Logger: s.config.Logger,
+		Retention: s.config.shortestRetention(), MaxMetrics: c.MaxMetrics, WebhookAllow: allowed, Logger: s.config.Logger,
 	})
 	tokens := access.NewKeeper(s.archive, token)
-	s.mux.Handle(listenerrpc.Path, listenerrpc.NewHandler(s.ctx, engine, listenerrpc.Config{
+	s.private.Handle(listenerrpc.Path, listenerrpc.NewHandler(s.ctx, engine, listenerrpc.Config{
 		Tokens: tokens, Origins: s.config.CORSOrigins, MaxConnections: c.MaxConnections,
 	}))
 	s.metrics.MustRegister(engine)

@@ -1,16 +1,24 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"net/http"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	sdkversion "github.com/cosmos/cosmos-sdk/version"
 
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -21,17 +29,19 @@ const probeTime = 2 * time.Second
 
 // mountOperations serves health, readiness and metrics.
 func (s *Server) mountOperations(service *api.Service) {
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	s.mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), probeTime)
-		defer cancel()
-		if status, _ := service.Status(ctx, nil); status.Problem != "" { // it reports failures as the problem
-			http.Error(w, status.Problem, http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
-	s.mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+	for _, mux := range slices.Compact([]*http.ServeMux{s.mux, s.private}) {
+		mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+		mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+			ctx, cancel := context.WithTimeout(r.Context(), probeTime)
+			defer cancel()
+			if status, _ := service.Status(ctx, nil); status.Problem != "" { // it reports failures as the problem
+				http.Error(w, status.Problem, http.StatusServiceUnavailable)
+				return
+			}
+			fmt.Fprintln(w, "ok")
+		})
+	}
+	s.private.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
 
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := promauto.With(s.metrics)
@@ -59,11 +69,56 @@ func (s *Server) mountOperations(service *api.Service) {
 		_, gaps := s.lacking()
 		return gaps
 	})
+	gauge("archive_damaged", "Places in the archive that were found damaged, and are not repaired yet.", func() float64 { return float64(len(s.archive.Damage())) })
+	metrics.NewCounterFunc(prometheus.CounterOpts{Name: "vstream_archive_damage_total", Help: "Places in the archive that were found damaged."},
+		func() float64 { return float64(s.archive.DamageFound()) })
+	gauge("archive_bytes", "The archive's size on disk.", func() float64 {
+		ctx, cancel := s.probe()
+		defer cancel()
+		bytes, err := s.archive.Bytes(ctx)
+		if err != nil {
+			return math.NaN()
+		}
+		return float64(bytes)
+	})
+	if light := s.reader.Light; light != nil {
+		gauge("trust_expiry_timestamp_seconds", "When the newest verified header leaves the trusting period, after which the server needs a new trust root.", func() float64 {
+			newest := light.Known(light.Height())
+			if newest == nil {
+				return math.NaN()
+			}
+			return float64(newest.Time.Add(s.reader.Config.TrustingPeriod).Unix())
+		})
+	}
+	metrics.NewGauge(prometheus.GaugeOpts{
+		Name: "vstream_build_info", Help: "Always 1, with the versions of vstream and Go.", ConstLabels: prometheus.Labels{"version": version(), "go_version": runtime.Version()},
+	}).Set(1)
+}
+
+// version returns that of this module, which a chain's binary may have as a dependency.
+func version() string {
+	path := reflect.TypeFor[Server]().PkgPath()
+	if build, ok := debug.ReadBuildInfo(); ok {
+		if strings.HasPrefix(path, build.Main.Path+"/") {
+			return cmp.Or(sdkversion.Version, build.Main.Version, "unknown")
+		}
+		for _, module := range build.Deps {
+			if strings.HasPrefix(path, module.Path+"/") {
+				return module.Version
+			}
+		}
+	}
+	return "unknown"
+}
+
+// probe returns the context for a scrape's question to the database.
+func (s *Server) probe() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(archive.InLane(s.ctx, archive.Visitors), probeTime)
 }
 
 // lacking counts what the archive lacks, or gives NaN while the database is away.
 func (s *Server) lacking() (entries, gaps float64) {
-	ctx, cancel := context.WithTimeout(s.ctx, probeTime)
+	ctx, cancel := s.probe()
 	defer cancel()
 	err := s.archive.View(ctx, func(tx *archive.Tx) error {
 		e, g, err := tx.Lacking()

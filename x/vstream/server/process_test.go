@@ -48,7 +48,7 @@ func TestServeResumesAfterAKill(t *testing.T) {
 	a := openArchive(t, filepath.Join(home.Home, "archive", "archive.db"))
 	require.Eventually(t, func() bool { return a.State().Height >= height }, servertest.Patience, 10*time.Millisecond)
 	require.Contains(t, home.Output(t, "archive", "verify", "-o", "text"), "verified 400 cells of 2 streams, 200 blocks and 397 hashes of the log")
-	require.Contains(t, home.Output(t, "archive", "status"), `"journal_sequence":200,"missing":[]`)
+	require.Regexp(t, `"journal_sequence":200,.*"missing":\[\]`, home.Output(t, "archive", "status"))
 	export, copied := filepath.Join(t.TempDir(), "history.bin"), "--db="+dbtest.SQLite(t)
 	require.JSONEq(t, `{"blocks": 200, "cells": 200}`, home.Output(t, "archive", "export", export))
 	require.Contains(t, home.Run(t, "archive", "export", export).Stderr, "exists")
@@ -92,4 +92,6 @@ func TestServersShareOnePostgreSQL(t *testing.T) {
 	postgres.Start()
 	second.WaitHeight(height)
 	requireHistory(t, second.Dial(), "oracle/price", append(append(values, more...), last...)...)
+
+	testALeaseFailureIsLogged(t, chain, postgres.NewDatabase(t))
 }

@@ -4,12 +4,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,7 +20,9 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/reader"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/api"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 )
 
 const (
@@ -34,12 +39,18 @@ type Server struct {
 	archive *archive.Archive
 	reader  *reader.Reader
 
+	service *api.Service
+
 	mux     *http.ServeMux
+	private *http.ServeMux // for metrics and listeners; mux, unless they have an address of their own
+	gate    *gate.Gate
+	web     map[net.Listener]*http.Server
 	grpc    *grpc.Server
 	metrics *prometheus.Registry
 	panics  prometheus.Counter
 
-	httpListener, grpcListener net.Listener
+	httpListener, grpcListener, privateListener net.Listener
+	certificate                                 atomic.Pointer[tls.Certificate]
 
 	ctx   context.Context // ends when the server begins to stop, and with it every request's
 	stop  context.CancelCauseFunc
@@ -65,8 +76,7 @@ func Start(ctx context.Context, config Config) (_ *Server, err error) {
 			err = errors.Join(err, s.release())
 		}
 	}()
-	web, err := s.listen()
-	if err != nil {
+	if err := s.listen(); err != nil {
 		return nil, err
 	}
 	if s.archive, err = archive.Open(ctx, config.DB, config.Logger); err != nil {
@@ -75,7 +85,7 @@ func Start(ctx context.Context, config Config) (_ *Server, err error) {
 	if err := s.mountServices(); err != nil {
 		return nil, err
 	}
-	go s.serve(web)
+	go s.serve()
 	return s, nil
 }
 
@@ -83,14 +93,16 @@ func Start(ctx context.Context, config Config) (_ *Server, err error) {
 // context ends. An error stops the server.
 func (s *Server) run(task func(context.Context) error) { s.tasks = append(s.tasks, task) }
 
-func (s *Server) serve(web *http.Server) {
+func (s *Server) serve() {
 	s.run(func(context.Context) error { return s.grpc.Serve(s.grpcListener) })
-	s.run(func(context.Context) error {
-		if web.TLSConfig != nil {
-			return web.ServeTLS(s.httpListener, "", "")
-		}
-		return web.Serve(s.httpListener)
-	})
+	for port, web := range s.web {
+		s.run(func(context.Context) error {
+			if s.config.TLSCert != "" {
+				return web.ServeTLS(port, "", "")
+			}
+			return web.Serve(port)
+		})
+	}
 	var running sync.WaitGroup
 	for _, task := range s.tasks {
 		running.Go(func() {
@@ -106,7 +118,7 @@ func (s *Server) serve(web *http.Server) {
 	}
 	released := make(chan error, 1)
 	go func() {
-		s.drain(web)
+		s.drain()
 		running.Wait()
 		released <- s.release()
 	}()
@@ -120,20 +132,24 @@ func (s *Server) serve(web *http.Server) {
 }
 
 // drain gives requests some time to end, and then closes their connections.
-func (s *Server) drain(web *http.Server) {
+func (s *Server) drain() {
 	drain, cancel := context.WithTimeout(context.Background(), drainTime)
 	defer cancel()
 	context.AfterFunc(drain, s.grpc.Stop)
 	var stopping sync.WaitGroup
 	stopping.Go(s.grpc.GracefulStop)
-	if web.Shutdown(drain) != nil {
-		_ = web.Close() // it can only fail as Shutdown did
+	for _, web := range s.web {
+		stopping.Go(func() {
+			if web.Shutdown(drain) != nil {
+				_ = web.Close() // it can only fail as Shutdown did
+			}
+		})
 	}
 	stopping.Wait()
 }
 
 func (s *Server) release() error {
-	for _, listener := range []net.Listener{s.httpListener, s.grpcListener} {
+	for _, listener := range []net.Listener{s.httpListener, s.grpcListener, s.privateListener} {
 		if listener != nil {
 			_ = listener.Close() // serving has closed it, if it got that far
 		}
@@ -148,11 +164,17 @@ func (s *Server) release() error {
 }
 
 // URL returns the address of the HTTP port, as readers take it.
-func (s *Server) URL() string {
+func (s *Server) URL() string { return s.urlOf(s.httpListener) }
+
+// PrivateURL returns the address of metrics and listeners, which is [Server.URL] unless
+// they have their own.
+func (s *Server) PrivateURL() string { return s.urlOf(cmp.Or(s.privateListener, s.httpListener)) }
+
+func (s *Server) urlOf(port net.Listener) string {
 	if s.config.TLSCert != "" {
-		return "https://" + s.httpListener.Addr().String()
+		return "https://" + port.Addr().String()
 	}
-	return "http://" + s.httpListener.Addr().String()
+	return "http://" + port.Addr().String()
 }
 
 // GRPCAddress returns the host and port that serve gRPC.

@@ -17,15 +17,14 @@ func TestATaskThatHangsDoesNotHoldUpTheStop(t *testing.T) {
 	t.Parallel()
 	config := DefaultConfig(t.TempDir())
 	config.HTTPAddress, config.GRPCAddress, config.Logger = "127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
-	s := &Server{config: config, done: make(chan struct{})}
+	s := &Server{config: config, metrics: prometheus.NewRegistry(), done: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancelCause(t.Context())
-	web, err := s.listen()
-	require.NoError(t, err)
+	require.NoError(t, s.listen())
 	s.run(func(context.Context) error { // as one does that waits for a locked database
 		<-t.Context().Done()
 		return nil
 	})
-	go s.serve(web)
+	go s.serve()
 	require.NoError(t, s.Close())
 }
 
@@ -35,7 +34,7 @@ func TestAPanicEndsOneRequest(t *testing.T) {
 		panics: prometheus.NewCounter(prometheus.CounterOpts{Name: "panics"}),
 	}
 	s.mux.HandleFunc("/panic", func(http.ResponseWriter, *http.Request) { panic("boom") })
-	web := httptest.NewServer(http.HandlerFunc(s.serveHTTP))
+	web := httptest.NewServer(s.guarded(s.mux))
 	defer web.Close()
 	_, err := http.Get(web.URL + "/panic") //nolint:bodyclose // there is no response
 	require.Error(t, err)

@@ -16,7 +16,7 @@ import (
 )
 
 // mountServices puts the server together. Each part reads s.config and s.archive, and adds
-// its handlers to s.mux and s.grpc, its metrics to s.metrics and its loops with s.run.
+// its handlers to s.mux, s.private and s.grpc, its metrics to s.metrics and its loops with s.run.
 func (s *Server) mountServices() error {
 	for _, mount := range []func() error{
 		s.mountArchive,
@@ -39,9 +39,10 @@ func (s *Server) mountArchive() (err error) {
 	tip := watch.NewTip(s.reader.Pool, s.reader.Light)
 	cache := relay.New(s.reader, tip, c.CacheMiB<<20)
 	ingester := &ingest.Ingester{
-		Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Retention: c.Retention, KeepHeaders: c.KeepHeaders, Logger: c.Logger,
+		Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Retention: c.retention(), KeepHeaders: c.KeepHeaders, Logger: c.Logger,
 	}
-	service := &api.Service{Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Ingester: ingester, Logger: c.Logger}
+	service := &api.Service{Lanes: api.NewLanes(), Archive: s.archive, Reader: s.reader, Tip: tip, Relay: cache, Ingester: ingester, Logger: c.Logger}
+	s.service = service
 	service.Mount(s.mux)
 	serverv1.RegisterArchiveServer(s.grpc, service)
 	serverv1.RegisterPathsServer(s.grpc, service)

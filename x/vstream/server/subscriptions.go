@@ -36,7 +36,7 @@ type SubscriptionConfig struct {
 
 func defaultSubscriptionConfig() SubscriptionConfig {
 	return SubscriptionConfig{
-		Max: 1024, MaxPerClient: 16, MaxCatchingUp: 8, MaxBehind: 50_000, MaxAhead: 1000,
+		Max: 1024, MaxPerClient: 256, MaxCatchingUp: 8, MaxBehind: 50_000, MaxAhead: 1000,
 		MaxRequestKiB: 2048, CacheMiB: 64, StallTimeout: time.Minute, CheckpointInterval: 10 * time.Second,
 	}
 }

@@ -217,8 +217,16 @@ func testArchiveWithoutATree(t *testing.T, db string) {
 	s := servertest.Start(t, servertest.OnSim(chain, chain.Node()), servertest.DB(db))
 	s.WaitHeight(height)
 	require.NoError(t, s.Close())
-	execute(t, db, `DROP TABLE tree; DELETE FROM vstream_schema WHERE version > 2;
-		ALTER TABLE state DROP COLUMN log_first; ALTER TABLE state DROP COLUMN hashed; ALTER TABLE state DROP COLUMN pruned_time`)
+	undo := "DROP TABLE tree; DROP TABLE trims; DROP TABLE tokens; DROP INDEX listener_partitions; DELETE FROM vstream_schema WHERE version > 2"
+	for table, columns := range map[string]string{
+		"state": "log_first hashed pruned_time trimmed repairs", "listeners": "listener part revision last_error problem",
+		"listener_parked": "part", "listener_definitions": "last_parked",
+	} {
+		for column := range strings.FieldsSeq(columns) {
+			undo += "; ALTER TABLE " + table + " DROP COLUMN " + column
+		}
+	}
+	execute(t, db, undo)
 	s.Restart()
 	newProver(t, chain, s).requirePaths(price, 1, 12)
 	require.Equal(t, 22, requireVerifies(t, s).Hashes)

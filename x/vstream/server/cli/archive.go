@@ -26,9 +26,9 @@ const shownGaps = 20
 func archiveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "archive",
-		Short:   "Inspect, verify, export and import a stream server's archive",
-		Long:    "Inspect, verify, export and import a stream server's archive. All work while servers use it.",
-		Example: cmdline.Examples("archive status", "archive export history.bin"),
+		Short:   "Inspect, back up, repair and move a stream server's archive",
+		Long:    "Inspect, back up, repair and move a stream server's archive. All but restore work while servers use it.",
+		Example: cmdline.Examples("archive status", "archive backup archive.backup"),
 	}
 	verify := onArchive(&cobra.Command{
 		Use:   "verify",
@@ -40,7 +40,7 @@ The exit status is 5 if anything is wrong, and 4 if nothing is but the archive h
 		Args:    cobra.NoArgs,
 	}, verifyArchive)
 	readercli.AddReaderFlags(verify)
-	cmd.AddCommand(verify,
+	cmd.AddCommand(verify, backupCommand(), restoreCommand(), repairCommand(), compactCommand(),
 		onArchive(&cobra.Command{
 			Use: "status", Short: "Show how far the archive reaches, and what it lacks",
 			Example: cmdline.Examples("archive status -o json"), Args: cobra.NoArgs,
@@ -85,7 +85,11 @@ func onArchive(cmd *cobra.Command, run func(*cobra.Command, []string, *archive.A
 		if err != nil {
 			return err
 		}
-		if _, err := os.Stat(config.DB); err != nil && !archive.IsURL(config.DB) && cmd.Name() != "import" {
+		if err := archive.CheckLocation(config.DB); err != nil {
+			return readercli.WithExitCode(fmt.Errorf("%w: %w", client.ErrBadRequest, err))
+		}
+		fills := cmd.Name() == "import" || cmd.Name() == "restore"
+		if _, err := os.Stat(config.DB); err != nil && !archive.IsPostgres(config.DB) && !fills {
 			return fmt.Errorf("there is no archive: %w; give the server's --home or --db", err)
 		}
 		a, err := archive.Open(cmd.Context(), config.DB, slog.New(slog.DiscardHandler))
@@ -123,6 +127,9 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		if state.Pruned > 0 {
 			text += fmt.Sprintf("\npruned   through entry %d, at height %d", state.Pruned, state.PrunedHeight)
 		}
+		if state.Trimmed > state.Pruned {
+			text += fmt.Sprintf("\ntrimmed  of some prefixes through entry %d", state.Trimmed)
+		}
 		if state.Boundary > 0 {
 			text += fmt.Sprintf("\nrestart  at entry %d", state.Boundary)
 		}
@@ -145,7 +152,7 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		}
 		return &outcome{map[string]any{
 			"chain_id": state.ChainID, "height": state.Height, "journal_sequence": state.Position, "pruned_sequence": state.Pruned,
-			"restart_sequence": state.Boundary, "log_first_sequence": state.LogFirst, "hashed_sequence": state.Hashed,
+			"trimmed_sequence": state.Trimmed, "restart_sequence": state.Boundary, "log_first_sequence": state.LogFirst, "hashed_sequence": state.Hashed,
 			"missing": missing, "gaps": lacking,
 		}, text}, nil
 	})
@@ -178,23 +185,31 @@ func exportArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outc
 		_, err := maintain.Export(cmd.Context(), a, cmd.OutOrStdout())
 		return nil, err
 	}
-	if _, err := os.Lstat(args[0]); err == nil {
-		return nil, fmt.Errorf("%s exists; remove it, or choose another name", args[0])
-	}
-	// The name is given only to a whole export.
-	file, err := os.CreateTemp(filepath.Dir(args[0]), filepath.Base(args[0])+".partial-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(file.Name())
-	counts, err := maintain.Export(cmd.Context(), a, file)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), args[0])
-	}
+	var counts maintain.Counts
+	err := writeWhole(args[0], func(file *os.File) (err error) {
+		counts, err = maintain.Export(cmd.Context(), a, file)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	return &outcome{counts, fmt.Sprintf("exported %d blocks and %d cells", counts.Blocks, counts.Cells)}, nil
+}
+
+// writeWhole has write fill a new file that only its owner can read, and gives that its name once it is whole.
+func writeWhole(name string, write func(*os.File) error) error {
+	if _, err := os.Lstat(name); err == nil {
+		return fmt.Errorf("%s exists; remove it, or choose another name", name)
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), name)
 }
 
 func importArchive(cmd *cobra.Command, args []string, a *archive.Archive) (*outcome, error) {

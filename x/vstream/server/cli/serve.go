@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -31,6 +34,7 @@ func serveCommand() *cobra.Command {
 It verifies the chain from the home's trust root, and keeps all streams' history in an archive that
 outlives the node's pruning. Readers reach it with --server and its HTTP address. A line that starts
 with "listening" gives the addresses; GET /readyz says when the archive has caught up.
+SIGHUP reads the TLS certificate again.
 
 Its settings, and --node and --server, may also stand in config/server.toml under the flags' names.
 Witnesses, headers, the CA file and the request time-out stand in config/reader.toml.`,
@@ -111,14 +115,27 @@ func serve(cmd *cobra.Command) error {
 		return err
 	}
 	config.Logger, config.Reader.Logger = serverLogger(cmd), nil
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	defer signal.Stop(hangUp)
 	s, err := server.Start(cmd.Context(), config)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "listening on %s, and for gRPC on %s\n", s.URL(), s.GRPCAddress())
-	select {
-	case <-cmd.Context().Done():
-	case <-s.Done():
+	if config.PrivateAddress != "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "metrics and listeners are on %s\n", s.PrivateURL())
 	}
-	return s.Close()
+	fmt.Fprintf(cmd.OutOrStdout(), "listening on %s, and for gRPC on %s\n", s.URL(), s.GRPCAddress())
+	for {
+		select {
+		case <-cmd.Context().Done():
+			return s.Close()
+		case <-s.Done():
+			return s.Close()
+		case <-hangUp:
+			if err := s.ReloadTLS(); err != nil {
+				config.Logger.Error("cannot read the certificate again, so the old one stays", "error", err)
+			}
+		}
+	}
 }

@@ -30,10 +30,27 @@ func TestFlagsWinOverTheFile(t *testing.T) {
 	require.Equal(t, "127.0.0.1:26660 127.0.0.1:26661", config.HTTPAddress+" "+config.GRPCAddress)
 }
 
+func TestTimesMayBeInDays(t *testing.T) {
+	const day = 24 * time.Hour
+	home, set := homeWith(t, "retention = '90d'\nprefix-retention = ['ticker/=1w', 'audit/ = 0']\n"), serveCommand().Flags()
+	config, err := loadConfig(home, set)
+	require.NoError(t, err)
+	require.Equal(t, 90*day, config.Retention)
+	require.Equal(t, map[string]time.Duration{"ticker/": 7 * day, "audit/": 0}, config.RetentionByPrefix)
+
+	require.NoError(t, set.Parse([]string{"--retention=1.5d12h", "--keep-headers=2w", "--prefix-retention=dex/=30d"}))
+	config, err = loadConfig(home, set)
+	require.NoError(t, err)
+	require.Equal(t, []time.Duration{2 * day, 14 * day}, []time.Duration{config.Retention, config.KeepHeaders})
+	require.Equal(t, map[string]time.Duration{"dex/": 30 * day}, config.RetentionByPrefix)
+	require.ErrorContains(t, set.Set("retention", "90"), `such as "90d"`)
+}
+
 func TestBadSettingsAreExplained(t *testing.T) {
 	for settings, reason := range map[string]string{
 		"retension = '1h'":          "no such setting",
-		"retention = '30d'":         `"30d" is not a valid duration`,
+		"prefix-retention = 'a/'":   "not a valid PREFIX=TIME",
+		"retention = '1y'":          `"1y" is not a valid duration`,
 		"retention = 30":            `"30" is not a valid duration`,
 		"db = ['a', 'b']":           "not a list",
 		"[db]\npath = 'a'":          "it takes text",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -45,9 +46,12 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 		withPath, _ = s.awaitLog(ctx, req.LogSize) // the cells are of use without a path
 	}
 	res := new(serverv1.HistoryResponse)
-	err := s.find(ctx, what, func(tx *archive.Tx) (_ bool, err error) {
-		res.Cells, err = tx.Cells(archive.CellQuery{
-			Stream: req.Stream, Sequence: req.Sequence, Forward: req.Forward, Until: req.Until, MaxCells: int(req.Limit), MaxBytes: int(req.MaxBytes),
+	err := s.find(ctx, what, func() (bool, error) {
+		err := s.read(ctx, func(tx *archive.Tx) (err error) {
+			res.Cells, err = tx.Cells(archive.CellQuery{
+				Stream: req.Stream, Sequence: req.Sequence, Forward: req.Forward, Until: req.Until, MaxCells: int(req.Limit), MaxBytes: int(req.MaxBytes),
+			})
+			return err
 		})
 		return len(res.Cells) > 0, err
 	})
@@ -60,21 +64,6 @@ func (s *Service) History(ctx context.Context, req *serverv1.HistoryRequest) (*s
 	})
 }
 
-// Blocks implements [serverv1.ArchiveServer].
-func (s *Service) Blocks(ctx context.Context, req *serverv1.BlocksRequest) (*serverv1.BlocksResponse, error) {
-	if req.Limit > source.MaxPageBlocks {
-		return nil, invalidf("limit: %d is above %d", req.Limit, source.MaxPageBlocks)
-	}
-	res := new(serverv1.BlocksResponse)
-	return res, s.find(ctx, fmt.Sprint("the block after the journal's entry ", req.After), func(tx *archive.Tx) (bool, error) {
-		page, err := tx.Blocks(archive.Query{After: req.After, MaxBlocks: int(req.Limit)})
-		for _, block := range page.Blocks {
-			res.Blocks = append(res.Blocks, block.Proto())
-		}
-		return len(res.Blocks) > 0, err
-	})
-}
-
 // caughtUp reports whether the archive has all that can be proved at a tip.
 func (s *Service) caughtUp(state archive.State, tip int64) bool {
 	return tip > 0 && state.ChainID == s.Reader.Pool.ChainID() && state.Height >= tip-1
@@ -83,22 +72,17 @@ func (s *Service) caughtUp(state archive.State, tip int64) bool {
 // find reads something from the archive. Readers take NOT_FOUND for a gap, so that is the
 // answer only once the archive has all that could be proved when they asked, and
 // backfill has looked for the rest.
-func (s *Service) find(ctx context.Context, what string, read func(*archive.Tx) (found bool, err error)) error {
+func (s *Service) find(ctx context.Context, what string, read func() (found bool, err error)) error {
 	tip, _ := s.Tip.Height()
 	for until := time.Now().Add(archivePatience); ; {
 		state, changed := s.Archive.Watch()
-		var found bool
-		err := s.view(ctx, func(tx *archive.Tx) (err error) {
-			found, err = read(tx)
-			return err
-		})
-		if err != nil || found {
+		if found, err := read(); err != nil || found {
 			return err
 		}
 		if s.caughtUp(state, tip) && state.Searched >= state.Holes {
 			return status.Errorf(codes.NotFound, "the archive does not have %s", what)
 		}
-		if !await(ctx, changed, until) {
+		if gate.Release(ctx); !await(ctx, changed, until) {
 			return status.Errorf(codes.Unavailable, "%s, and does not have %s yet", source.CatchingUp, what)
 		}
 	}

@@ -17,71 +17,94 @@ import (
 
 	"github.com/cosmos/gogoproto/jsonpb"
 	"github.com/cosmos/gogoproto/proto"
-	"github.com/grpc-ecosystem/grpc-gateway/runtime"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 )
 
 const (
 	maxRequestBytes = 1 << 20
-	// transferTime is how long a client has to send its request, and to read the answer.
-	transferTime = 30 * time.Second
 	// jsonGrowth is about how much more memory an answer takes as JSON.
 	jsonGrowth = 4
 )
 
 // Mount serves the service's HTTP form.
 func (s *Service) Mount(mux *http.ServeMux) {
-	unread := newOutbox(outboxBytes)
+	blocksAsJSON, blocksEncoded := route(s, s.Blocks), route(s, s.encodedBlocks)
 	for name, handler := range map[string]http.HandlerFunc{
-		"status":      unary(unread, s.Status),
-		"heads":       unary(unread, s.Heads),
-		"watch":       unary(unread, s.Watch),
-		"streams":     unary(unread, s.Streams),
-		"proofs":      unary(unread, s.Proofs),
-		"light_block": unary(unread, s.LightBlock),
-		"history":     unary(unread, s.History),
-		"blocks":      unary(unread, s.Blocks),
-		"path":        unary(unread, s.Path),
-		"ancestry":    unary(unread, s.Ancestry),
+		"status":      route(s, s.Status),
+		"heads":       route(s, s.Heads),
+		"watch":       route(s, s.Watch),
+		"streams":     route(s, s.Streams),
+		"proofs":      route(s, s.Proofs),
+		"light_block": route(s, s.LightBlock),
+		"history":     route(s, s.History),
+		"path":        route(s, s.Path),
+		"ancestry":    route(s, s.Ancestry),
+		"blocks": func(w http.ResponseWriter, r *http.Request) {
+			if wantsProtobuf(r) {
+				blocksEncoded(w, r)
+			} else {
+				blocksAsJSON(w, r)
+			}
+		},
 	} {
 		mux.Handle("GET /v1/"+name, handler)
 		mux.Handle("POST /v1/"+name, handler)
 	}
 }
 
-type message interface {
-	proto.Message
+type answer interface {
 	Size() int
 	Marshal() ([]byte, error)
+}
+
+type message interface {
+	proto.Message
+	answer
 	Unmarshal([]byte) error
 }
 
-func unary[Req any, ReqPtr interface {
-	*Req
+// request is a pointer to a message.
+type request[T any] interface {
+	*T
 	message
-}, Res message](unread outbox, method func(context.Context, ReqPtr) (Res, error),
-) http.HandlerFunc {
+}
+
+func wantsProtobuf(r *http.Request) bool {
+	return strings.Contains(r.Header.Get("Accept"), source.Protobuf)
+}
+
+func route[Req any, ReqPtr request[Req], Res answer](s *Service, method func(context.Context, ReqPtr) (Res, error)) http.HandlerFunc {
+	return unary(s.Lanes.unread, func(ctx context.Context, req ReqPtr) (res Res, _ error) {
+		if err := s.classify(ctx, req); err != nil {
+			return res, err
+		}
+		return method(ctx, req)
+	})
+}
+
+func unary[Req any, ReqPtr request[Req], Res answer](unread outbox, method func(context.Context, ReqPtr) (Res, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		req := ReqPtr(new(Req))
 		if err := readRequest(w, r, req); err != nil {
-			writeError(w, err)
+			writeError(w, r, err)
 			return
 		}
 		res, err := method(r.Context(), req)
 		if err != nil {
-			writeError(w, err)
+			writeError(w, r, err)
 			return
 		}
 		mediaType, size := "application/json", jsonGrowth*res.Size()
-		if strings.Contains(r.Header.Get("Accept"), source.Protobuf) {
+		if wantsProtobuf(r) {
 			mediaType, size = source.Protobuf, size/jsonGrowth
 		}
-		release, err := unread.reserve(size)
+		release, err := unread.reserve(r.Context(), size)
 		if err != nil {
-			writeError(w, err)
+			writeError(w, r, err)
 			return
 		}
 		defer release()
@@ -90,49 +113,52 @@ func unary[Req any, ReqPtr interface {
 			body, err = res.Marshal()
 		} else {
 			var text bytes.Buffer
-			err = (&jsonpb.Marshaler{OrigName: true, EmitDefaults: true}).Marshal(&text, res)
+			err = (&jsonpb.Marshaler{OrigName: true, EmitDefaults: true}).Marshal(&text, any(res).(proto.Message))
 			body = append(text.Bytes(), '\n')
 		}
 		if err != nil {
-			writeError(w, status.Errorf(codes.Internal, "cannot encode the answer: %v", err))
+			writeError(w, r, status.Errorf(codes.Internal, "cannot encode the answer: %v", err))
 			return
 		}
-		write(w, http.StatusOK, mediaType, body)
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(gate.TransferTime)) // net/http clears it for the next request
+		w.Header().Set("Content-Type", mediaType)
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		w.Header().Set("Cache-Control", "no-store")
+		if r.Method != http.MethodPost && final(req, res) {
+			w.Header().Set("Cache-Control", cacheForGood)
+			w.Header().Add("Vary", "Accept")
+		}
+		w.WriteHeader(http.StatusOK)
+		_, _ = w.Write(body) // the client has gone
 	}
 }
 
-func write(w http.ResponseWriter, code int, mediaType string, body []byte) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime)) // net/http clears it for the next request
-	w.Header().Set("Content-Type", mediaType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(code)
-	_, _ = w.Write(body) // the client has gone
-}
-
-func writeError(w http.ResponseWriter, err error) {
+func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	refusal, ok := status.FromError(err)
-	if !ok { // the context ended, so if the client is still there the server is stopping
-		refusal = status.New(codes.Unavailable, "the server is stopping")
+	if !ok { // the context ended, so if the client is still there the gate ended it, or the server is stopping
+		if refusal, ok = status.FromError(context.Cause(r.Context())); !ok || refusal == nil {
+			refusal = status.New(codes.Unavailable, "the server is stopping")
+		}
 	}
-	body, _ := json.Marshal(map[string]any{"code": uint32(refusal.Code()), "message": refusal.Message()}) // a number and a string
-	write(w, runtime.HTTPStatusFromCode(refusal.Code()), "application/json", append(body, '\n'))
+	gate.WriteRefusal(w, refusal)
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request, req message) error {
 	if r.Method != http.MethodPost {
 		return readQuery(r.URL.RawQuery, req)
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(transferTime)) // every connection of ours supports it
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return invalidf("the request is longer than the limit of %d bytes", maxRequestBytes)
-	} else if err != nil {
+	} else if _, refused := status.FromError(err); !refused {
 		return invalidf("cannot read the request: %v", err)
+	} else if err != nil {
+		return err
 	}
-	_ = control.SetReadDeadline(time.Time{})
 	if r.Header.Get("Content-Type") == source.Protobuf {
+		if err := gate.CheckItems(body, req); err != nil {
+			return err
+		}
 		err = req.Unmarshal(body)
 	} else if body = bytes.TrimPrefix(body, []byte("\uFEFF")); len(body) > 0 {
 		err = jsonpb.Unmarshal(bytes.NewReader(body), req)

@@ -10,11 +10,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
+
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 )
 
 const (
-	// outboxBytes bounds the large answers that one port's clients have yet to read.
-	outboxBytes = 256 << 20
+	// outboxBytes bounds the large answers that clients have yet to read. Bulk reads have as much again.
+	outboxBytes = 96 << 20
 	// smallAnswer is the size up to which an answer is always sent.
 	smallAnswer = 16 << 10
 )
@@ -24,38 +26,38 @@ var errOutboxFull = status.Error(codes.ResourceExhausted, "too many large answer
 // outbox keeps clients that ask much and read slowly from filling the server's memory.
 type outbox struct {
 	limit int64
-	room  *semaphore.Weighted
+	room  map[bool]*semaphore.Weighted // by whether the request is a bulk read
 }
 
-func newOutbox(limit int64) outbox { return outbox{limit, semaphore.NewWeighted(limit)} }
+func newOutbox(limit int64) outbox {
+	return outbox{limit, map[bool]*semaphore.Weighted{false: semaphore.NewWeighted(limit), true: semaphore.NewWeighted(limit)}}
+}
 
 // reserve makes room for an answer. Release may be called more than once.
-func (o outbox) reserve(size int) (release func(), err error) {
+func (o outbox) reserve(ctx context.Context, size int) (release func(), err error) {
 	if size <= smallAnswer {
 		return func() {}, nil
 	}
-	held := min(int64(size), o.limit)
-	if !o.room.TryAcquire(held) {
+	room, held := o.room[gate.IsBulk(ctx)], min(int64(size), o.limit)
+	if !room.TryAcquire(held) {
 		return nil, errOutboxFull
 	}
-	return sync.OnceFunc(func() { o.room.Release(held) }), nil
+	return sync.OnceFunc(func() { room.Release(held) }), nil
 }
 
-// BoundAnswers returns an interceptor that turns each answer into a [mem.Buffer], for the
-// server's codec to pass on. gRPC queues answers without limit for a client that does not read.
-func BoundAnswers() grpc.UnaryServerInterceptor { return newOutbox(outboxBytes).intercept }
-
+// intercept turns each answer into a [mem.Buffer], for the server's codec to pass on. gRPC
+// queues answers without limit for a client that does not read.
 func (o outbox) intercept(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	res, err := handler(ctx, req)
-	answer, ok := res.(message)
-	if err != nil || !ok || answer.Size() <= smallAnswer {
+	message, ok := res.(answer)
+	if err != nil || !ok || message.Size() <= smallAnswer {
 		return res, err
 	}
-	encoded, err := answer.Marshal()
+	encoded, err := message.Marshal()
 	if err != nil {
 		return nil, err
 	}
-	release, err := o.reserve(len(encoded))
+	release, err := o.reserve(ctx, len(encoded))
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ func TestUnreadAnswersAreBoundedOverHTTP(t *testing.T) {
 		unary(unread, new(largeAnswers).History)(res, req)
 		return res.Code
 	}
-	release, err := unread.reserve(answerBytes)
+	release, err := unread.reserve(t.Context(), answerBytes)
 	require.NoError(t, err)
 	require.Equal(t, http.StatusTooManyRequests, ask())
 	release()

@@ -14,10 +14,6 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
-// maxProvers is how many requests make paths at once. It leaves half of the database's
-// connections to the others.
-const maxProvers = 4
-
 // Path implements [serverv1.PathsServer].
 func (s *Service) Path(ctx context.Context, req *serverv1.PathRequest) (*serverv1.PathResponse, error) {
 	res := new(serverv1.PathResponse)
@@ -54,14 +50,7 @@ func (s *Service) proveEntry(ctx context.Context, id string, sequence, logSize u
 }
 
 func (s *Service) prove(ctx context.Context, logSize uint64, use func(*archive.Prover) error) error {
-	s.once.Do(func() { s.provers = make(chan struct{}, maxProvers) })
-	select {
-	case s.provers <- struct{}{}:
-		defer func() { <-s.provers }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return s.view(ctx, func(tx *archive.Tx) error {
+	return s.read(ctx, func(tx *archive.Tx) error {
 		prover, err := tx.Prover(logSize)
 		if err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -41,8 +40,7 @@ type Service struct {
 	Tip      *watch.Tip
 	Logger   *slog.Logger
 
-	once    sync.Once
-	provers chan struct{} // has an element for each request that is making paths
+	Lanes Lanes
 }
 
 func invalidf(format string, args ...any) error {
@@ -68,16 +66,6 @@ func validateKey(key string) error {
 	return types.ValidatePrefix(strings.TrimSuffix(key, source.JustAfter))
 }
 
-// view reads the archive, and keeps the database's own errors from the public.
-func (s *Service) view(ctx context.Context, read func(*archive.Tx) error) error {
-	err := s.Archive.View(ctx, read)
-	if err == nil || ctx.Err() != nil {
-		return cmp.Or(ctx.Err(), err)
-	}
-	s.Logger.Warn("cannot read the archive", "error", err)
-	return status.Error(codes.Unavailable, "the server cannot read its archive")
-}
-
 // Lag returns how many blocks can be proved and are not in the archive yet.
 func (s *Service) Lag() int64 {
 	tip, _ := s.Tip.Height()
@@ -96,7 +84,9 @@ func (s *Service) Status(ctx context.Context, _ *serverv1.StatusRequest) (*serve
 		res.MissingEntries, res.Gaps, err = tx.Lacking()
 		return err
 	})
-	switch err = cmp.Or(err, s.Relay.Problem()); {
+	switch damage, err := s.Archive.Damage(), cmp.Or(err, s.Relay.Problem()); {
+	case len(damage) > 0:
+		res.Problem = damage[0].Error()
 	case err != nil:
 		res.Problem = status.Convert(err).Message()
 	case !s.Ingester.Working():

@@ -177,7 +177,6 @@ var conformance = map[string]func(t *testing.T, location string){
 			require.Len(t, sound.Blocks[0].Leaves[0], cells)
 			for after := uint64(1); after <= 3; after++ {
 				query := archive.Query{After: after, MaxBlocks: 1, Only: only}
-				require.Len(t, page(t, a, query).Blocks, 1, "the unchecked read")
 				_, err := a.CheckedBlocks(t.Context(), query)
 				require.ErrorIs(t, err, archive.ErrDamaged, after)
 			}
@@ -302,8 +301,11 @@ var conformance = map[string]func(t *testing.T, location string){
 
 func TestConformance(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
-		for name, test := range conformance {
-			t.Run(name, func(t *testing.T) { test(t, newDB(t)) })
+		for _, tests := range []map[string]func(*testing.T, string){conformance, checking, upkeep} {
+			for name, test := range tests {
+				t.Run(name, func(t *testing.T) { test(t, newDB(t)) })
+			}
 		}
+		t.Run("a backup restores into either database", func(t *testing.T) { testBackup(t, newDB) })
 	})
 }

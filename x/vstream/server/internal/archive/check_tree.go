@@ -57,10 +57,34 @@ func (tx *Tx) requireHashes(want Hashes, origin string) error {
 	held, err := tx.hashes(slices.Clone(subtrees))
 	for _, s := range subtrees {
 		if err == nil && !bytes.Equal(held[s], want[s]) {
-			err = fmt.Errorf("%w: its tree has the hash %q for the log's %s, and from %s follows %x", ErrDamaged, fmt.Sprintf("%x", held[s]), s, origin, want[s])
+			err = damagef(Site{Tree: true}, "its tree has the hash %q for the log's %s, and from %s follows %x", fmt.Sprintf("%x", held[s]), s, origin, want[s])
 		}
 	}
 	return err
+}
+
+// checkedHashes is [Tx.hashes] that holds each hash to its parent, or else to its halves.
+func (tx *Tx) checkedHashes(subtrees []Subtree) (Hashes, error) {
+	slices.Sort(subtrees)
+	subtrees = slices.Compact(subtrees)
+	var wanted []Subtree
+	for _, s := range subtrees {
+		wanted = append(wanted, s, s.sibling(), s.parent(), s-s.width()/2, s+s.width()/2)
+	}
+	held, err := tx.hashes(wanted)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range subtrees {
+		child := s
+		if held[s.parent()] == nil || held[s.sibling()] == nil {
+			child -= s.width() / 2
+		}
+		if stored, computed := held[child.parent()], held.parentOf(child); stored != nil && computed != nil && !bytes.Equal(stored, computed) {
+			return nil, damagef(Site{Tree: true}, "its tree's hash for the log's %s does not follow from the two halves", child.parent())
+		}
+	}
+	return held, nil
 }
 
 // CompareTree compares the tree with a trusted head of its log. Later has the journal's
@@ -85,7 +109,7 @@ func (tx *Tx) CompareTree(head *journal.Log, later map[uint64]types.Digest) erro
 	}
 	for s, hash := range want {
 		if held[s] != nil && !bytes.Equal(held[s], hash) {
-			return fmt.Errorf("%w: its tree gives the log's %s the hash %x, and the proved head has %x", ErrDamaged, s, held[s], hash)
+			return damagef(Site{Tree: true}, "its tree gives the log's %s the hash %x, and the proved head has %x", s, held[s], hash)
 		}
 	}
 	return nil

@@ -2,7 +2,8 @@ package archive
 
 import (
 	"cmp"
-	"fmt"
+	"database/sql"
+	"errors"
 	"math"
 	"slices"
 
@@ -141,12 +142,13 @@ func (p *Prover) cellFrom(id string, sequence uint64) (placedCell, error) {
 	if p.last.id == id && journal.Holds(p.last.StreamCell, sequence) {
 		return p.last, nil
 	}
-	cell := placedCell{id: id, StreamCell: new(types.StreamCell)}
-	if ok, err := p.scanFrom(id, sequence, "block, cell", &cell.block, decoded{cell.StreamCell}); !ok {
-		return placedCell{}, err
+	cell, row := placedCell{id: id}, cellRow{}
+	ok, err := p.scanFrom(id, sequence, "block, first_sequence, sequence, cell", &cell.block, &row.first, &row.last, &row.raw)
+	if ok {
+		cell.StreamCell, err = checkRow(id, row.first, row.last, row.raw)
 	}
-	if err := cell.Validate(); err != nil {
-		return placedCell{}, fmt.Errorf("%w: a cell of %s: %w", ErrDamaged, id, err)
+	if cell.StreamCell == nil {
+		return placedCell{}, err
 	}
 	p.spent, p.last = p.spent+cell.Size(), cell
 	return cell, nil
@@ -180,12 +182,15 @@ func (p *Prover) flushes(position uint64) (*Block, error) {
 		return nil, err
 	}
 	message := serverv1.Block{Journal: new(types.StreamCell)}
-	if err := stmt.QueryRowContext(p.tx.ctx, position).Scan(decoded{message.Journal}, decoded{&message}); err != nil {
-		return nil, fmt.Errorf("the block at position %d: %w", position, err)
+	err = stmt.QueryRowContext(p.tx.ctx, position).Scan(decoded{message.Journal}, decoded{&message})
+	if errors.Is(err, sql.ErrNoRows) || errors.Is(err, ErrDamaged) {
+		return nil, damagef(Site{Position: position}, "the block of the journal's entry %d cannot be read", position)
+	} else if err != nil {
+		return nil, err
 	}
 	block, size := journal.BlockFromProto(message), message.Size()
-	if err := damaged(block, cmp.Or(block.Journal.Validate(), block.CheckLeaves())); err != nil {
-		return nil, err
+	if err := cmp.Or(block.Journal.Validate(), block.CheckLeaves()); err != nil {
+		return nil, damagef(Site{Position: position}, "the block of the journal's entry %d: %w", position, err)
 	}
 	p.spent += size
 	return cache.Add(position, block, 2*size+block.HashLeaves()), nil
@@ -199,7 +204,7 @@ func (p *Prover) toRoot(paths ...*serverv1.EntryPath) (int, error) {
 			wanted = append(wanted, s.peaks()...)
 		}
 	}
-	held, err := p.tx.hashes(wanted)
+	held, err := p.tx.checkedHashes(wanted)
 	if err != nil {
 		return 0, err
 	}

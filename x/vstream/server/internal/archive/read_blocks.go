@@ -2,14 +2,9 @@ package archive
 
 import (
 	"cmp"
-	"database/sql"
 	"fmt"
 	"math"
 	"strings"
-
-	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
-	"github.com/vstream-zone/vstream/x/vstream/types"
-	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
 // Selection names streams by ID or by prefix. Its zero value names none.
@@ -24,10 +19,15 @@ type Query struct {
 	After uint64
 	// MaxBlocks bounds the blocks that are looked at. The default is 1,000.
 	MaxBlocks int
-	// MaxBytes ends the page with the block that reaches it. The default is 1 MiB.
+	// MaxBytes ends the page with the block that reaches it, in memory. The default is 1 MiB.
 	MaxBytes int
-	// Only, if set, leaves out all leaves, the cells of other streams, and the blocks that have no cell left.
+	// Only, if set, leaves out the leaves and cells of other streams, and the blocks that have none left.
 	Only *Selection
+	// Outlines has a huge block come without its cells, for [Archive.Pieces] to read.
+	Outlines bool
+	// Trimmed also gives, as outlines, the blocks from which retention has removed some
+	// cells. Without it they are missing, unless Only names none of those streams.
+	Trimmed bool
 }
 
 // Page is a run of blocks with none missing in between.
@@ -55,8 +55,8 @@ type Range struct {
 	Pruned bool
 }
 
-// Blocks returns a page of blocks as they are stored, for a caller or client that verifies
-// them. Whoever delivers their entries uses [Archive.CheckedBlocks].
+// Blocks returns a page of blocks, each checked against its journal cell. Callers must
+// not change their leaves.
 func (tx *Tx) Blocks(q Query) (Page, error) {
 	state, err := tx.State()
 	if err != nil {
@@ -64,8 +64,14 @@ func (tx *Tx) Blocks(q Query) (Page, error) {
 	}
 	page := Page{Position: q.After, State: state}
 	if q.After < state.Position {
-		if q.After < state.Pruned {
-			page.Missing = &Range{First: q.After + 1, Last: state.Pruned, FirstHeight: 1, LastHeight: state.PrunedHeight, Pruned: true}
+		removed := Range{Last: state.Pruned, LastHeight: state.PrunedHeight}
+		if q.After < state.Trimmed && !q.Trimmed {
+			if removed, err = tx.Removed(q.Only); err != nil {
+				return Page{}, err
+			}
+		}
+		if q.After < removed.Last {
+			page.Missing = &Range{First: q.After + 1, Last: removed.Last, FirstHeight: 1, LastHeight: removed.LastHeight, Pruned: true}
 			return page, nil
 		}
 		missing, err := tx.Missing(q.After, 1)
@@ -88,87 +94,6 @@ func (tx *Tx) Blocks(q Query) (Page, error) {
 		page.Height = state.Height
 	}
 	return page, nil
-}
-
-// fill reads blocks up to the end at most. It measures them first, so that no database
-// sends more than the page holds.
-func (tx *Tx) fill(page *Page, q Query, end uint64) error {
-	type extent struct {
-		position     uint64
-		height, size int64
-	}
-	extents, err := collect(tx, func(e *extent) []any { return []any{&e.position, &e.height, &e.size} },
-		"SELECT sequence, height, size FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence LIMIT ?", q.After, end, cmp.Or(q.MaxBlocks, 1000))
-	if err != nil {
-		return err
-	}
-	if len(extents) == 0 {
-		return fmt.Errorf("%w: it has no block after position %d", ErrDamaged, q.After)
-	}
-
-	condition, args := q.Only.condition()
-	from := " FROM cells WHERE block > ? AND block <= ? AND stream <> ? AND " + condition
-	args = append([]any{q.After, extents[len(extents)-1].position, types.JournalID}, args...)
-	var selected map[uint64]int64
-	if q.Only != nil {
-		selected = map[uint64]int64{}
-		err := tx.each(func(rows *sql.Rows) error {
-			var e extent
-			err := rows.Scan(&e.position, &e.size)
-			selected[e.position] = e.size
-			return err
-		}, "SELECT block, SUM(length(cell))"+from+" GROUP BY block", args...)
-		if err != nil {
-			return err
-		}
-	}
-	room := int64(cmp.Or(q.MaxBytes, 1<<20))
-	for _, e := range extents {
-		if selected != nil {
-			e.size = selected[e.position]
-		}
-		if page.Position = e.position; e.position >= page.State.Boundary {
-			page.Height = e.height
-		}
-		if room -= e.size; room <= 0 {
-			break
-		}
-	}
-	if selected != nil && len(selected) == 0 {
-		return nil
-	}
-
-	cells := map[uint64][]types.Stream{}
-	args[1] = page.Position
-	err = tx.each(func(rows *sql.Rows) error {
-		var position uint64
-		stream := types.Stream{Cell: new(types.StreamCell)}
-		err := rows.Scan(&position, &stream.ID, decoded{stream.Cell})
-		cells[position] = append(cells[position], stream)
-		return err
-	}, "SELECT block, stream, cell"+from+" ORDER BY block, stream", args...)
-	if err != nil {
-		return err
-	}
-	leaves := "leaves"
-	if q.Only != nil {
-		leaves = "NULL"
-	}
-	reached := q.After
-	return tx.each(func(rows *sql.Rows) error {
-		message := serverv1.Block{Journal: new(types.StreamCell)}
-		if err := rows.Scan(decoded{message.Journal}, decoded{&message}); err != nil {
-			return err
-		}
-		if message.Journal.FirstSequence() > reached+1 {
-			return fmt.Errorf("%w: it has no block after position %d", ErrDamaged, reached)
-		}
-		reached = message.Journal.Sequence
-		if message.Cells = cells[message.Journal.Sequence]; q.Only == nil || len(message.Cells) > 0 {
-			page.Blocks = append(page.Blocks, journal.BlockFromProto(message))
-		}
-		return nil
-	}, "SELECT journal, "+leaves+" FROM blocks WHERE sequence > ? AND sequence <= ? ORDER BY sequence", q.After, page.Position)
 }
 
 // decoded scans a column into a protobuf message.
@@ -221,12 +146,6 @@ func anyOf(terms []string) string {
 func (tx *Tx) Missing(after uint64, limit int) ([]Range, error) {
 	return collect(tx, func(r *Range) []any { return []any{&r.First, &r.Last, &r.FirstHeight, &r.LastHeight} },
 		"SELECT first_sequence, sequence, first_height, height FROM missing WHERE sequence > ? ORDER BY first_sequence LIMIT ?", after, cmp.Or(limit, math.MaxInt32))
-}
-
-// ChangedStreams returns, in no order, the streams with a cell in the blocks after one position and through another.
-func (tx *Tx) ChangedStreams(after, through uint64) ([]string, error) {
-	// The concatenation keeps SQLite on the index by block.
-	return collect(tx, oneColumn[string], "SELECT DISTINCT stream || '' FROM cells WHERE block > ? AND block <= ?", after, through)
 }
 
 // PositionBefore returns the position from which reading gives the present chain's

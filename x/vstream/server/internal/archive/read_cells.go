@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"database/sql"
+	"errors"
 	"math"
 	"time"
 
@@ -25,14 +26,16 @@ type CellQuery struct {
 	MaxBytes int
 }
 
-// Cells returns stored cells, each next to the one before. It stops at a gap, and
-// returns none if the archive lacks the first.
+// Cells returns checked cells, each next to the one before. It stops at a gap or before
+// damage, and returns none if the archive lacks the first.
 func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 	start := q.Sequence
 	if start > 0 {
 		held, err := tx.CellAtOrBefore(q.Stream, start)
-		if err != nil || held.GetSequence() < start {
+		if err != nil {
 			return nil, err
+		} else if held.GetSequence() < start {
+			return nil, tx.checkLacking(q.Stream, start)
 		}
 		start = held.FirstSequence()
 	}
@@ -49,22 +52,41 @@ func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 			query + ") AS run) AS measured WHERE sent < ? ORDER BY " + order
 		args = append(args, room)
 	}
-	var first, last, lastFirst, lastLast int64
-	var cell []byte
+	var previous *types.StreamCell
 	err = tx.each(func(rows *sql.Rows) error {
-		if err := rows.Scan(&first, &last, &cell); err != nil {
+		var first, last uint64
+		var raw []byte
+		if err := scanHistory(rows, &first, &last, &raw); err != nil {
 			return err
 		}
-		if len(cells) > 0 && first != lastLast+1 && last != lastFirst-1 || !q.Forward && uint64(last) < q.Until {
+		cell, err := checkRow(q.Stream, first, last, raw)
+		if err != nil {
+			return err
+		}
+		older, newer := previous, cell
+		if !q.Forward {
+			older, newer = cell, previous
+		}
+		if previous != nil && !links(older, newer) || !q.Forward && last < q.Until {
 			return errEnough
 		}
-		cells, lastFirst, lastLast = append(cells, cell), first, last
-		if room -= len(cell); room <= 0 {
+		cells, previous = append(cells, raw), cell
+		if room -= len(raw); room <= 0 {
 			return errEnough
 		}
 		return nil
 	}, query, args...)
+	if len(cells) > 0 && errors.Is(err, ErrDamaged) { // the next page meets it
+		return cells, nil
+	}
 	return cells, err
+}
+
+// Recent reports whether a stream has changed only in the newest blocks since a sequence.
+func (tx *Tx) Recent(stream string, sequence uint64) (bool, error) {
+	var position uint64
+	held, err := found(tx.queryRow("SELECT block + 0"+fromSequence, stream, sequence, stream, sequence).Scan(&position))
+	return !held || tx.archive.State().Recent(position), err
 }
 
 // Cell returns the cell that holds a stream's sequence, or nil if the archive lacks it.
@@ -83,15 +105,29 @@ func (tx *Tx) NewestCell(stream string) (*types.StreamCell, error) {
 
 // CellAtOrBefore returns the stream's last cell that starts at or before a sequence, or nil.
 func (tx *Tx) CellAtOrBefore(stream string, sequence uint64) (*types.StreamCell, error) {
-	stmt, err := tx.statement("SELECT cell FROM cells WHERE stream = ? AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1")
+	row, err := tx.rowAtOrBefore(stream, sequence)
+	if row == nil {
+		return nil, err
+	}
+	return checkRow(stream, row.first, row.last, row.raw)
+}
+
+// cellRow is a cell as it is stored.
+type cellRow struct {
+	first, last uint64
+	raw         []byte
+}
+
+func (tx *Tx) rowAtOrBefore(stream string, sequence uint64) (*cellRow, error) {
+	stmt, err := tx.statement("SELECT first_sequence, sequence, cell FROM cells WHERE stream = ? AND first_sequence <= ? ORDER BY first_sequence DESC LIMIT 1")
 	if err != nil {
 		return nil, err
 	}
-	cell := new(types.StreamCell)
-	if ok, err := found(stmt.QueryRowContext(tx.ctx, stream, min(sequence, math.MaxInt64)).Scan(decoded{cell})); !ok {
+	row := new(cellRow)
+	if ok, err := found(stmt.QueryRowContext(tx.ctx, stream, min(sequence, math.MaxInt64)).Scan(&row.first, &row.last, &row.raw)); !ok {
 		return nil, err
 	}
-	return cell, nil
+	return row, nil
 }
 
 // NextStream returns the first ID after the given one of which a cell is held, or "".
@@ -119,9 +155,9 @@ func (tx *Tx) JournalCells(first, last uint64, limit int) (cells []*types.Stream
 	return cells, err
 }
 
-// EachLooseCell visits every cell that is held without its block, by stream and sequence.
+// EachLooseCell visits every cell that is held without its whole block, by stream and sequence.
 func (tx *Tx) EachLooseCell(visit func(types.Stream) error) error {
-	return tx.eachCell(visit, "block = 0 ORDER BY stream, first_sequence")
+	return tx.eachCell(visit, "block <= (SELECT trimmed FROM state) ORDER BY stream, first_sequence")
 }
 
 // EachCell visits every held cell of a stream, newest first.
@@ -131,12 +167,17 @@ func (tx *Tx) EachCell(id string, visit func(types.Stream) error) error {
 
 func (tx *Tx) eachCell(visit func(types.Stream) error, where string, args ...any) error {
 	return tx.each(func(rows *sql.Rows) error {
-		stream := types.Stream{Cell: new(types.StreamCell)}
-		if err := rows.Scan(&stream.ID, decoded{stream.Cell}); err != nil {
+		var id string
+		var row cellRow
+		if err := scanHistory(rows, &id, &row.first, &row.last, &row.raw); err != nil {
 			return err
 		}
-		return visit(stream)
-	}, "SELECT stream, cell FROM cells WHERE "+where, args...)
+		cell, err := checkRow(id, row.first, row.last, row.raw)
+		if err != nil {
+			return err
+		}
+		return visit(types.Stream{ID: id, Cell: cell})
+	}, "SELECT stream, first_sequence, sequence, cell FROM cells WHERE "+where, args...)
 }
 
 // Gap is a run of one stream's entries that a held cell follows, and that the archive

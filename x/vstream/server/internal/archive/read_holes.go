@@ -2,7 +2,6 @@ package archive
 
 import (
 	"database/sql"
-	"fmt"
 	"slices"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -46,23 +45,34 @@ func (tx *Tx) CellsBehind(at Checkpoint, id string, after uint64, maxCells, maxB
 		return nil, false, err
 	}
 	err = tx.each(func(rows *sql.Rows) error {
-		cell := PlacedCell{StreamCell: new(types.StreamCell)}
-		if err := rows.Scan(&cell.Block, decoded{cell.StreamCell}); err != nil {
+		var cell PlacedCell
+		var row cellRow
+		if err := scanHistory(rows, &cell.Block, &row.first, &row.last, &row.raw); err != nil {
 			return err
 		}
-		if err := cell.Validate(); err != nil {
-			return fmt.Errorf("%w: a cell of %s: %w", ErrDamaged, id, err)
+		if cell.StreamCell, err = checkRow(id, row.first, row.last, row.raw); err != nil {
+			return err
 		}
 		cells, maxBytes = append(cells, cell), maxBytes-cell.Size()
 		if more = len(cells) == maxCells || maxBytes <= 0; more {
 			return errEnough
 		}
 		return nil
-	}, `SELECT block, cell FROM cells WHERE stream = ? AND sequence > ?
+	}, `SELECT block, first_sequence, sequence, cell FROM cells WHERE stream = ? AND sequence > ?
 		AND first_sequence >= (SELECT COALESCE(MAX(first_sequence), 0) FROM cells WHERE stream = ? AND first_sequence <= ?)
 		AND (block + 0 > ? AND block + 0 <= ? OR block + 0 = 0 AND `+amongHoles+`)
 		ORDER BY first_sequence LIMIT ?`,
 		slices.Concat([]any{id, after, id, after, at.Start, at.Front().After}, args, []any{maxCells})...)
+	// Before each cell, and after the last, the archive must know of whatever it lacks.
+	for i := 0; i < len(cells) && err == nil; i++ {
+		if before := cells[i].FirstSequence() - 1; before > after {
+			err = tx.checkLacking(id, before)
+		}
+		after = cells[i].Sequence
+	}
+	if err == nil && !more {
+		err = tx.checkLacking(id, after+1)
+	}
 	return cells, more, err
 }
 

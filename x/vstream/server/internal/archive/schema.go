@@ -65,6 +65,9 @@ func (a *Archive) migrate(ctx context.Context) error {
 			if _, err := tx.exec("SELECT pg_advisory_xact_lock(?)", migrationLock); err != nil {
 				return err
 			}
+			if err := tx.createNamespace(); err != nil {
+				return err
+			}
 		}
 		if _, err := tx.exec("CREATE TABLE IF NOT EXISTS vstream_schema (version BIGINT PRIMARY KEY)"); err != nil {
 			return err
@@ -82,7 +85,7 @@ func (a *Archive) migrate(ctx context.Context) error {
 				statements = postgresTypes.Replace(statements)
 			}
 			if _, err := tx.exec(statements); err != nil {
-				return fmt.Errorf("migrating to version %d of the schema: %w", version+1, err)
+				return fmt.Errorf("migrating to version %d of the schema: %w", version+1, explainClash(err))
 			}
 			if _, err := tx.exec("INSERT INTO vstream_schema VALUES (?)", version+1); err != nil {
 				return err

@@ -16,11 +16,7 @@ func TestAnOlderSchemaIsMigrated(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
 		for version := 1; version < len(all); version++ {
 			location, old := newDB(t), &Archive{stop: func() {}}
-			connect := old.connectSQLite
-			if IsPostgres(location) {
-				connect = old.connectPostgres
-			}
-			require.NoError(t, connect(location))
+			require.NoError(t, old.connect(location))
 			migrations = all[:version]
 			require.NoError(t, old.migrate(t.Context()))
 			_, err := old.writers.ExecContext(t.Context(), `UPDATE state SET height = 9, tip = 6, pruned = 4;
@@ -44,4 +40,6 @@ func TestSQLiteSyncsEveryCommit(t *testing.T) {
 	var level int
 	require.NoError(t, a.Update(t.Context(), func(tx *Tx) error { return tx.queryRow("PRAGMA synchronous").Scan(&level) }))
 	require.Equal(t, 2, level, "FULL")
+	require.NoError(t, a.Update(t.Context(), func(tx *Tx) error { return tx.queryRow("PRAGMA fullfsync").Scan(&level) }))
+	require.Equal(t, 1, level, "on macOS, only F_FULLFSYNC reaches the disk")
 }

@@ -32,6 +32,10 @@ type State struct {
 	PrunedHeight int64
 	// PrunedTime, in Unix nanoseconds, is no earlier than any of those blocks.
 	PrunedTime int64
+	// Trimmed is the position through which retention has removed some streams' cells from blocks.
+	Trimmed uint64
+	// Repairs counts the times that the whole archive was repaired.
+	Repairs uint64
 	// Holes counts the times that history was passed over, and Searched is what it was
 	// when backfill last began a search that has ended. Until they meet, more may come soon.
 	Holes, Searched uint64
@@ -46,6 +50,12 @@ type State struct {
 
 // Hashing reports whether the tree lacks the leaves of some cells that are held.
 func (s State) Hashing() bool { return s.LogFirst > 0 && s.Hashed < s.Position }
+
+// recentPositions is how far behind a reader may be, and still count as live.
+const recentPositions = 8
+
+// Recent reports whether a position is among the newest.
+func (s State) Recent(position uint64) bool { return position+recentPositions >= s.Position }
 
 // ReachesLog reports whether the archive goes as far as the log of some size.
 func (s State) ReachesLog(size uint64) bool {
@@ -70,13 +80,16 @@ func (a *Archive) announce(state State) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if state.Revision > a.state.Revision {
+		if state.Repairs > a.state.Repairs { // whatever is left shows again at the next read
+			clear(a.damage)
+		}
 		close(a.changed)
 		a.state, a.changed = state, make(chan struct{})
 	}
 }
 
 func (a *Archive) refresh(ctx context.Context) error {
-	state, err := Read(ctx, a, (*Tx).State)
+	state, err := Read(InLane(ctx, Ingest), a, (*Tx).State)
 	if err == nil {
 		a.announce(state)
 	}
@@ -115,8 +128,8 @@ func (tx *Tx) State() (State, error) {
 }
 
 func (tx *Tx) readState(suffix string) (s State, err error) {
-	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, pruned_time, holes, searched, backfills, log_first, hashed, revision FROM state"+suffix).
-		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.PrunedTime, &s.Holes, &s.Searched, &s.Backfills, &s.LogFirst, &s.Hashed, &s.Revision)
+	err = tx.queryRow("SELECT chain_id, height, tip, boundary, pruned, pruned_height, pruned_time, trimmed, repairs, holes, searched, backfills, log_first, hashed, revision FROM state"+suffix).
+		Scan(&s.ChainID, &s.Height, &s.Position, &s.Boundary, &s.Pruned, &s.PrunedHeight, &s.PrunedTime, &s.Trimmed, &s.Repairs, &s.Holes, &s.Searched, &s.Backfills, &s.LogFirst, &s.Hashed, &s.Revision)
 	return s, err
 }
 
@@ -139,8 +152,8 @@ func (tx *Tx) Lock() error {
 func (tx *Tx) saveState() error {
 	s := tx.state
 	s.Revision++
-	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, pruned_time = ?, holes = ?, searched = ?, backfills = ?, log_first = ?, hashed = ?, revision = ?",
-		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.PrunedTime, s.Holes, s.Searched, s.Backfills, s.LogFirst, s.Hashed, s.Revision)
+	_, err := tx.exec("UPDATE state SET chain_id = ?, height = ?, tip = ?, boundary = ?, pruned = ?, pruned_height = ?, pruned_time = ?, trimmed = ?, repairs = ?, holes = ?, searched = ?, backfills = ?, log_first = ?, hashed = ?, revision = ?",
+		s.ChainID, s.Height, s.Position, s.Boundary, s.Pruned, s.PrunedHeight, s.PrunedTime, s.Trimmed, s.Repairs, s.Holes, s.Searched, s.Backfills, s.LogFirst, s.Hashed, s.Revision)
 	if err == nil && tx.archive.Postgres() {
 		_, err = tx.exec("NOTIFY " + notifyChannel)
 	}

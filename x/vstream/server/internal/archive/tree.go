@@ -98,9 +98,6 @@ func (tx *Tx) HashJournal() error {
 func (tx *Tx) journalAfter(sequence uint64) (cells []*types.StreamCell, err error) {
 	err = tx.eachCell(func(stream types.Stream) error {
 		cells = append(cells, stream.Cell)
-		if err := stream.Cell.Validate(); err != nil {
-			return fmt.Errorf("%w: a cell of the journal: %w", ErrDamaged, err)
-		}
 		return nil
 	}, "stream = ? AND first_sequence >= ? AND sequence > ? ORDER BY first_sequence LIMIT ?",
 		types.JournalID, max(sequence, types.MaxCellValues)-types.MaxCellValues, sequence, hashStep)

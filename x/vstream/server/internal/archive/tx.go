@@ -23,11 +23,16 @@ type Tx struct {
 
 // View runs read in a read-only transaction that sees one state throughout.
 func (a *Archive) View(ctx context.Context, read func(*Tx) error) error {
+	return a.noteDamage(a.view(ctx, read))
+}
+
+// view is View for a caller that has yet to decide where any damage lies.
+func (a *Archive) view(ctx context.Context, read func(*Tx) error) error {
 	options := &sql.TxOptions{ReadOnly: true}
 	if a.Postgres() {
 		options.Isolation = sql.LevelRepeatableRead
 	}
-	return a.transact(ctx, a.readers, options, read)
+	return asDamage(a.transact(ctx, a.lanes[laneOf(ctx)].readers, options, read))
 }
 
 // Read is [Archive.View] for a function with a result.
@@ -42,7 +47,7 @@ func Read[T any](ctx context.Context, a *Archive, read func(*Tx) (T, error)) (re
 // Update runs write in a transaction, which is durable once Update returns nil. SQLite
 // runs one at a time, so never nest them. PostgreSQL runs them at READ COMMITTED.
 func (a *Archive) Update(ctx context.Context, write func(*Tx) error) error {
-	return a.transact(ctx, a.writers, nil, write)
+	return a.noteDamage(asDamage(a.transact(ctx, a.lanes[laneOf(ctx)].writers, nil, write)))
 }
 
 func (a *Archive) transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {

@@ -27,25 +27,33 @@ func (tx *Tx) AddBlocks(blocks ...*Block) error {
 		if !wanted {
 			continue
 		}
-		journal, err := b.Journal.Marshal()
+		row, err := blockRow(b)
 		if err != nil {
 			return err
 		}
-		leaves, err := (&serverv1.Block{Flushes: b.Proto().Flushes}).Marshal()
-		if err != nil {
-			return err
-		}
-		size := len(journal) + len(leaves)
 		for _, stream := range b.Cells {
-			cells, size = append(cells, placedCell{stream.ID, stream.Cell, b.Position()}), size+stream.Cell.Size()
+			cells = append(cells, placedCell{stream.ID, stream.Cell, b.Position()})
 		}
-		rows = append(rows, b.Position(), b.Height(), b.Time().UnixNano(), size, journal, leaves)
+		rows = append(rows, row...)
 	}
 	if err := tx.insert("blocks", 6, rows); err != nil {
 		return err
 	}
 	_, err := tx.addCells(cells)
 	return err
+}
+
+func blockRow(b *Block) ([]any, error) {
+	journal, err := b.Journal.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	leaves, err := (&serverv1.Block{Flushes: b.Proto().Flushes}).Marshal()
+	size := len(journal) + len(leaves)
+	for _, stream := range b.Cells {
+		size += stream.Cell.Size()
+	}
+	return []any{b.Position(), b.Height(), b.Time().UnixNano(), size, journal, leaves}, err
 }
 
 // makeRoom accounts for a block, and reports false if the archive already has it.

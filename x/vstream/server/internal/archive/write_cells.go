@@ -93,7 +93,7 @@ type cellWriter struct {
 // addRun adds cells of one stream that follow each other. For new ones that takes one look-up.
 func (w *cellWriter) addRun(run []placedCell) error {
 	first, last := run[0], run[len(run)-1]
-	held, err := w.tx.CellAtOrBefore(first.id, last.Sequence)
+	held, err := w.cellBefore(first, last.Sequence)
 	if err != nil {
 		return err
 	}
@@ -124,6 +124,18 @@ func (w *cellWriter) addRun(run []placedCell) error {
 		w.priors = append(w.priors, first.Prior)
 	}
 	return w.closeGaps(run)
+}
+
+// cellBefore is [Tx.CellAtOrBefore], but does not hash a cell that the next plainly follows.
+func (w *cellWriter) cellBefore(next placedCell, sequence uint64) (*types.StreamCell, error) {
+	row, err := w.tx.rowAtOrBefore(next.id, sequence)
+	if row == nil {
+		return nil, err
+	}
+	if cell := new(types.StreamCell); cell.Unmarshal(row.raw) == nil && len(cell.Digest) == len(types.Digest{}) && follows(next, cell) {
+		return cell, nil
+	}
+	return checkRow(next.id, row.first, row.last, row.raw)
 }
 
 // merge adds a cell that is held already, though perhaps without its block, or cut

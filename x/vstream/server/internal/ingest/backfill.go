@@ -29,7 +29,7 @@ func (in *Ingester) backfill(ctx context.Context) {
 	pauses := retry.Delays(2*time.Second, 5*time.Minute)
 	for ctx.Err() == nil {
 		before, began := in.Archive.State(), time.Now()
-		err := in.mend(ctx, in.search(ctx, before))
+		err := in.mend(ctx, func() error { return in.search(ctx, before) })
 		if err != nil && ctx.Err() == nil {
 			in.Logger.Warn("backfill failed, and will be tried again", "error", err)
 		}

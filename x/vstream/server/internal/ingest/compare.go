@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,7 +61,9 @@ func (in *Ingester) compare(ctx context.Context, snapshot *reader.State, ids ...
 	err = in.Archive.View(ctx, func(tx *archive.Tx) error {
 		for _, id := range ids {
 			newest, err := tx.NewestCell(id)
-			if err != nil {
+			if errors.Is(err, archive.ErrDamaged) { // it shows nothing, and whoever reads it reports it
+				continue
+			} else if err != nil {
 				return err
 			}
 			head := snapshot.Cell(id)
@@ -73,7 +76,7 @@ func (in *Ingester) compare(ctx context.Context, snapshot *reader.State, ids ...
 				continue
 			}
 			held, err := tx.Cell(id, sequence)
-			if err != nil {
+			if err != nil && !errors.Is(err, archive.ErrDamaged) {
 				return err
 			} else if held == nil {
 				continue

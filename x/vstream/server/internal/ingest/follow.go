@@ -34,7 +34,8 @@ func (in *Ingester) follow(ctx context.Context) error {
 	for last := int64(-1); ; {
 		tip, moved := in.Tip.Height()
 		announced := last >= 0 && tip > last
-		if err := in.retry(ctx, func() error { return in.mend(ctx, in.catchUp(ctx, announced)) }); err != nil {
+		round := func() error { return in.catchUp(ctx, announced) }
+		if err := in.retry(ctx, func() error { return in.mend(ctx, round) }); err != nil {
 			return fmt.Errorf("ingest stopped after height %d: %w", in.Archive.State().Height, err)
 		}
 		select {

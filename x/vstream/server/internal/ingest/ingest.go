@@ -34,10 +34,11 @@ type Ingester struct {
 	Reader  *reader.Reader
 	Tip     *watch.Tip
 	Relay   *relay.Relay
-	// Retention and KeepHeaders are how long blocks and light blocks stay. With 0, all
-	// blocks do, and no light block does.
-	Retention, KeepHeaders time.Duration
-	Logger                 *slog.Logger
+	// Retention is how long the streams under each prefix stay. With 0 they do for good.
+	Retention map[string]time.Duration
+	// KeepHeaders is how long light blocks stay. With 0 none does.
+	KeepHeaders time.Duration
+	Logger      *slog.Logger
 
 	leading atomic.Bool
 	log     logCheck
@@ -47,6 +48,7 @@ type Ingester struct {
 	working  bool          // it has started, and nothing holds it up
 	heldUpAt time.Time
 	warnedAt time.Time
+	leaseErr error // of the last attempt
 }
 
 // Leading reports whether this server is the one that ingests.
@@ -81,6 +83,12 @@ func (in *Ingester) chainID() string { return in.Reader.Pool.ChainID() }
 // Run works until the context ends, and then returns nil. It waits out sources and a
 // database that are away, and returns an error for what waiting cannot cure.
 func (in *Ingester) Run(ctx context.Context) error {
+	var healing sync.WaitGroup
+	defer healing.Wait()
+	ctx, stop := context.WithCancel(archive.InLane(ctx, archive.Ingest))
+	defer stop()
+	healing.Go(func() { in.heal(archive.InLane(ctx, archive.Bulk)) })
+
 	err := in.retry(ctx, func() error {
 		if err := cmp.Or(in.offerRoot(ctx), in.Reader.Connect(ctx)); err != nil {
 			return err
@@ -88,7 +96,7 @@ func (in *Ingester) Run(ctx context.Context) error {
 		return in.compareWithChain(ctx)
 	})
 	for owner := rand.Text(); err == nil && ctx.Err() == nil; sleep(ctx, leaseRenewal) {
-		if granted, _ := in.Archive.Lease(ctx, owner, leaseTerm); granted { // readiness shows a database that is away
+		if granted, _ := in.lease(ctx, owner); granted {
 			err = in.lead(ctx, owner)
 		}
 		if err != nil {
@@ -101,6 +109,22 @@ func (in *Ingester) Run(ctx context.Context) error {
 	return err
 }
 
+// lease takes or renews the lease, and logs the first of each run of failures.
+func (in *Ingester) lease(ctx context.Context, owner string) (granted bool, err error) {
+	attempt, cancel := context.WithTimeout(ctx, leaseTerm)
+	defer cancel()
+	granted, err = in.Archive.Lease(attempt, owner, leaseTerm)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if err != nil && in.leaseErr == nil && ctx.Err() == nil {
+		in.Logger.Warn("cannot take or renew the lease on ingesting, and will keep trying", "error", err)
+	} else if err == nil && in.leaseErr != nil {
+		in.Logger.Info("the lease on ingesting can be asked for again", "granted", granted)
+	}
+	in.leaseErr = err
+	return granted, err
+}
+
 var errLeaseLost = errors.New("the lease is lost")
 
 // lead ingests for as long as the lease can be renewed.
@@ -109,13 +133,14 @@ func (in *Ingester) lead(ctx context.Context, owner string) error {
 	in.Logger.Info("ingesting", "archive", in.Archive.String(), "height", in.Archive.State().Height)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return in.follow(groupCtx) })
-	group.Go(func() error { in.backfill(groupCtx); return nil })
-	group.Go(func() error { in.tendTree(groupCtx); return nil })
-	group.Go(func() error { in.keepHeaders(groupCtx); return nil })
-	group.Go(func() error { in.prune(groupCtx); return nil })
+	upkeep := archive.InLane(groupCtx, archive.Bulk)
+	group.Go(func() error { in.backfill(upkeep); return nil })
+	group.Go(func() error { in.tendTree(upkeep); return nil })
+	group.Go(func() error { in.keepHeaders(upkeep); return nil })
+	group.Go(func() error { in.prune(upkeep); return nil })
 	group.Go(func() error {
 		for sleep(groupCtx, leaseRenewal) {
-			if granted, err := in.Archive.Lease(groupCtx, owner, leaseTerm); !granted && err == nil {
+			if granted, err := in.lease(groupCtx, owner); !granted && err == nil {
 				return errLeaseLost
 			}
 		}

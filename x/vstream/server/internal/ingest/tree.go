@@ -28,6 +28,8 @@ type logCheck struct {
 	next    atomic.Int64                // when it is due, in Unix nanoseconds
 	head    atomic.Pointer[journal.Log] // the last that went into the tree
 	dropped atomic.Bool                 // the tree was once found wrong
+	// rebuilds counts the times that the tree was dropped, and so its edges were.
+	rebuilds atomic.Int64
 }
 
 // CheckLogSoon has ingest prove the log's head now, and not at its next turn.
@@ -73,20 +75,31 @@ func (in *Ingester) update(ctx context.Context, proved *reader.State, write func
 	return err
 }
 
-// mend drops a tree that an error shows to be wrong, and returns one that asks for another
-// try. If the new tree is wrong too, so is the journal, and the conflict stands.
-func (in *Ingester) mend(ctx context.Context, err error) error {
-	if !errors.Is(err, archive.ErrTree) || in.log.dropped.Load() {
+// mend runs op, and drops a tree that its error shows to be wrong. It then returns one that
+// asks for another try. If the new tree is wrong too, so is the journal, and the conflict stands.
+func (in *Ingester) mend(ctx context.Context, op func() error) error {
+	newTree := in.log.dropped.Load() // as of now, since another task may drop it while op meets the old one
+	err := op()
+	if !errors.Is(err, archive.ErrTree) || newTree {
 		return err
 	}
 	in.Logger.Error("the archive's tree is wrong, and is built again from its journal", "error", err)
-	if err := in.Archive.Update(ctx, (*archive.Tx).DropTree); err != nil {
+	if err := in.dropTree(ctx); err != nil {
 		return err
 	}
-	in.log.head.Store(nil)
 	in.log.dropped.Store(true)
-	in.CheckLogSoon()
 	return errors.New("the tree is being built again")
+}
+
+// dropTree has the tree built again, from the next proved head and the journal.
+func (in *Ingester) dropTree(ctx context.Context) error {
+	err := in.Archive.Update(ctx, (*archive.Tx).DropTree)
+	if err == nil {
+		in.log.head.Store(nil)
+		in.log.rebuilds.Add(1)
+		in.CheckLogSoon()
+	}
+	return err
 }
 
 // tendTree hashes the journal that was stored before the log was known, and looks for an
@@ -98,7 +111,7 @@ func (in *Ingester) tendTree(ctx context.Context) {
 		state, head := in.Archive.State(), in.log.head.Load()
 		if pause = edgePause; state.Hashing() {
 			began := time.Now()
-			err = in.mend(ctx, in.Archive.Update(ctx, (*archive.Tx).HashJournal))
+			err = in.mend(ctx, func() error { return in.Archive.Update(ctx, (*archive.Tx).HashJournal) })
 			pause = time.Since(began) / 4 // other writers get their turn
 		} else if head != nil && head.First == state.LogFirst && state.ReachesLog(head.Size) {
 			sought, err = in.seekEdge(ctx, state, head, sought)
@@ -113,7 +126,7 @@ func (in *Ingester) tendTree(ctx context.Context) {
 // stretch is the journal since its last hole, in the log that starts at logFirst.
 type stretch struct {
 	logFirst, first uint64
-	rebuilt         bool // the tree was dropped, and so its edges were
+	rebuilds        int64
 }
 
 // seekEdge gives paths to the entries between the journal's last hole and the first head
@@ -123,7 +136,7 @@ func (in *Ingester) seekEdge(ctx context.Context, state archive.State, head *jou
 	gaps, err := archive.Read(ctx, in.Archive, func(tx *archive.Tx) ([]archive.Gap, error) {
 		return tx.Gaps(&archive.Selection{Streams: []string{types.JournalID}})
 	})
-	newest := stretch{head.First, max(state.Pruned+1, head.First), in.log.dropped.Load()}
+	newest := stretch{head.First, max(state.Pruned+1, head.First), in.log.rebuilds.Load()}
 	if len(gaps) > 0 {
 		newest.first = max(newest.first, gaps[len(gaps)-1].Last+1)
 	}

@@ -89,18 +89,26 @@ func (in *Ingester) lastDropped(ctx context.Context, dropped, kept int64) int64 
 	return dropped
 }
 
-// prune applies the two retention times.
+// prune applies the retention times.
 func (in *Ingester) prune(ctx context.Context) {
 	interval := pruneInterval
-	if in.Retention > 0 {
-		interval = min(interval, max(in.Retention/4, time.Second))
+	for _, retention := range in.Retention {
+		if retention > 0 {
+			interval = min(interval, max(retention/4, time.Second))
+		}
 	}
 	for sleep(ctx, interval) {
 		err := in.Archive.Update(ctx, func(tx *archive.Tx) error {
 			return tx.PruneHeaders(time.Now().Add(-in.KeepHeaders), in.Reader.Config.Trust.Height)
 		})
-		if err == nil && in.Retention > 0 {
-			err = in.Archive.Prune(ctx, time.Now().Add(-in.Retention))
+		now, before := time.Now(), map[string]time.Time{}
+		for prefix, retention := range in.Retention {
+			if before[prefix] = (time.Time{}); retention > 0 {
+				before[prefix] = now.Add(-retention)
+			}
+		}
+		if err == nil {
+			err = in.Archive.Retain(ctx, before)
 		}
 		if err != nil && ctx.Err() == nil {
 			in.Logger.Warn("retention failed, and will be tried again", "error", err)

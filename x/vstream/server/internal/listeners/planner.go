@@ -146,7 +146,7 @@ func (p *planner) skip(quiet *changes) {
 // read plans one page of an unread span, and reports whether the span changed.
 func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	s := p.at.Unread[i]
-	query := archive.Query{After: s.After, Only: p.selection, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks)}
+	query := archive.Query{After: s.After, Only: p.selection, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks), Outlines: true}
 	if s.Last > 0 {
 		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
 	}
@@ -169,8 +169,13 @@ func (p *planner) read(ctx context.Context, i int) (bool, error) {
 		if first := block.Journal.FirstSequence(); first > p.at.Unread[i].After+1 {
 			p.moveTo(i, first-1, max(height-1, 0))
 		}
-		if err := p.readBlock(ctx, i, block); err != nil {
-			return false, err
+		for piece, err := range p.archive.Pieces(ctx, block) {
+			if err == nil {
+				err = p.readBlock(ctx, i, piece)
+			}
+			if err != nil {
+				return false, err
+			}
 		}
 		p.moveTo(i, block.Position(), height)
 	}
@@ -206,7 +211,7 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 			}
 			continue
 		}
-		if i > 0 && entry.Sequence == entry.cell.FirstSequence() {
+		if i > 0 && entry.Sequence == entry.cell.FirstSequence() && !archive.Continued(entry.cell) {
 			if err := p.holdIfAhead(ctx, entry.Stream, entry.cell); err != nil {
 				return err
 			}

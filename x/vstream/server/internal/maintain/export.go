@@ -1,4 +1,4 @@
-// Package maintain exports, imports and verifies an archive, while servers go on using it.
+// Package maintain exports, imports, verifies and repairs an archive, while servers go on using it.
 //
 // An export is the line "vstream archive 2" and then records: a byte for the kind, a
 // length as a varint, and so many bytes. The first is the state and the second the tree's

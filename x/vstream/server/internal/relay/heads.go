@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
@@ -42,7 +45,9 @@ func (r *Relay) Heads(ctx context.Context, ids []string) (int64, []serverv1.Chan
 		report, err = n.HeadsAt(ctx, tip, unknown)
 		return err
 	})
-	if err != nil {
+	if status.Code(err) == codes.ResourceExhausted {
+		return 0, nil, err
+	} else if err != nil {
 		return 0, nil, errNoNode
 	}
 	for _, id := range unknown {

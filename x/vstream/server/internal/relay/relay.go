@@ -26,12 +26,19 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/internal/watch"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/bytecache"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
-// maxCalls bounds the calls to nodes at once, since a node's queries hold up its consensus.
-const maxCalls = 8
+// These bound the calls to nodes at once, since a node's queries hold up its consensus. They
+// leave 6 of a node's 16 requests to ingest, which does not come through here.
+const (
+	recentCalls    = 5
+	oldCalls       = 2
+	oldHeaderCalls = 1 // apart, since a new reader needs its trust root's
+	ownCalls       = 2 // the server's own upkeep
+)
 
 var errNoNode = status.Error(codes.Unavailable, "the server cannot reach its node")
 
@@ -39,7 +46,8 @@ var errNoNode = status.Error(codes.Unavailable, "the server cannot reach its nod
 type Relay struct {
 	reader *reader.Reader
 	tip    *watch.Tip
-	calls  *semaphore.Weighted
+
+	recent, old, oldHeaders, own *gate.Lane
 
 	cache      *bytecache.Cache[string, any]
 	flights    singleflight.Group
@@ -53,18 +61,32 @@ type Relay struct {
 func New(r *reader.Reader, tip *watch.Tip, cacheBytes int) *Relay {
 	heads, _ := lru.New[string, head](cachedHeads) // fails only on a size below 1
 	return &Relay{
-		reader: r, tip: tip, calls: semaphore.NewWeighted(maxCalls),
+		reader: r, tip: tip,
+		recent: gate.NewLane("the node", recentCalls), old: gate.NewLane("old state", oldCalls),
+		oldHeaders: gate.NewLane("old headers", oldHeaderCalls), own: gate.NewLane("the node", ownCalls),
 		cache: bytecache.New[string, any](cacheBytes), heads: heads, fetching: semaphore.NewWeighted(1),
 	}
 }
 
 // ask tries each node in turn. Its error is NOT_FOUND only if all of them say so.
 func (r *Relay) ask(ctx context.Context, call func(context.Context, *source.Node) error) error {
-	if r.calls.Acquire(ctx, 1) != nil {
-		return status.Error(codes.Unavailable, "the server's nodes are busy")
+	return r.askIn(ctx, r.old, call)
+}
+
+// askIn is ask with another lane for a bulk request.
+func (r *Relay) askIn(ctx context.Context, bulk *gate.Lane, call func(context.Context, *source.Node) error) error {
+	lane := r.own
+	if gate.IsBulk(ctx) {
+		lane = bulk
+	} else if gate.IsPublic(ctx) {
+		lane = r.recent
 	}
-	defer r.calls.Release(1)
-	err := r.reader.Pool.Among(ctx, source.Of[*source.Node](r.reader.Pool), nil, func(ctx context.Context, e *source.Endpoint) error {
+	leave, err := lane.Enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	err = r.reader.Pool.Among(ctx, source.Of[*source.Node](r.reader.Pool), nil, func(ctx context.Context, e *source.Endpoint) error {
 		err := call(ctx, e.Source.(*source.Node))
 		if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.Answer.From == transport.Application {
 			return pool.Behindf("%v", err) // anyone can ask what the application turns down, so the node has not failed
@@ -167,7 +189,7 @@ func (r *Relay) Header(ctx context.Context, height int64) (*archive.Header, erro
 	return shared(ctx, r, fmt.Sprint("header ", height), func(ctx context.Context) (_ *archive.Header, size int, err error) {
 		block := r.verified(height)
 		if block == nil {
-			err = r.ask(ctx, func(ctx context.Context, n *source.Node) (err error) {
+			err = r.askIn(ctx, r.oldHeaders, func(ctx context.Context, n *source.Node) (err error) {
 				block, err = verify.Fetch(ctx, n, r.reader.Pool.ChainID(), height, r.validators.Load())
 				return err
 			})

@@ -24,6 +24,17 @@ var grpcCodes = map[string]codes.Code{
 	sse.CodeInternal:          codes.Internal,
 }
 
+// refusalOf returns the problem for a refusal by the gate, and nil for any other error.
+func refusalOf(err error) *sse.Problem {
+	refusal := status.Convert(err)
+	for code, grpcCode := range grpcCodes {
+		if grpcCode == refusal.Code() {
+			return &sse.Problem{Code: code, Message: refusal.Message()}
+		}
+	}
+	return nil
+}
+
 type grpcTransport struct {
 	stream  grpc.ServerStream
 	stall   *time.Timer
@@ -53,7 +64,7 @@ func (h *Hub) Subscribe(request *serverv1.SubscribeRequest, stream serverv1.Subs
 	if p, ok := peer.FromContext(ctx); ok {
 		address = p.Addr.String()
 	}
-	client := h.limits.client(address, metadata.ValueFromIncomingContext(ctx, "x-forwarded-for"))
+	client := h.limits.TrustedProxies.Client(address, metadata.ValueFromIncomingContext(ctx, "x-forwarded-for"))
 	t := &grpcTransport{stream: stream, timeout: h.limits.StallTimeout}
 	t.stall = time.AfterFunc(time.Hour, func() { cancel(h.stalled()) })
 	t.stall.Stop()

@@ -13,11 +13,8 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 )
 
-const (
-	bodyTimeout = 30 * time.Second
-	// farewell is how long a subscription that has ended may take over its last writes.
-	farewell = time.Second
-)
+// farewell is how long a subscription that has ended may take over its last writes.
+const farewell = time.Second
 
 var httpStatuses = map[string]int{
 	sse.CodeInvalidArgument:   http.StatusBadRequest,
@@ -82,23 +79,23 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer context.AfterFunc(ctx, end)()
 
 	var status int
-	err := h.serve(ctx, h.limits.client(r.RemoteAddr, r.Header.Values("X-Forwarded-For")), formatSSE, t, func() (sse.Request, error) {
-		_ = t.control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	err := h.serve(ctx, h.limits.TrustedProxies.Client(r.RemoteAddr, r.Header.Values("X-Forwarded-For")), formatSSE, t, func() (sse.Request, error) {
 		body, err := io.ReadAll(io.LimitReader(r.Body, int64(h.limits.MaxRequestBytes)+1))
-		if err != nil {
+		if refusal := refusalOf(err); refusal != nil {
+			return sse.Request{}, refusal
+		} else if err != nil {
 			return sse.Request{}, problemf(sse.CodeInvalidArgument, "the request's body did not arrive: %v", err)
 		}
 		if len(body)+len(r.URL.RawQuery) > h.limits.MaxRequestBytes {
 			status = http.StatusRequestEntityTooLarge
 			return sse.Request{}, h.tooLarge()
 		}
-		_ = t.control.SetReadDeadline(time.Time{}) // or the server would end the request then
 		return parseRequest(r, body)
 	})
 	end()
 	problem, ok := errors.AsType[*sse.Problem](err)
 	if !ok { // the subscriber has gone, or else the server ended the request before the hub stopped
-		problem = errShutdown
+		problem = cmp.Or(refusalOf(err), errShutdown)
 	}
 	if t.begun {
 		_, _ = w.Write(sse.Encode(sse.EventProblem, problem))

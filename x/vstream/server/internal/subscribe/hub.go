@@ -7,8 +7,10 @@
 package subscribe
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"sync/atomic"
@@ -60,7 +62,7 @@ type tip struct {
 func New(a *archive.Archive, chainID func() string, limits Limits, registry prometheus.Registerer, logger *slog.Logger) *Hub {
 	h := &Hub{limits: limits, archive: a, chainID: chainID, logger: logger, permits: make(chan struct{}, limits.MaxCatchingUp)}
 	h.seats = &seats{limits: limits, byClient: map[string]int{}}
-	h.cache = bytecache.New[uint64, *block](limits.CacheBytes)
+	h.cache = bytecache.New[key, *block](limits.CacheBytes)
 	h.metrics = newMetrics(registry, h.cache)
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
 	h.tip.Store(&tip{a.State(), make(chan struct{})})
@@ -102,14 +104,36 @@ type step struct {
 
 // next returns what follows a position that is below the archive's.
 func (h *Hub) next(ctx context.Context, after uint64) (step, error) {
-	if b, ok := h.cache.Get(after); ok {
+	if b, ok := h.cache.Get(key{after: after}); ok {
 		return step{block: b}, nil
 	}
-	return withPermit(ctx, h, func() (step, error) {
-		// The read is shared, so it must not end with the subscriber who began it.
+	// The read is shared, so it must not end with the subscriber who began it.
+	read := func() (step, error) {
 		shared, err, _ := h.reads.Do(strconv.FormatUint(after, 10), func() (any, error) { return h.read(h.ctx, after) })
 		return shared.(step), err
+	}
+	if h.tip.Load().Recent(after) { // who is up to date does not queue behind those who are not
+		next, err := read()
+		return next, h.readFailure(ctx, err)
+	}
+	return withPermit(ctx, h, read)
+}
+
+// piece returns a piece of an outline. The archive's lanes bound these reads.
+func (h *Hub) piece(ctx context.Context, outline *block, p archive.Piece) (*block, error) {
+	k := key{outline.key.after, p}
+	if b, ok := h.cache.Get(k); ok {
+		return b, nil
+	}
+	shared, err, _ := h.reads.Do(fmt.Sprint(k), func() (any, error) {
+		stored, err := h.archive.ReadPiece(h.ctx, outline.outline, p)
+		if err != nil {
+			return nil, err
+		}
+		return cacheBlock(h.cache, stored, p, nil), nil
 	})
+	b, _ := shared.(*block)
+	return b, h.readFailure(ctx, err)
 }
 
 // withPermit waits for a turn to read the archive. Nothing is sent while a permit is held.
@@ -123,22 +147,31 @@ func withPermit[T any](ctx context.Context, h *Hub, read func() (T, error)) (res
 		return result, context.Cause(ctx)
 	}
 	defer func() { <-h.permits }()
-	if result, err = read(); err == nil {
-		return result, nil
-	} else if ctx.Err() != nil {
-		return result, context.Cause(ctx)
+	result, err = read()
+	return result, h.readFailure(ctx, err)
+}
+
+// readFailure returns what a subscriber is told of an error from the archive, if any.
+func (h *Hub) readFailure(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, archive.ErrDamaged): // which the archive has logged
+		return problemf(sse.CodeUnavailable, "%v; resume after the last checkpoint, here once it is repaired or at another server", err)
 	}
 	h.logger.Error("a subscription cannot read the archive", "error", err)
-	return result, problemf(sse.CodeUnavailable, "the server cannot read its archive; resume after the last checkpoint")
+	return problemf(sse.CodeUnavailable, "the server cannot read its archive; resume after the last checkpoint")
 }
 
 // read caches a page of blocks, and returns the first.
 func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
-	if b, ok := h.cache.Get(after); ok {
+	if b, ok := h.cache.Get(key{after: after}); ok {
 		return step{block: b}, nil
 	}
 	// A page must fit the cache many times over, or readers would evict each other's unread blocks.
-	query := archive.Query{After: after, MaxBlocks: pageBlocks, MaxBytes: max(1, min(pageBytes, h.limits.CacheBytes/64))}
+	query := archive.Query{After: after, MaxBlocks: pageBlocks, MaxBytes: max(1, min(pageBytes, h.limits.CacheBytes/64)), Outlines: true, Trimmed: true}
 	page, err := h.archive.CheckedBlocks(ctx, query)
 	if err != nil || page.Missing != nil {
 		return step{missing: page.Missing}, err
@@ -147,9 +180,15 @@ func (h *Hub) read(ctx context.Context, after uint64) (step, error) {
 		return step{}, errWentBack
 	}
 	h.metrics.blocksRead.Add(float64(len(page.Blocks)))
-	first := cacheBlock(h.cache, page.Blocks[0])
-	for _, b := range page.Blocks[1:] {
-		cacheBlock(h.cache, b)
+	var first *block
+	for _, b := range page.Blocks {
+		var pieces []archive.Piece
+		if archive.IsOutline(b) {
+			if pieces, err = h.archive.Split(ctx, b); err != nil {
+				return step{}, err
+			}
+		}
+		first = cmp.Or(first, cacheBlock(h.cache, b, archive.Piece{}, pieces))
 	}
 	return step{block: first}, nil
 }

@@ -250,7 +250,7 @@ func TestClientAddress(t *testing.T) {
 		{"10.0.0.1:5", []string{"[2001:db8::1]:80"}, "2001:db8::/64"},
 		{"10.0.0.1:5", []string{"192.0.2.9, unknown"}, "10.0.0.1"},
 	} {
-		require.Equal(t, c.want, limits.client(c.peer, c.forwarded))
+		require.Equal(t, c.want, limits.TrustedProxies.Client(c.peer, c.forwarded))
 	}
 }
 

@@ -2,13 +2,11 @@ package subscribe
 
 import (
 	"fmt"
-	"net/netip"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 )
 
 // Limits bound what subscribers can ask of a hub. All the numbers are positive.
@@ -22,38 +20,11 @@ type Limits struct {
 	CacheBytes         int
 	StallTimeout       time.Duration
 	CheckpointInterval time.Duration
-	TrustedProxies     []netip.Prefix // whose X-Forwarded-For counts
+	TrustedProxies     gate.Proxies
 }
 
 func problemf(code, format string, args ...any) *sse.Problem {
 	return &sse.Problem{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-// client names whom a subscription counts against. Of X-Forwarded-For only the last
-// entry is the proxy's own word: the client can write the others.
-func (l Limits) client(peer string, forwardedFor []string) string {
-	address := parseAddress(peer)
-	if len(forwardedFor) > 0 && slices.ContainsFunc(l.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(address) }) {
-		entries := forwardedFor[len(forwardedFor)-1]
-		if forwarded := parseAddress(entries[strings.LastIndexByte(entries, ',')+1:]); forwarded.IsValid() {
-			address = forwarded
-		}
-	}
-	if address.Is6() {
-		return netip.PrefixFrom(address, 64).Masked().String()
-	}
-	return address.String()
-}
-
-// parseAddress reads an IP address with or without a port.
-func parseAddress(text string) netip.Addr {
-	text = strings.TrimSpace(text)
-	address, err := netip.ParseAddr(text)
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(text)
-		address = withPort.Addr()
-	}
-	return address.Unmap().WithZone("")
 }
 
 // seats counts subscriptions, in all and by client.

@@ -51,8 +51,8 @@ func FuzzClientAddress(f *testing.F) {
 	f.Add("192.0.2.1:5", "192.0.2.7, [2001:db8::1]:80")
 	f.Add("[fe80::1%eth0]:5", ",")
 	f.Fuzz(func(t *testing.T, peer, forwarded string) {
-		require.Equal(t, Limits{}.client(peer, nil), Limits{}.client(peer, []string{forwarded}))
+		require.Equal(t, Limits{}.TrustedProxies.Client(peer, nil), Limits{}.TrustedProxies.Client(peer, []string{forwarded}))
 		trusting := Limits{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}
-		require.Equal(t, trusting.client("10.0.0.1:5", []string{forwarded}), trusting.client("10.0.0.1:5", []string{peer, peer + "," + forwarded}))
+		require.Equal(t, trusting.TrustedProxies.Client("10.0.0.1:5", []string{forwarded}), trusting.TrustedProxies.Client("10.0.0.1:5", []string{peer, peer + "," + forwarded}))
 	})
 }

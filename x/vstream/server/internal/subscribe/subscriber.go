@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 // transport carries one subscriber's messages. Its methods block while the subscriber
@@ -33,6 +35,8 @@ type subscriber struct {
 	from       int64  // blocks below this height are passed over; 0 if none are
 	position   uint64 // the last journal entry that is done with
 	complete   int64  // the height through which all was sent
+	trimmed    uint64 // the archive's, when removed was read
+	removed    archive.Range
 	unflushed  bool
 	uncovered  bool      // something was sent since the last checkpoint
 	checkpoint time.Time // when the last was sent
@@ -118,6 +122,9 @@ func (s *subscriber) open(ctx context.Context, r sse.Request) (err error) {
 	return nil
 }
 
+// hasWholeBlocks reports whether a subscriber that starts too far back can read blocks instead.
+func hasWholeBlocks(state archive.State) bool { return state.Trimmed <= state.Pruned }
+
 func outOfRange(state archive.State, format string, args ...any) error {
 	problem := problemf(sse.CodeOutOfRange, format, args...)
 	problem.Height = state.Height
@@ -128,7 +135,7 @@ func (s *subscriber) startAt(ctx context.Context, height int64, state archive.St
 	h := s.hub
 	s.from, s.position, s.complete = height, state.Position, height-1
 	switch {
-	case state.Height-height > h.limits.MaxBehind:
+	case state.Height-height > h.limits.MaxBehind && hasWholeBlocks(state):
 		return outOfRange(state, "height %d is more than %d blocks behind the server's %d; start at %d or later, and read older entries stream by stream",
 			height, h.limits.MaxBehind, state.Height, state.Height-h.limits.MaxBehind)
 	case height-state.Height > h.limits.MaxAhead:
@@ -151,7 +158,7 @@ func (s *subscriber) startAfter(ctx context.Context, position uint64, state arch
 	case position >= state.Position:
 		s.complete = state.Height
 		return nil
-	case state.Position-position > uint64(limits.MaxBehind):
+	case state.Position-position > uint64(limits.MaxBehind) && hasWholeBlocks(state):
 		return outOfRange(state, "the start is %d journal entries behind, and the limit is %d; start at height %d or later, and read older entries stream by stream",
 			state.Position-position, limits.MaxBehind, max(1, state.Height-limits.MaxBehind/2))
 	}
@@ -212,7 +219,19 @@ func (s *subscriber) run(ctx context.Context) error {
 
 // advance sends what follows the position, and moves past it.
 func (s *subscriber) advance(ctx context.Context) error {
-	b, cached := s.hub.cache.Get(s.position)
+	if trimmed := s.hub.tip.Load().Trimmed; s.position < trimmed && trimmed != s.trimmed {
+		removed, err := archive.Read(archive.InLane(ctx, archive.Bulk), s.hub.archive, func(tx *archive.Tx) (archive.Range, error) {
+			return tx.Removed(&archive.Selection{Streams: s.matcher.Streams(), Prefixes: s.matcher.Prefixes()})
+		})
+		if s.trimmed, s.removed = trimmed, removed; err != nil {
+			return s.hub.readFailure(ctx, err)
+		}
+	}
+	if s.position < s.removed.Last {
+		s.removed.First = s.position + 1
+		return s.announce(s.removed)
+	}
+	b, cached := s.hub.cache.Get(key{after: s.position})
 	if !cached {
 		if err := s.flush(); err != nil { // the read may take a while
 			return err
@@ -227,16 +246,10 @@ func (s *subscriber) advance(ctx context.Context) error {
 		b = next.block
 	}
 	for i := range b.flushes {
-		var err error
-		switch f := &b.flushes[i]; {
-		case f.sequence <= s.position || b.height < s.from:
-		case s.prove:
-			err = b.sendProof(f, s.matcher, s.partial, s.format, s.send)
-		default:
-			err = b.sendMatches(f, s.matcher, s.format, s.send)
-		}
-		if err != nil {
-			return err
+		if f := &b.flushes[i]; f.sequence > s.position && b.height >= s.from {
+			if err := s.sendFlush(ctx, b, f); err != nil {
+				return err
+			}
 		}
 	}
 	if s.position = b.position; b.position >= s.boundary {
@@ -246,6 +259,48 @@ func (s *subscriber) advance(ctx context.Context) error {
 		return nil
 	}
 	return s.sendCheckpoint(b)
+}
+
+// sendFlush sends a flush's matches, or its proof. It reads only the pieces that it needs, one at a time.
+func (s *subscriber) sendFlush(ctx context.Context, b *block, f *flush) error {
+	if s.prove {
+		if err := b.sendLeaves(f, s.partial, s.format, s.send); err != nil {
+			return err
+		}
+	}
+	if b.outline == nil {
+		return s.sendParts(b, f)
+	}
+	for _, p := range f.pieces {
+		if !slices.ContainsFunc(f.leaves[p.From:p.To], s.names) {
+			continue
+		}
+		piece, err := s.hub.piece(ctx, b, p)
+		if err == nil {
+			err = s.sendParts(piece, &piece.flushes[p.Flush])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *subscriber) names(leaf types.JournalLeaf) bool { return s.matcher.Names(leaf.ID) != 0 }
+
+func (s *subscriber) sendParts(b *block, f *flush) (err error) {
+	for i := 0; i < len(f.leaves) && err == nil; i++ {
+		switch leaf, p := f.leaves[i], &f.parts[i]; {
+		case !s.names(leaf):
+		case p.entries == nil:
+			err = problemf(sse.CodeUnavailable, "retention has just removed the cell of %s at height %d; resume after the last checkpoint", leaf.ID, b.height)
+		case s.prove:
+			err = b.sendCell(leaf, p, s.format, s.send)
+		default:
+			err = b.sendMatches(leaf, p, s.matcher, s.format, s.send)
+		}
+	}
+	return err
 }
 
 func (s *subscriber) announce(missing archive.Range) error {
