@@ -12,6 +12,7 @@ import (
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
 
+	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/filter"
 )
@@ -22,6 +23,9 @@ const (
 	crowdBlock   = time.Second
 	crowdPrefix  = logNamespace + "/"
 )
+
+// readingPaths are the ways to follow a stream: from a node, from a server, and by a proved subscription.
+var readingPaths = [3]string{"node", "server", "subscription"}
 
 // busySuite measures what a reader pays on a chain where many streams change in every block.
 func busySuite(ctx context.Context, r *report) error {
@@ -44,8 +48,8 @@ func (s *simulated) publishToAll(streams int, values ...[]byte) {
 }
 
 // withCrowd serves a chain on which so many streams have one value each.
-func withCrowd(ctx context.Context, streams int, use func(chain *simulated, server client.Config) error) error {
-	chain := newSimulated()
+func withCrowd(ctx context.Context, options simchain.Options, streams int, use func(chain *simulated, server client.Config) error) error {
+	chain := newSimulatedWith(options)
 	defer chain.close()
 	chain.publishToAll(streams, []byte(benchValue))
 	return chain.served(ctx, func(server client.Config) error { return use(chain, server) })
@@ -111,12 +115,12 @@ func (a *audience) keepBusy(chain *simulated, streams int, settled func()) (slow
 }
 
 func oneAmongMany(ctx context.Context, r *report) error {
-	few, err := bytesForOne(ctx, crowdStreams/10)
+	few, err := bytesForOne(ctx, oneValidator(), crowdStreams/10)
 	if err != nil {
 		return err
 	}
-	many, err := bytesForOne(ctx, crowdStreams)
-	for i, path := range []string{"node", "server", "subscription"} {
+	many, err := bytesForOne(ctx, oneValidator(), crowdStreams)
+	for i, path := range readingPaths {
 		if err == nil {
 			r.add("busy_"+path+"_kb_per_block", ratio(many[i], 1000*crowdBlocks), atMost(10))
 			r.add("busy_"+path+"_growth_10x", ratio(many[i], few[i]), atMost(1.5))
@@ -125,9 +129,9 @@ func oneAmongMany(ctx context.Context, r *report) error {
 	return err
 }
 
-// bytesForOne returns the traffic of following one stream from a node, from a server, and by a proved subscription.
-func bytesForOne(ctx context.Context, streams int) (bytes [3]uint64, err error) {
-	err = withCrowd(ctx, streams, func(chain *simulated, server client.Config) error {
+// bytesForOne returns the traffic of following one stream on each of the readingPaths.
+func bytesForOne(ctx context.Context, options simchain.Options, streams int) (bytes [3]uint64, err error) {
+	err = withCrowd(ctx, options, streams, func(chain *simulated, server client.Config) error {
 		a, id := newAudience(ctx), crowdID(streams/3)
 		defer a.close()
 		var meters [3]*meter
@@ -159,7 +163,7 @@ func bytesForOne(ctx context.Context, streams int) (bytes [3]uint64, err error) 
 }
 
 func followAll(ctx context.Context, r *report) error {
-	return withCrowd(ctx, crowdStreams, func(chain *simulated, server client.Config) error {
+	return withCrowd(ctx, oneValidator(), crowdStreams, func(chain *simulated, server client.Config) error {
 		return withMeteredReader(ctx, server, func(reader *client.Client, m *meter) error {
 			a := newAudience(ctx)
 			defer a.close()

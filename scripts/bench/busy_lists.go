@@ -18,7 +18,7 @@ const listedStreams = 1000
 
 // completeList sets a proved list, from a node and from a server, beside the server's unproved listing.
 func completeList(ctx context.Context, r *report) error {
-	return withCrowd(ctx, listedStreams, func(chain *simulated, server client.Config) error {
+	return withCrowd(ctx, oneValidator(), listedStreams, func(chain *simulated, server client.Config) error {
 		measure := func(name string, config client.Config, list func(reader *client.Client, url string) (int, error)) error {
 			return withMeteredReader(ctx, config, func(reader *client.Client, m *meter) error {
 				costs, err := fastest(ctx, 5, func() (cost, error) {

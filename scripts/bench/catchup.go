@@ -80,13 +80,15 @@ func catchupSpeed(ctx context.Context, r *report, network *localnet.Network) err
 	costs, err := fastest(ctx, 5,
 		sinceTrial(ctx, readerConfig(network, network.RPC)),
 		provedCellsTrial(ctx, network, provedSample),
-		unverifiedTrial(ctx, network.RPC, backlogCells))
+		unverifiedTrial(ctx, network.RPC, backlogCells),
+		batchedTrial(ctx, network.RPC))
 	if err != nil {
 		return err
 	}
 	ours, proved, unverified := costs[0].time/backlogCells, costs[1].time/provedSample, costs[2].time/backlogCells
 	r.add("catchup_node_speedup", ratio(proved, ours), atLeast(10))
 	r.add("catchup_node_over_unverified", ratio(ours, unverified), atMost(1))
+	r.add("catchup_node_over_batched", ratio(costs[0].time, costs[3].time), noTarget)
 	r.add("catchup_node_cell_us", ratio(ours, time.Microsecond), noTarget)
 	r.add("catchup_proved_cell_us", ratio(proved, time.Microsecond), noTarget)
 	r.add("catchup_unverified_cell_us", ratio(unverified, time.Microsecond), noTarget)

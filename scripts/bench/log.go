@@ -27,8 +27,8 @@ func logSuite(ctx context.Context, r *report) error {
 	return errors.Join(
 		receiptAtAMillion(ctx, r),
 		deepFork(ctx, r),
-		withCells(ctx, shortBacklog, func(short client.Config) error {
-			return withCells(ctx, longBacklog, func(long client.Config) error {
+		withCells(ctx, oneValidator(), shortBacklog, func(short client.Config) error {
+			return withCells(ctx, oneValidator(), longBacklog, func(long client.Config) error {
 				return errors.Join(firstEntryGrowth(ctx, r, short, long), wholeCatchup(ctx, r, long))
 			})
 		}),
@@ -48,8 +48,8 @@ func (s *simulated) through(started *server.Server) client.Config {
 }
 
 // withCells serves a chain whose one stream has so many cells.
-func withCells(ctx context.Context, cells int, use func(client.Config) error) error {
-	chain := newSimulated()
+func withCells(ctx context.Context, options simchain.Options, cells int, use func(client.Config) error) error {
+	chain := newSimulatedWith(options)
 	defer chain.close()
 	for i := 0; i < cells && ctx.Err() == nil; i++ {
 		chain.Publish(logStream, benchValue)

@@ -34,6 +34,7 @@ var suites = []suite{
 	{"js", jsSuite},
 	{"listeners", listenersSuite},
 	{"pipeline", pipelineSuite},
+	{"validators", validatorsSuite},
 	{"load", loadSuite},
 }
 

@@ -23,7 +23,8 @@ import (
 const (
 	pipelineValues     = 50_000 // for each publisher
 	pipelineValueBytes = 100
-	delayBlocks        = 30
+	delayBlocks        = 300
+	delayBlockTime     = 100 * time.Millisecond
 )
 
 var pipelineKeys = []string{"first", "second", "third", "fourth"}
@@ -43,8 +44,14 @@ func pipelineSuite(ctx context.Context, r *report) error {
 			}
 			return err
 		}),
-		withNetwork(ctx, localnet.Config{Ticker: true, BlockTime: time.Second}, func(network *localnet.Network) error {
-			return withArchive(ctx, readerConfig(network, network.RPC), 1, func(s *server.Server) error { return deliveryDelays(ctx, r, network, s) })
+		withNetwork(ctx, localnet.Config{Ticker: true, BlockTime: delayBlockTime}, func(network *localnet.Network) error {
+			return withArchive(ctx, readerConfig(network, network.RPC), 1, func(s *server.Server) error {
+				height, err := network.Height(ctx)
+				if err != nil {
+					return err
+				}
+				return deliveryDelays(ctx, r, "pipeline", ticker.Stream, height, readerConfig(network, network.RPC), throughServer(network, s))
+			})
 		}),
 	)
 }
@@ -85,35 +92,36 @@ func publishValues(ctx context.Context, network *localnet.Network, key, name str
 // arrivals notes when each height was first heard of.
 type arrivals map[int64]time.Time
 
-// deliveryDelays compares the time from a block's commit to its verified entry with the
-// time to the next commit, whose header is the first that can prove it.
-func deliveryDelays(ctx context.Context, r *report, network *localnet.Network, s *server.Server) error {
-	height, err := network.Height(ctx)
-	if err != nil {
-		return err
-	}
-	first := height + 4 // by when all have connected
+// deliveryDelays measures, for each block after a height, the time from the node's announcement
+// of the next block, whose header is the first that can prove it, to its verified entry.
+func deliveryDelays(ctx context.Context, r *report, suite, id string, height int64, fromNode, fromServer client.Config) error {
+	first := height + 20 // by when all have connected
 	last := first + delayBlocks - 1
-	ofNode, err := client.Dial(ctx, readerConfig(network, network.RPC))
+	ofNode, err := client.Dial(ctx, fromNode)
 	if err != nil {
 		return err
 	}
 	defer ofNode.Close()
-	ofServer, err := client.Dial(ctx, throughServer(network, s))
+	ofServer, err := client.Dial(ctx, fromServer)
 	if err != nil {
 		return err
 	}
 	defer ofServer.Close()
+	subscriber, err := client.Dial(ctx, fromServer) // so that it verifies its own headers
+	if err != nil {
+		return err
+	}
+	defer subscriber.Close()
 
-	start, entryHeight := client.Cursor{Stream: ticker.Stream}, func(e client.Entry) int64 { return e.Height }
-	matches := ofServer.Subscribe(ctx, []filter.Filter{{Streams: []string{ticker.Stream}}})
+	start, entryHeight := client.Cursor{Stream: id}, func(e client.Entry) int64 { return e.Height }
+	matches := subscriber.Subscribe(ctx, []filter.Filter{{Streams: []string{id}}})
 	var (
 		commits, node, archive, subscription arrivals
 		errs                                 [4]error
 		readers                              sync.WaitGroup
 	)
 	readers.Go(func() {
-		commits, errs[0] = noteArrivals(commitHeights(ctx, network), last+1, func(h int64) int64 { return h })
+		commits, errs[0] = noteArrivals(commitHeights(ctx, fromNode.Nodes[0]), last+1, func(h int64) int64 { return h })
 	})
 	readers.Go(func() { node, errs[1] = noteArrivals(ofNode.Since(ctx, start), last, entryHeight) })
 	readers.Go(func() { archive, errs[2] = noteArrivals(ofServer.Since(ctx, start), last, entryHeight) })
@@ -130,18 +138,15 @@ func deliveryDelays(ctx context.Context, r *report, network *localnet.Network, s
 		}
 	}
 
-	delay := func(heard arrivals, later int64) time.Duration {
+	for i, heard := range []arrivals{node, archive, subscription} {
 		var delays []time.Duration
 		for h := first; h <= last; h++ {
-			delays = append(delays, heard[h+later].Sub(commits[h]))
+			delays = append(delays, heard[h].Sub(commits[h+1]))
 		}
-		return median(delays)
+		slices.Sort(delays)
+		r.add(suite+"_"+readingPaths[i]+"_delay_ms", ratio(median(delays), time.Millisecond), noTarget)
+		r.add(suite+"_"+readingPaths[i]+"_delay_p99_ms", ratio(delays[len(delays)*99/100], time.Millisecond), noTarget)
 	}
-	floor := delay(commits, 1)
-	r.add("pipeline_floor_ms", ratio(floor, time.Millisecond), noTarget)
-	r.add("pipeline_node_delay_ms", ratio(delay(node, 0), time.Millisecond), noTarget)
-	r.add("pipeline_server_delay_ms", ratio(delay(archive, 0), time.Millisecond), noTarget)
-	r.add("pipeline_subscription_delay_ms", ratio(delay(subscription, 0), time.Millisecond), noTarget)
 	return nil
 }
 
@@ -159,9 +164,9 @@ func noteArrivals[T any](items iter.Seq2[T, error], last int64, heightOf func(T)
 }
 
 // commitHeights yields each height as the node announces its commit.
-func commitHeights(ctx context.Context, network *localnet.Network) iter.Seq2[int64, error] {
+func commitHeights(ctx context.Context, url string) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
-		node, err := rpchttp.New(network.RPC, "/websocket")
+		node, err := rpchttp.New(url, "/websocket")
 		if err == nil {
 			err = node.Start()
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -35,15 +36,18 @@ func publishSuite(ctx context.Context, r *report) error {
 }
 
 func publishSpeed(ctx context.Context, r *report) error {
-	var oursGas, baselineGas, floorGas uint64
+	var oursGas, baselineGas, floorGas, rawGas uint64
 	costs, err := fastest(ctx, 20,
 		publishTrial(shortRunRepeats, 1, publishCalls, publishValueBytes, &oursGas),
-		jsonAppendTrial(&baselineGas), plainWriteTrial(&floorGas))
+		jsonAppendTrial(&baselineGas), plainWriteTrial(&floorGas), rawAppendTrial(&rawGas))
 	if err != nil {
 		return err
 	}
 	ours, baseline, floor := costs[0], costs[1], costs[2]
 	r.add("publish_speedup", ratio(baseline.time, ours.time), atLeast(100))
+	r.add("publish_raw_speedup", ratio(costs[3].time, ours.time), noTarget)
+	r.add("publish_raw_ms", costs[3].milliseconds(), noTarget)
+	r.add("publish_raw_gas", float64(rawGas), noTarget)
 	r.add("publish_ms", ours.milliseconds(), noTarget)
 	r.add("publish_baseline_ms", baseline.milliseconds(), noTarget)
 	r.add("publish_floor_ms", floor.milliseconds(), noTarget)
@@ -144,6 +148,21 @@ func jsonAppendTrial(gas *uint64) trial {
 			return c, err
 		}
 		return c, expectCount("values in the baseline's cell", len(cell.Values), publishCalls)
+	}
+}
+
+// rawAppendTrial is the baseline without its JSON: each call reads the cell's bytes, appends and writes them back.
+func rawAppendTrial(gas *uint64) trial {
+	value, path := bytes.Repeat([]byte("v"), publishValueBytes), []byte("bench/s0")
+	return func() (cost, error) {
+		key := storetypes.NewKVStoreKey("raw")
+		return timedBlock(startChain(key), gas, func(ctx sdk.Context) error {
+			for range publishCalls {
+				store := ctx.KVStore(key)
+				store.Set(path, slices.Concat(store.Get(path), value))
+			}
+			return nil
+		})
 	}
 }
 

@@ -21,9 +21,11 @@ type simulated struct {
 	test   *standInTest
 }
 
-func newSimulated() *simulated {
-	return newSimulatedWith(simchain.Options{Validators: simchain.NewValidators(0, 1)})
+func oneValidator() simchain.Options {
+	return simchain.Options{Validators: simchain.NewValidators(0, 1)}
 }
+
+func newSimulated() *simulated { return newSimulatedWith(oneValidator()) }
 
 func newSimulatedWith(options simchain.Options) *simulated {
 	s := &simulated{test: new(standInTest)}
