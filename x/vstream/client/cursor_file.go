@@ -52,7 +52,7 @@ type cursorRecord struct {
 // OpenCursorFile reads the file at path, if there is one. A damaged file is an [ErrBadCursor].
 func OpenCursorFile(path string) (*CursorFile, error) {
 	f := &CursorFile{path: path, cursors: map[string]Cursor{}}
-	text, err := textfile.Read(path, maxCursorFileBytes)
+	text, err := readCursorText(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	} else if err == nil {
@@ -62,6 +62,24 @@ func OpenCursorFile(path string) (*CursorFile, error) {
 		return nil, fmt.Errorf("%w file %s: %w; restore it, or delete it to start again", ErrBadCursor, path, err)
 	}
 	return f, nil
+}
+
+// readCursorText ends the text before any zeros in its last line, which a power cut leaves
+// where a line was being added.
+func readCursorText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), maxCursorFileBytes+1))
+	if len(text) > maxCursorFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxCursorFileBytes)
+	}
+	if kept, rest, _ := bytes.Cut(text, []byte{0}); !bytes.ContainsRune(bytes.TrimSpace(rest), '\n') {
+		text = kept
+	}
+	return text, err
 }
 
 func (f *CursorFile) decode(text []byte) error {
@@ -140,13 +158,14 @@ func (f *CursorFile) Save(_ context.Context, cursors ...Cursor) error {
 		}
 		write = f.replace
 	}
-	f.left = nil
-	record, err := write(cursors)
-	if err != nil {
+	record, size, err := write(cursors)
+	if f.left = nil; err != nil {
 		return fmt.Errorf("saving cursors in %s: %w", f.path, err)
 	}
 	f.keep(record)
-	f.left, _ = os.Stat(f.path) // without it, the next save writes the file whole
+	if now, err := os.Stat(f.path); err == nil && now.Size() == size { // otherwise another writer has come between
+		f.left = now
+	}
 	return nil
 }
 
@@ -155,7 +174,7 @@ func (f *CursorFile) untouched() bool {
 	return err == nil && f.left != nil && os.SameFile(now, f.left) && now.Size() == f.left.Size() && now.ModTime().Equal(f.left.ModTime())
 }
 
-func (f *CursorFile) replace(changed []Cursor) (cursorRecord, error) {
+func (f *CursorFile) replace(changed []Cursor) (_ cursorRecord, size int64, _ error) {
 	all := maps.Clone(f.cursors)
 	for _, cursor := range changed {
 		all[cursor.Stream] = cursor
@@ -168,17 +187,22 @@ func (f *CursorFile) replace(changed []Cursor) (cursorRecord, error) {
 	f.attempted, f.appended = record.Checksum, 0
 	text, err := json.MarshalIndent(record, "", "  ")
 	if err != nil {
-		return record, err
+		return record, 0, err
 	}
-	return record, atomicfile.Write(f.path, append(text, '\n'))
+	return record, int64(len(text)) + 1, atomicfile.Write(f.path, append(text, '\n'))
 }
 
-func (f *CursorFile) append(changed []Cursor) (cursorRecord, error) {
+func (f *CursorFile) append(changed []Cursor) (_ cursorRecord, size int64, _ error) {
 	record := cursorRecord{Cursors: changed, Checksum: cursorChecksum(f.checksum, changed)}
 	f.attempted, f.appended = record.Checksum, f.appended+max(len(changed), 1)
+	line, err := json.Marshal(record)
+	if err != nil {
+		return record, 0, err
+	}
 	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
-		return record, err
+		return record, 0, err
 	}
-	return record, errors.Join(json.NewEncoder(file).Encode(record), file.Sync(), file.Close())
+	written, err := file.Write(append(line, '\n'))
+	return record, f.left.Size() + int64(written), errors.Join(err, file.Sync(), file.Close())
 }

@@ -172,6 +172,8 @@ func TestACursorFileOfManyStreamsGrowsByWhatIsSaved(t *testing.T) {
 			require.Len(t, torn.Streams(), streams)
 		}
 	}
+	_, err = open(slices.Concat(before, make([]byte, 200)))
+	require.NoError(t, err, "a line whose bytes never reached the disk")
 	_, err = open(bytes.Join(slices.Delete(slices.Clone(lines), len(lines)-2, len(lines)-1), nil))
 	require.ErrorIs(t, err, client.ErrBadCursor, "a lost line")
 

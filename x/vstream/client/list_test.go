@@ -3,8 +3,11 @@ package client_test
 import (
 	"fmt"
 	"iter"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,6 +16,8 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 	"github.com/vstream-zone/vstream/x/vstream/internal/verify"
+	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
 // eachSource runs a test with a proxy in front of a node, and with one in front of a server.
@@ -79,6 +84,14 @@ func TestAListIsComplete(t *testing.T) {
 		require.Positive(t, proxy.Fired(faultproxy.HideStream))
 		proxy.Clear()
 
+		if len(config.Servers) == 0 {
+			proxy.Set(fault{Name: faultproxy.BlockMethod, Method: "/vstream.v1.Query/Streams"})
+			stop := chain.Run(config.PollInterval)
+			require.Len(t, list("dex/"), 4, "a listing is only a hint")
+			stop()
+			proxy.Clear()
+		}
+
 		for prefix, lie := range map[string]fault{
 			"dex":   {Name: faultproxy.SkipNeighbour},
 			"aaa/":  {Name: faultproxy.SkipNeighbour, Consistent: true},
@@ -95,6 +108,30 @@ func TestAListIsComplete(t *testing.T) {
 		t.Cleanup(chain.Run(config.PollInterval))
 		require.Equal(t, []string{"dex/c"}, list("dex/c"), "what is committed is listed")
 	})
+}
+
+func TestAnEndlessListingDoesNotHoldUpAList(t *testing.T) {
+	t.Parallel()
+	chain := dexChain(t)
+	t.Cleanup(chain.Run(50 * time.Millisecond))
+	var pages atomic.Int64
+	config := throughServers(chain, front(t, serverOf(t, chain), func(w http.ResponseWriter, r *http.Request, _ []byte, next func(http.ResponseWriter)) {
+		if r.URL.Path != "/v1/streams" {
+			next(w)
+			return
+		}
+		invented := fmt.Sprintf("dex/0%09d", pages.Add(1))
+		page, _ := (&serverv1.StreamsResponse{Streams: []types.StreamHead{{ID: invented}}, Next: []byte(invented)}).Marshal()
+		w.Header().Set("Content-Type", source.Protobuf)
+		_, _ = w.Write(page)
+	}))
+	config.Timeout = time.Second
+	r := dial(t, config)
+	for entries, err := range r.ListUpdates(deadline(t), "dex/") {
+		require.NoError(t, err)
+		require.Equal(t, []string{"v8", "v5", "v9"}, texts(entries))
+		break
+	}
 }
 
 func TestListUpdates(t *testing.T) {

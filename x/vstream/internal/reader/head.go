@@ -144,14 +144,8 @@ func (r *Reader) wantedHeight(ctx context.Context, e *source.Endpoint, tip int64
 			}
 		}
 	}
-	if read.Committed {
-		for head, err := range heads(ctx, e.Source, tip, read.Prefixes...) {
-			if err != nil {
-				return 0, err
-			} else if !head.Imported && head.Height <= tip+1 {
-				wanted = max(wanted, head.Height)
-			}
-		}
+	if read.Committed && r.listsAny(ctx, e, tip, read.Prefixes, func(head types.StreamHead) bool { return head.Height >= tip && !head.Imported }) {
+		wanted = max(wanted, tip)
 	}
 	if r.Light != nil && tip <= wanted {
 		if _, err := r.Light.Newest(ctx, e, tip); err != nil {

@@ -194,5 +194,8 @@ func (n *Node) Streams(ctx context.Context, height int64, prefix string, page []
 // Listing implements [Source].
 func (n *Node) Listing(ctx context.Context, height int64, prefix, from string) ([]types.StreamHead, string, error) {
 	res, err := n.Streams(ctx, height, prefix, []byte(from), types.MaxQueryHeads)
+	if declined(err) {
+		return nil, "", ErrNoListing
+	}
 	return res.Streams, string(res.Pagination.GetNextKey()), err
 }

@@ -67,7 +67,9 @@ func (s *Server) fill(ctx context.Context, proofs []Proof, keys []string, reques
 			return fmt.Errorf("it sent %d proofs for %d streams", len(res.Proofs), len(asked))
 		}
 		for i, proof := range res.Proofs {
-			proofs[i] = proofOf(proof)
+			if proofs[i] = proofOf(proof); proof.Size() > proofReply {
+				return fmt.Errorf("it sent a proof of %d bytes, which is more than two cells take", proof.Size())
+			}
 		}
 		proofs, keys = proofs[len(res.Proofs):], keys[len(res.Proofs):]
 	}

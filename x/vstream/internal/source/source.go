@@ -5,6 +5,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -20,6 +21,9 @@ import (
 
 // JustAfter makes of an ID the first key above it. No ID has this byte, so that key is absent.
 const JustAfter = "\x00"
+
+// ErrNoListing says that a source does not list streams, though it may prove them.
+var ErrNoListing = errors.New("it does not list streams")
 
 // Pool is the read path's.
 type Pool = pool.Pool[Source]

@@ -13,6 +13,9 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
+// maxMultistoreProof is ample for any number of stores. A list keeps that step as it was sent, padding and all.
+const maxMultistoreProof = 4 << 10
+
 // Next checks the proof of a stream's key, which may be any text, and returns the first
 // stream at or above that key with a proof of its own. The ID is "" if there is none. With
 // no app hash it only reads the proof. Its error is a [*pool.Lie].
@@ -27,7 +30,7 @@ func Next(appHash []byte, key string, proof source.Proof) (id string, _ source.P
 	}
 	var absence ics23.CommitmentProof
 	ops := proof.Ops.GetOps()
-	if len(ops) != 2 || absence.Unmarshal(ops[0].Data) != nil || absence.GetNonexist() == nil {
+	if len(ops) != 2 || len(ops[1].Data) > maxMultistoreProof || absence.Unmarshal(ops[0].Data) != nil || absence.GetNonexist() == nil {
 		return "", source.Proof{}, &pool.Lie{Reason: fmt.Sprintf("its proof of the key %q is malformed", key)}
 	}
 	right := absence.GetNonexist().Right

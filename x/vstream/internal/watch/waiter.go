@@ -62,7 +62,7 @@ func (w *Waiter) Wait(ctx context.Context, height int64, sequence uint64, longes
 	if height < w.step { // the sources cannot keep that report's promise
 		w.readable = 0
 	}
-	w.height, w.sequence = height, sequence
+	w.height, w.sequence, w.step = height, sequence, 0
 	if w.last <= height {
 		w.first, w.last = 0, 0
 	} else {
@@ -92,7 +92,7 @@ func (w *Waiter) take() bool {
 		return false
 	}
 	behind := w.readable - w.first
-	if w.audit, w.step = false, 0; w.first > 0 && 0 < behind && behind <= maxSteps && w.watcher.count >= crowd {
+	if w.audit = false; w.first > 0 && 0 < behind && behind <= maxSteps && w.watcher.count >= crowd {
 		w.step = w.first
 	} else {
 		w.readable = 0
