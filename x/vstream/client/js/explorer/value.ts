@@ -68,8 +68,8 @@ export class ValueView {
   show(entry: Entry): void {
     this.entry = entry;
     const value = textOf(entry);
-    const possible: View[] = value === undefined ? ["Hex"] : isJson(value) ? ["JSON", "Text", "Hex"] : ["Text", "Hex"];
-    const view = possible.find((each) => each === this.chosen) ?? (possible[0] as View);
+    const possible: [View, ...View[]] = value === undefined ? ["Hex"] : isJson(value) ? ["JSON", "Text", "Hex"] : ["Text", "Hex"];
+    const view = possible.find((each) => each === this.chosen) ?? possible[0];
     const fill = (exact: () => string, ...children: Child[]) => {
       this.exact = exact;
       this.element.replaceChildren(...tags(entry), ...children);
