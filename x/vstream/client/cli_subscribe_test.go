@@ -41,7 +41,12 @@ func TestFollowPrefixCommand(t *testing.T) {
 	require.Empty(t, printed(t, through(faulty.URL(), "--prefix dex/"), 4))
 	require.Equal(t, numbered(2, 2), printed(t, through(faulty.URL(), "--prefix dex/ --skip-gaps --limit 1"), 0))
 
+	mistyped := home.Run(t, "follow", "--prefix", "dex/", "--where", "p > 5 and p < 20", "--server", server)
+	require.Empty(t, printed(t, mistyped, 2))
+	require.Contains(t, mistyped.Stderr, "--where 'price > 5' --where 'price < 20'")
+	const capitals = "COSMOS1H090XTAP5FUZUZZZ53V99PRE7RFST67Z57WSWA/"
 	for _, line := range []string{
+		"--prefix " + capitals, "--lossy --prefix " + capitals, capitals + "x", "dex/a --where p>=.5", "--prefix dex/ --where p[0]>5",
 		"", "--prefix dex/*", "--prefix dex/ --where p", "--prefix dex/ --where p>2 --where p<1", "--prefix dex/ --kind done",
 		"--prefix dex/ --lossy --from-height 1", "--prefix dex/ --after 1", "--prefix dex/ --from-height 0", "dex/a --from-height 1",
 	} {

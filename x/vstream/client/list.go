@@ -30,7 +30,7 @@ const (
 func (c *Client) List(ctx context.Context, prefixes []string, ids ...string) (*Snapshot, error) {
 	read := reader.HeadRead{IDs: ids, Committed: true, Patience: c.reader.Config.Timeout}
 	if len(prefixes) > 0 {
-		if _, err := filter.Compile(filter.Filter{Prefixes: prefixes}); err != nil {
+		if _, err := filter.CompileStrict(filter.Filter{Prefixes: prefixes}); err != nil {
 			return nil, reader.BadRequestf("%w", err)
 		}
 		read.Prefixes = journal.NewNames(nil, prefixes).Prefixes()
@@ -48,7 +48,7 @@ func (c *Client) List(ctx context.Context, prefixes []string, ids ...string) (*S
 func (c *Client) ListUpdates(ctx context.Context, prefixes ...string) iter.Seq2[[]Entry, error] {
 	return iterate(ctx, c, types.JournalID, func(ctx context.Context, send func([]Entry) error) error {
 		filters := []filter.Filter{{Prefixes: prefixes}}
-		matcher, err := filter.Compile(filters...)
+		matcher, err := filter.CompileStrict(filters...)
 		if err != nil {
 			return reader.BadRequestf("%w", err)
 		}

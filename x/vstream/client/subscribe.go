@@ -52,7 +52,7 @@ func OnGap(report func(*GapError)) SubscribeOption {
 // and clauses are applied here. What a fork inherited is not delivered again.
 func (c *Client) Subscribe(ctx context.Context, filters []filter.Filter, options ...SubscribeOption) iter.Seq2[Match, error] {
 	return iterate(ctx, c, types.JournalID, func(ctx context.Context, send func(Match) error) error {
-		matcher, err := filter.Compile(filters...)
+		matcher, err := filter.CompileStrict(filters...)
 		if err != nil {
 			return reader.BadRequestf("%w", err)
 		}

@@ -63,6 +63,11 @@ func (f filterFlags) parse(set *pflag.FlagSet, ids []string) (s selection, err e
 		}
 	}
 
+	for _, id := range ids { // a follower would wait for ever for one that cannot exist
+		if _, err := filter.CompileStrict(filter.Filter{Streams: []string{id}}); err != nil && id != types.JournalID && types.ValidateID(id) == nil {
+			return s, usagef("%w", err)
+		}
+	}
 	s.ids, s.filter = ids, filter.Filter{Prefixes: []string{""}, Kinds: f.kinds}
 	for _, text := range f.where {
 		clause, err := filter.ParseClause(text)
@@ -71,13 +76,13 @@ func (f filterFlags) parse(set *pflag.FlagSet, ids []string) (s selection, err e
 		}
 		s.filter.Where = append(s.filter.Where, clause)
 	}
-	s.content, err = filter.Compile(s.filter)
+	s.content, err = filter.CompileStrict(s.filter)
 	if s.filter.Prefixes = f.prefixes; err == nil && len(f.prefixes) > 0 {
 		// Naming these changes no match. It ties a saved cursor to what the subscription leaves to others.
 		s.filter.Streams = slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 			return !slices.ContainsFunc(f.prefixes, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
 		})
-		_, err = filter.Compile(s.filter)
+		_, err = filter.CompileStrict(s.filter)
 	}
 	if err != nil {
 		return s, usagef("%w", err)

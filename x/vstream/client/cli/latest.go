@@ -33,7 +33,7 @@ The exit status is 6 if a stream is proved not to exist, and 5 if no source pass
 			if len(ids)+len(prefixes) == 0 {
 				return usagef("name a stream by its ID, or many with --%s", flagPrefix)
 			}
-			if _, err := filter.Compile(filter.Filter{Prefixes: prefixes}); err != nil && len(prefixes) > 0 {
+			if _, err := filter.CompileStrict(filter.Filter{Prefixes: prefixes}); err != nil && len(prefixes) > 0 {
 				return usagef("%w", err)
 			}
 			out, err := newPrinter(cmd)

@@ -61,7 +61,7 @@ func checkOperand(op string, s scalar) error {
 		return errors.New("exists takes true, false or no value")
 	case op == "starts_with" && s.kind != jsonString:
 		return errors.New("starts_with needs a string")
-	case (op[0] == '<' || op[0] == '>') && s.kind != jsonString && s.kind != jsonNumber:
+	case isOrder(op) && s.kind != jsonString && s.kind != jsonNumber:
 		return fmt.Errorf("%s needs a number or a string", op)
 	case s.kind == jsonComposite:
 		return fmt.Errorf("%s compares numbers, strings, true, false and null; for an array or an object, name a field inside it", op)
@@ -89,11 +89,11 @@ func parseField(field string) ([]string, error) {
 			path, key = append(path, string(key)), key[:0]
 		case field[i] != '\\':
 			key = append(key, field[i])
-		case i+1 < len(field) && (field[i+1] == '.' || field[i+1] == '\\'):
+		case i+1 < len(field) && strings.IndexByte(`.\[$*`, field[i+1]) >= 0:
 			i++
 			key = append(key, field[i])
 		default:
-			return nil, fmt.Errorf("in the field %q, a backslash must come before a dot or a backslash", field)
+			return nil, fmt.Errorf("in the field %q, a backslash must come before a dot, a backslash or one of [ $ *", field)
 		}
 	}
 	return path, nil

@@ -19,9 +19,9 @@
 //
 // # Fields
 //
-// A field is keys joined by dots, with `\.` and `\\` for those characters in a key. On
-// an array, a key in plain decimal (0, 12, never 012) is an index. The field "." is the
-// whole value. Where the field is absent, only exists with false holds.
+// A field is keys joined by dots, with `\.`, `\\`, `\[`, `\$` and `\*` for those characters
+// in a key. On an array, a key in plain decimal (0, 12, never 012) is an index. The field
+// "." is the whole value. Where the field is absent, only exists with false holds.
 //
 // # Numbers
 //
@@ -56,4 +56,8 @@
 // field, bounds that leave no room, prefixes that conflict, or an == or in whose every
 // operand another clause rules out; and a clause that needs a field at or below one that
 // must be absent, or below one that must be a scalar.
+//
+// [CompileStrict], through which every new filter goes, also refuses what is likely a
+// mistake: an address with capitals; a field with a bare [, a first key $ or a key *; and
+// a bound such as ".5" or "1,000", which would be compared as text.
 package filter

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -126,36 +124,4 @@ func Parse(data []byte) ([]Filter, error) {
 		return nil, fmt.Errorf("%w: the text is not JSON: %w", ErrInvalid, err)
 	}
 	return filters, nil
-}
-
-var clauseText = regexp.MustCompile(`(?s)^\s*([^\s=!<>]+)(?:\s*([=!<>]+)|\s+(in|starts_with|exists)\b)\s*(.*?)\s*$`)
-
-// ParseClause reads a clause as people type it: FIELD OP VALUE, as in
-// `bid.price >= 10`, `side == buy`, `denom in ["atom", "osmo"]` or `memo exists`. A
-// value that does not start like JSON is a string. The JSON form is accepted too.
-func ParseClause(text string) (Clause, error) {
-	var c Clause
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		if err := json.Unmarshal([]byte(text), &c); errors.Is(err, ErrInvalid) {
-			return Clause{}, err
-		} else if err != nil {
-			return Clause{}, fmt.Errorf("%w: %.80q is not JSON: %w", ErrInvalid, text, err)
-		}
-	} else if parts := clauseText.FindStringSubmatch(text); parts != nil {
-		c = Clause{Field: parts[1], Op: parts[2] + parts[3]}
-		value := parts[4]
-		switch {
-		case value == "":
-		case strings.ContainsAny(value[:1], `"'[{`), json.Valid([]byte(value)) && c.Op != "starts_with":
-			c.Value = json.RawMessage(value)
-		default:
-			c.Value, _ = json.Marshal(value) // a string always encodes
-		}
-	} else {
-		return Clause{}, fmt.Errorf("%w: %.80q is not FIELD OP VALUE, such as \"bid.price >= 10\"", ErrInvalid, text)
-	}
-	if _, err := compileClause(c); err != nil {
-		return Clause{}, fmt.Errorf("%w: %.80q: %w", ErrInvalid, text, err)
-	}
-	return c, nil
 }

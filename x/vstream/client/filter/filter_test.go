@@ -28,7 +28,7 @@ type cases struct {
 			Filters             []int
 		}
 	}
-	Refused []struct{ Filters, Reason string }
+	Refused, Mistaken []struct{ Filters, Reason string }
 }
 
 func loadCases(t testing.TB) (c cases) {
@@ -104,26 +104,6 @@ func TestLimits(t *testing.T) {
 	}
 	_, err := Parse([]byte(strings.Repeat("[", 1<<20)))
 	require.ErrorContains(t, err, "nested")
-}
-
-func TestParseClause(t *testing.T) {
-	for text, want := range map[string]Clause{
-		"bid.price>=10":               {"bid.price", ">=", []byte("10")},
-		" side == buy now ":           {"side", "==", []byte(`"buy now"`)},
-		`id != "10"`:                  {"id", "!=", []byte(`"10"`)},
-		`denom in ["a", 1]`:           {"denom", "in", []byte(`["a", 1]`)},
-		"code starts_with 4":          {"code", "starts_with", []byte(`"4"`)},
-		"memo exists":                 {"memo", "exists", nil},
-		`{"field":"a","op":"exists"}`: {"a", "exists", nil},
-	} {
-		got, err := ParseClause(text)
-		require.NoError(t, err, text)
-		require.Equal(t, want, got)
-	}
-	for _, text := range []string{"", "price", "price = 1", "price => 1", "price >", "a == 'x'", `a == "x`, "a in 1,2", "a inside [1]", "{"} {
-		_, err := ParseClause(text)
-		require.ErrorIs(t, err, ErrInvalid, text)
-	}
 }
 
 func TestNumbersAgreeWithRationals(t *testing.T) {

@@ -36,6 +36,16 @@ export function idFault(id: unknown): string | undefined {
   return prefixFault(id.slice(id.lastIndexOf("/") + 1) + "/");
 }
 
+/** An account's namespace, or enough of its start to tell it from a word. */
+const address = /^([a-z]+1[02-9ac-hj-np-z]{38,}\/|[a-z]+1[02-9ac-hj-np-z]{10,}$|0x[0-9a-f]{40}(\/|$))/i;
+
+/** Says why a filter or a list would find nothing under a valid ID or prefix, if that is sure. */
+export function whyNoMatch(name: string): string | undefined {
+  if (isReserved(name)) return `${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`;
+  const lower = name.replace(address, (owner) => owner.toLowerCase());
+  return lower === name ? undefined : `${quote(name)} can never match, since an address in an ID is in lower case; write ${lower}`;
+}
+
 export function checkId(id: unknown): void {
   const fault = idFault(id);
   if (fault !== undefined) throw new BadRequestError(`the stream ID ${quote(id)} ${fault}`);

@@ -193,6 +193,7 @@ test("the Go filter package's table of cases", () => {
     }
   }
   for (const { filters } of table.refused) assert.throws(() => new Matcher(filters), { kind: "bad-request" }, filters);
+  for (const { filters, reason } of table.mistaken) assert.throws(() => new Matcher(filters), (error) => error.kind === "bad-request" && error.message.includes(reason), filters);
 });
 
 test("filters", async () => {
@@ -209,7 +210,7 @@ test("filters", async () => {
     const texts = [withClauses(clause), ...times(30, () => withClauses(edit(clause))), ...table.clauses.map((other) => withClauses(clause, other.clause))];
     return texts.map((filters) => ({ filters: filters.toWellFormed(), values }));
   });
-  for (const { filters } of [...table.matches, ...table.refused]) cases.push(...times(10, () => ({ filters: edit(filters), values: [utf8('{"a":1}')] })));
+  for (const { filters } of [...table.matches, ...table.refused, ...table.mistaken]) cases.push(...times(10, () => ({ filters: edit(filters), values: [utf8('{"a":1}')] })));
   await compare("filters", cases, ({ filters, values }) => {
     const matcher = new Matcher(filters);
     return values.map((value) => matcher.match("a/x", "update", value));

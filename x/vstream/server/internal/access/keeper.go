@@ -118,7 +118,7 @@ func check(token listener.Token) error {
 		return jsonrpc.Refuse(listener.ErrInvalid, "role must be %s or %s, not %.40q", listener.RoleManage, listener.RoleConsume, token.Role)
 	}
 	if len(token.Prefixes) > 0 {
-		if _, err := filter.Compile(filter.Filter{Prefixes: token.Prefixes}); err != nil {
+		if _, err := filter.CompileStrict(filter.Filter{Prefixes: token.Prefixes}); err != nil {
 			return jsonrpc.Refuse(listener.ErrInvalid, "prefixes must be those of a filter: %v", err)
 		}
 	}

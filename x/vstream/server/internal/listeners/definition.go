@@ -63,6 +63,14 @@ func compile(d stored) (*definition, error) {
 	return &definition{stored: d, matcher: matcher, selection: &archive.Selection{Streams: matcher.Streams(), Prefixes: matcher.Prefixes()}}, nil
 }
 
+// vet refuses likely mistakes in new filters. Stored ones are spared, so that they keep their meaning.
+func vet(filters []filter.Filter) error {
+	if _, err := filter.CompileStrict(filters...); err != nil {
+		return refuse(listener.ErrInvalid, "%v", err)
+	}
+	return nil
+}
+
 func checkStart(d listener.Definition) error {
 	var starts []string
 	for i, given := range []bool{d.FromHeight > 0, d.FromNext, !d.Since.IsZero(), d.After != listener.EntryID{}} {

@@ -28,7 +28,8 @@ func TestListeners(t *testing.T) {
 			"loose before restart": testLooseBeforeRestart, "loose after restart": testLooseAfterRestart, "searching": testSearching,
 			"late archive": testLateArchive, "first blocks missed": testFirstBlocksMissed, "retention": testRetention,
 			"retention inside a block": testRetentionInsideBlock, "retention before a hole": testRetentionBeforeHole,
-			"since": testSince, "since the future": testSinceTheFuture, "since, across a restart": testSinceAcrossARestart,
+			"mistaken filters": testMistakenFilters,
+			"since":            testSince, "since the future": testSinceTheFuture, "since, across a restart": testSinceAcrossARestart,
 			"since, in a hole": testSinceInAHole, "since, after retention": testSinceAfterRetention, "since, before an unseen restart": testSinceBeforeAnUnseenRestart,
 		}
 		if strings.HasSuffix(t.Name(), "postgres") {

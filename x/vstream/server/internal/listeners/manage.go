@@ -28,6 +28,9 @@ func (e *Engine) Create(ctx context.Context, grant *access.Grant, wanted listene
 		secret := ""
 		switch existing, err := find(tx, access.Operator, d.Name); {
 		case errors.Is(err, listener.ErrNotFound):
+			if err := vet(d.Filters); err != nil {
+				return err
+			}
 			if err := e.insert(tx, d); err != nil {
 				return err
 			}

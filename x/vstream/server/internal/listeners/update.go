@@ -21,6 +21,11 @@ func (e *Engine) Update(ctx context.Context, grant *access.Grant, name string, u
 	if update.Reset != nil && *update.Reset < 0 {
 		return listener.Info{}, refuse(listener.ErrInvalid, "height must not be negative")
 	}
+	if update.Filters != nil {
+		if err := vet(update.Filters); err != nil {
+			return listener.Info{}, err
+		}
+	}
 	if hook := update.Options.Webhook; hook != nil {
 		if err := e.checkWebhook(ctx, *hook); err != nil {
 			return listener.Info{}, err

@@ -89,7 +89,7 @@ func (h *Hub) stalled() error {
 }
 
 func (s *subscriber) open(ctx context.Context, r sse.Request) (err error) {
-	if s.matcher, err = filter.Compile(r.Filters...); err != nil {
+	if s.matcher, err = filter.CompileStrict(r.Filters...); err != nil {
 		return problemf(sse.CodeInvalidArgument, "%v", err)
 	}
 	for i, f := range r.Filters {

@@ -4,7 +4,7 @@ import { newestEntry } from "../cell.js";
 import { type Cursor, cursorOf } from "../cursor.js";
 import type { Entry } from "../entry.js";
 import { BadRequestError, GapError } from "../errors.js";
-import { checkId, checkPrefix, isReserved, journalId } from "../id.js";
+import { checkId, checkPrefix, isReserved, journalId, whyNoMatch } from "../id.js";
 import type { Names } from "../journal/tree.js";
 import type { Selection } from "../options.js";
 import type { Scope } from "../scope.js";
@@ -40,7 +40,8 @@ export class Selected implements Names {
       const { prefix } = Object(selection) as { prefix?: string };
       if (prefix === undefined) throw new BadRequestError('give an array of IDs, or { prefix: "dex/" }');
       checkPrefix(prefix);
-      if (isReserved(prefix)) throw new BadRequestError(`the namespace vstream has no list; read ${journalId} by its ID`);
+      const reason = whyNoMatch(prefix);
+      if (reason !== undefined) throw new BadRequestError(`the prefix ${reason}`);
       this.filters.push({ streams: [], prefixes: [(this.prefix = prefix)] });
     }
     this.members = new Set(this.ids);

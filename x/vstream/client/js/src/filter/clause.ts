@@ -6,6 +6,8 @@ const maxFieldBytes = 256;
 const maxOperands = 256;
 const maxOperandBytes = 1024;
 const ops = ["==", "!=", "<", "<=", ">", ">=", "in", "starts_with", "exists"] as const;
+/** A number to a person, and text to JSON. */
+const looseNumber = /^([+-]?\.\d+|[+-]?\d+\.|\+\d+(\.\d+)?|[+-]?\d{1,3}([,_' ]\d{3})+(\.\d+)?|[+-]?\d+,\d+)$/;
 
 /** A number is compared exactly as `String` writes it. For more digits, give a bigint or a numeric string. */
 export type Operand = string | number | bigint | boolean | null;
@@ -79,6 +81,7 @@ function toOperand(op: Clause["op"], value: unknown): Scalar {
   if (op === "exists" && (kind !== "literal" || text === "null")) throw new Error("exists takes true, false or no value");
   if (op === "starts_with" && kind !== "string") throw new Error("starts_with needs a string");
   if (/^[<>]/.test(op) && kind === "literal") throw new Error(`${op} needs a number or a string`);
+  if (/^[<>]/.test(op) && looseNumber.test(text)) throw new Error(`${quote(text)} would be compared as text; write a number as JSON does, such as 0.5, -3 or 1000`);
   if (kind === "number" && !operand.decimal) throw new Error(`the exponent of ${text.slice(0, 40)} has more than ${maxExponentDigits} digits`);
   return operand;
 }
@@ -87,7 +90,10 @@ function parseField(field: unknown): string[] {
   if (typeof field !== "string") throw new Error("field must be a string");
   if (field === ".") return [];
   if (utf8(field).length > maxFieldBytes) throw new Error(`the field has ${utf8(field).length} bytes, and the limit is ${maxFieldBytes}`);
-  if (!/^([^\\]|\\[.\\])*$/.test(field)) throw new Error(`in the field ${quote(field)}, a backslash must come before a dot or a backslash`);
+  if (!/^([^\\]|\\[.\\[$*])*$/.test(field)) throw new Error(`in the field ${quote(field)}, a backslash must come before a dot, a backslash or one of [ $ *`);
+  if (/\[|^\$(\.|$)|(^|\.)\*(\.|$)/.test(field.replace(/\\./g, "_"))) {
+    throw new Error(`the field ${quote(field)} is not keys and indexes joined by dots, such as price or bids.0.price; there is no wildcard, and a key's own [ $ or * takes a backslash`);
+  }
   const keys = wellFormed(field).match(/([^.\\]|\\.)+/g) ?? [""];
   if (field === "" || keys.join(".").length !== field.length) throw new Error(`the field ${quote(field)} has an empty key; write a.b, or "." for the whole value`);
   return keys.map((key) => key.replace(/\\(.)/g, "$1"));

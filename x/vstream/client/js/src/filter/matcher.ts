@@ -2,7 +2,7 @@ import { sha256 } from "@noble/hashes/sha2.js";
 import { toHex, utf8 } from "../bytes.js";
 import type { Kind } from "../entry.js";
 import { BadRequestError, describe, quote } from "../errors.js";
-import { idFault, isReserved, journalId, prefixFault } from "../id.js";
+import { idFault, prefixFault, whyNoMatch } from "../id.js";
 import type { Names } from "../journal/tree.js";
 import { checkSatisfiable, type Clause, Test } from "./clause.js";
 import { parseValue, Scalar, type Value } from "./value.js";
@@ -31,7 +31,7 @@ interface Compiled {
   tests: Test[];
 }
 
-/** Matches entries against a set of filters, by the rules of the Go package `filter`. */
+/** Matches entries against a set of filters, by the rules of the Go package `filter` for new ones. */
 export class Matcher implements Names {
   private readonly compiled: Compiled[];
 
@@ -117,7 +117,8 @@ function checkMembers(value: unknown, known: string[]): void {
 
 function checkName(name: string, fault: string | undefined): string {
   if (fault !== undefined) throw new Error(`${quote(name)} ${fault}`);
-  if (isReserved(name)) throw new Error(`${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`);
+  const reason = whyNoMatch(name);
+  if (reason !== undefined) throw new Error(reason);
   return name;
 }
 

@@ -107,7 +107,7 @@ func judgeFilters(c filtersCase) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	matcher, err := filter.Compile(filters...)
+	matcher, err := filter.CompileStrict(filters...)
 	if err != nil {
 		return nil, err
 	}
