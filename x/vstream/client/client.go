@@ -16,6 +16,10 @@ type Client struct{ reader *reader.Reader }
 // Dial returns a client once any source has answered for the right chain. The
 // context covers only that. Close the client when done.
 func Dial(ctx context.Context, config Config) (*Client, error) {
+	config, err := config.withRoot(ctx)
+	if err != nil {
+		return nil, err
+	}
 	r, err := reader.New(config.internal())
 	if err != nil {
 		return nil, publicError("", err)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/x509"
 	"log/slog"
 	"net/http"
@@ -49,6 +50,11 @@ type Config struct {
 
 	// Trust is where verification starts.
 	Trust TrustRoot
+	// TrustFunc, if set, is asked for a newer root when the newest trusted header has expired,
+	// or no source has the headers that lead on from it. Whatever it returns is believed: see
+	// [QuorumRoot]. Reads retry while it fails. If Trust has no height, [Dial] asks it for the
+	// first root too, and StateDir is not used.
+	TrustFunc func(context.Context) (TrustRoot, error)
 	// TrustingPeriod is how long a verified header can vouch for later ones. Keep it
 	// well below the chain's unbonding time. The default is [DefaultTrustingPeriod].
 	TrustingPeriod time.Duration
@@ -89,6 +95,12 @@ func (c Config) internal() reader.Config {
 		Transport: transport.Options{Headers: c.Headers, RootCAs: c.RootCAs, Timeout: c.RequestTimeout},
 		Trust:     reader.TrustRoot(c.Trust), TrustingPeriod: c.TrustingPeriod, StateDir: c.StateDir, NoVerify: c.NoVerify, MaxAge: c.MaxAge,
 		Timeout: c.Timeout, PollInterval: c.PollInterval, MemoryBudget: c.MemoryBudget, Logger: c.Logger,
+	}
+	if c.TrustFunc != nil {
+		config.TrustFunc = func(ctx context.Context) (reader.TrustRoot, error) {
+			root, err := c.TrustFunc(ctx)
+			return reader.TrustRoot(root), err
+		}
 	}
 	if c.OnLiar != nil {
 		config.OnLiar = func(lie *pool.Lie) { c.OnLiar((*VerificationError)(lie)) }

@@ -32,21 +32,45 @@ func UnverifiedRoot(ctx context.Context, config Config, height int64) (root Trus
 				}
 				at = e.Height()
 			}
-			block, err := e.Source.LightBlock(ctx, at, nil)
-			if err != nil {
-				return err
-			}
-			if block.Height != at {
-				return fmt.Errorf("it answered for height %d, not %d", block.Height, at)
-			}
-			root = TrustRoot{ChainID: block.ChainID, Height: at, Hash: block.Hash()}
-			return nil
+			root, err = rootAt(ctx, e.Source, at)
+			return err
 		})
 	})
 	if err != nil {
 		return TrustRoot{}, publicError("", err)
 	}
-	return root, root.Validate()
+	return root, nil
+}
+
+func rootAt(ctx context.Context, from source.Source, height int64) (TrustRoot, error) {
+	block, err := from.LightBlock(ctx, height, nil)
+	if err != nil {
+		return TrustRoot{}, err
+	}
+	if block.Height != height {
+		return TrustRoot{}, fmt.Errorf("it answered for height %d, not %d", block.Height, height)
+	}
+	root := TrustRoot{ChainID: block.ChainID, Height: height, Hash: block.Hash()}
+	if root.Validate() != nil {
+		return TrustRoot{}, fmt.Errorf("its header at height %d is malformed", height)
+	}
+	return root, nil
+}
+
+// withRoot takes the first root from the trust function, if there is no other.
+func (c Config) withRoot(ctx context.Context) (Config, error) {
+	if c.TrustFunc == nil || c.NoVerify || c.Trust.Height != 0 {
+		return c, nil
+	}
+	root, err := c.TrustFunc(ctx)
+	if err != nil {
+		return c, fmt.Errorf("the trust function failed: %w", err)
+	}
+	if c.Trust.ChainID != "" && root.ChainID != c.Trust.ChainID {
+		return c, reader.BadRequestf("the trust function gave a root of the chain %q, not %q", root.ChainID, c.Trust.ChainID)
+	}
+	c.Trust, c.StateDir = root, "" // state is kept under the root's name, which the next run would not know
+	return c, nil
 }
 
 // SavedHeader returns the newest header that readers have verified from the config's

@@ -42,7 +42,7 @@ func AddReaderFlags(cmd *cobra.Command) {
 }
 
 func addTrustingPeriodFlag(cmd *cobra.Command) {
-	cmd.Flags().Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones; keep it below the unbonding time (default 336h)")
+	cmd.Flags().Duration(flagTrustingPeriod, 0, "how long a header vouches for later ones (default 336h, or two thirds of a shorter unbonding time)")
 }
 
 func addSourceFlags(cmd *cobra.Command) {
@@ -68,7 +68,7 @@ func ReaderConfig(cmd *cobra.Command) (client.Config, error) {
 		return config, nil
 	}
 
-	if config.Trust, err = readTrustRoot(cmdline.Home(cmd)); err == nil && config.Trust.Height == 0 {
+	if _, err = loadTrust(cmdline.Home(cmd), &config); err == nil && config.Trust.Height == 0 {
 		err = noTrustRoot(cmd)
 	}
 	return config, err

@@ -112,9 +112,9 @@ func homeChecker(cmd *cobra.Command) (checker client.Checker, err error) {
 	}
 	config := readerConfig(home, settings, cmdline.Connection{})
 	period, _ := cmd.Flags().GetDuration(flagTrustingPeriod)
-	checker = client.Checker{TrustingPeriod: cmp.Or(period, config.TrustingPeriod), StateDir: config.StateDir}
-
-	checker.Root, err = readTrustRoot(home)
+	config.TrustingPeriod = cmp.Or(period, config.TrustingPeriod)
+	_, err = loadTrust(home, &config)
+	checker = client.Checker{Root: config.Trust, TrustingPeriod: config.TrustingPeriod, StateDir: config.StateDir}
 	if cmd.Flags().Changed(flagHash) {
 		text, _ := cmd.Flags().GetString(flagHash)
 		hash, err := parseHash(text)

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/pflag"
@@ -33,38 +36,73 @@ func WriteSettings(home string, settings Settings) error {
 }
 
 type trustRootFile struct {
-	ChainID string `toml:"chain-id" comment:"Readers verify from this block. Change it with the command \"trust set\"."`
-	Height  int64  `toml:"height"`
-	Hash    string `toml:"hash"`
+	ChainID       string `toml:"chain-id" comment:"Readers verify from this block. Change it with the command \"trust set\"."`
+	Height        int64  `toml:"height"`
+	Hash          string `toml:"hash"`
+	UnbondingTime string `toml:"unbonding-time,omitempty" comment:"The chain's, as its nodes stated it. The trusting period is kept below it."`
+}
+
+// homeTrust is what trust.toml holds. An unbonding time of 0 is unknown.
+type homeTrust struct {
+	client.TrustRoot
+	unbonding time.Duration
 }
 
 // WriteTrustRoot replaces a home's trust root.
 func WriteTrustRoot(home string, root client.TrustRoot) error {
-	if err := root.Validate(); err != nil {
-		return err
-	}
-	return writeTOML(cmdline.SettingsPath(home, trustFile), trustRootFile{root.ChainID, root.Height, fmt.Sprintf("%X", root.Hash)})
+	return writeTrust(home, homeTrust{TrustRoot: root})
 }
 
-// readTrustRoot returns a home's trust root, which is zero if it has none.
-func readTrustRoot(home string) (client.TrustRoot, error) {
-	var file trustRootFile
-	keys := pflag.NewFlagSet("", pflag.ContinueOnError)
-	keys.StringVar(&file.ChainID, "chain-id", "", "")
-	keys.Int64Var(&file.Height, "height", 0, "")
-	keys.StringVar(&file.Hash, "hash", "", "")
-	if found, err := cmdline.LoadSettings(home, trustFile, keys); !found || err != nil {
-		return client.TrustRoot{}, err
+// writeTrust keeps the chain's unbonding time, unless it is given another.
+func writeTrust(home string, trust homeTrust) error {
+	if err := trust.Validate(); err != nil {
+		return err
 	}
-	hash, err := parseHash(file.Hash)
-	root := client.TrustRoot{ChainID: file.ChainID, Height: file.Height, Hash: hash}
-	if err == nil {
-		err = root.Validate()
+	if old, err := readTrust(home); err == nil && old.ChainID == trust.ChainID {
+		trust.unbonding = cmp.Or(trust.unbonding, old.unbonding)
+	}
+	file := trustRootFile{ChainID: trust.ChainID, Height: trust.Height, Hash: fmt.Sprintf("%X", trust.Hash)}
+	if trust.unbonding > 0 {
+		file.UnbondingTime = trust.unbonding.String()
+	}
+	return writeTOML(cmdline.SettingsPath(home, trustFile), file)
+}
+
+// readTrust returns a home's trust root, which is zero if it has none.
+func readTrust(home string) (trust homeTrust, _ error) {
+	var hash string
+	keys := pflag.NewFlagSet("", pflag.ContinueOnError)
+	keys.StringVar(&trust.ChainID, "chain-id", "", "")
+	keys.Int64Var(&trust.Height, "height", 0, "")
+	keys.StringVar(&hash, "hash", "", "")
+	keys.DurationVar(&trust.unbonding, "unbonding-time", 0, "")
+	found, err := cmdline.LoadSettings(home, trustFile, keys)
+	if !found || err != nil {
+		return homeTrust{}, err
+	}
+	if trust.Hash, err = parseHash(hash); err == nil {
+		err = trust.Validate()
+	}
+	if err == nil && trust.unbonding < 0 {
+		err = errors.New("unbonding-time is negative")
 	}
 	if err != nil { // not wrapped: a bad file is no mistake in usage
-		return client.TrustRoot{}, fmt.Errorf("%s: %s; replace it with the command \"trust set\"", cmdline.SettingsPath(home, trustFile), err.Error())
+		return homeTrust{}, fmt.Errorf("%s: %s; replace it with the command \"trust set\"", cmdline.SettingsPath(home, trustFile), err.Error())
 	}
-	return root, nil
+	return trust, nil
+}
+
+// loadTrust gives a configuration the home's trust root, and a trusting period below the
+// unbonding time, which it returns.
+func loadTrust(home string, config *client.Config) (time.Duration, error) {
+	trust, err := readTrust(home)
+	asked := config.TrustingPeriod
+	config.Trust, config.TrustingPeriod = trust.TrustRoot, trustingPeriod(asked, trust.unbonding)
+	if asked != 0 && asked != config.TrustingPeriod && config.Logger != nil {
+		config.Logger.Warn("the trusting period is not below the chain's unbonding time, so a shorter one is used",
+			"asked", asked, "unbonding_time", trust.unbonding, "used", config.TrustingPeriod)
+	}
+	return trust.unbonding, err
 }
 
 func parseHash(text string) ([]byte, error) {
@@ -87,7 +125,7 @@ func HomeConfig(home string) (client.Config, error) {
 		return client.Config{}, err
 	}
 	config := readerConfig(home, settings, connection)
-	config.Trust, err = readTrustRoot(home)
+	_, err = loadTrust(home, &config)
 	return config, err
 }
 

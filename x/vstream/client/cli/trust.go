@@ -46,7 +46,8 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	config := readerConfig(home, settings, cmdline.Connection{}) // no source is asked, so no key is needed
-	if config.Trust, err = readTrustRoot(home); err != nil {
+	unbonding, err := loadTrust(home, &config)
+	if err != nil {
 		return err
 	}
 	root := config.Trust
@@ -61,18 +62,27 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 	if conflict != nil && !errors.Is(conflict, client.ErrVerification) {
 		return conflict
 	}
+	period := cmp.Or(config.TrustingPeriod, client.DefaultTrustingPeriod)
+	// The TypeScript client takes this as its trust, and starts from the verified header.
 	status := struct {
 		ChainID        string    `json:"chain_id"`
 		Height         int64     `json:"height"`
 		Hash           string    `json:"hash"`
 		VerifiedHeight int64     `json:"verified_height,omitzero"`
+		VerifiedHash   string    `json:"verified_hash,omitzero"`
+		Period         float64   `json:"trusting_period_seconds"`
+		Unbonding      float64   `json:"unbonding_time_seconds,omitzero"`
 		Expires        time.Time `json:"expires,omitzero"`
 		Conflict       string    `json:"conflict,omitzero"`
-	}{ChainID: root.ChainID, Height: root.Height, Hash: fmt.Sprintf("%X", root.Hash)}
+	}{ChainID: root.ChainID, Height: root.Height, Hash: fmt.Sprintf("%X", root.Hash), Period: period.Seconds(), Unbonding: unbonding.Seconds()}
+	lasts := period.String() + "; keep it below the unbonding time, which is not known"
+	if unbonding > 0 {
+		lasts = fmt.Sprintf("%s, below the unbonding time of %s", period, unbonding)
+	}
 	progress := "nothing yet"
 	if newest != nil {
-		status.VerifiedHeight = newest.Height
-		status.Expires = newest.Time.Add(cmp.Or(config.TrustingPeriod, client.DefaultTrustingPeriod)).UTC()
+		status.VerifiedHeight, status.VerifiedHash = newest.Height, newest.Hash().String()
+		status.Expires = newest.Time.Add(period).UTC()
 		progress = fmt.Sprintf("up to height %d, trusted until %s", newest.Height, status.Expires.Format(time.RFC3339))
 	}
 	if conflict != nil {
@@ -82,7 +92,7 @@ func showTrust(cmd *cobra.Command, _ []string) error {
 	if out.json {
 		err = out.object(status)
 	} else {
-		err = out.line(fmt.Appendf(nil, "%sverified  %s", describeRoot(root), progress))
+		err = out.line(fmt.Appendf(nil, "%speriod    %s\nverified  %s", describeRoot(root), lasts, progress))
 	}
 	return errors.Join(err, out.Flush())
 }
@@ -94,44 +104,55 @@ func describeRoot(root client.TrustRoot) string {
 type trustFlags struct {
 	chainID, hash string
 	height        int64
+	quorum        int
 	fromNode, yes bool
 }
 
 func trustSetCommand() *cobra.Command {
-	const flagFromNode = "from-node"
+	const flagFromNode, flagQuorum = "from-node", "quorum"
 	var f trustFlags
 	cmd := &cobra.Command{
 		Use:   "set",
-		Short: "Set the trust root, by height and hash or from a node",
-		Long: `Set the trust root, by height and hash or from a node.
+		Short: "Set the trust root, by height and hash, from a node or from a quorum",
+		Long: `Set the trust root, by height and hash, from a node or from a quorum.
 
 A node that supplies the root can make up a whole chain, so --from-node shows what it got and asks
-first. Use it with a node of your own, or compare the hash with one from elsewhere.`,
-		Example: cmdline.Examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes"),
-		Args:    cobra.NoArgs,
+first. Use it with a node of your own, or compare the hash with one from elsewhere.
+
+--quorum K takes a block on which K of the nodes and servers agree. K of them together can make up a
+whole chain, so name sources that different people run.
+
+The nodes are also asked for the chain's unbonding time, and the trusting period is kept below it.
+With --hash, that takes a node from --node or reader.toml.`,
+		Example: cmdline.Examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes",
+			"trust set --quorum 2 --node https://rpc.one.example --node https://rpc.two.example --node https://rpc.three.example"),
+		Args: cobra.NoArgs,
 		RunE: reading(func(cmd *cobra.Command, _ []string) error {
 			choose := f.givenRoot
 			if f.fromNode {
 				choose = f.nodeRoot
+			} else if cmd.Flags().Changed(flagQuorum) {
+				choose = f.quorumRoot
 			}
 			root, err := choose(cmd)
-			if err == nil {
-				err = WriteTrustRoot(cmdline.Home(cmd), root)
-			}
 			if err != nil {
+				return err
+			}
+			if err := writeTrust(cmdline.Home(cmd), homeTrust{root, f.unbondingTime(cmd, root.ChainID)}); err != nil {
 				return err
 			}
 			return showTrust(cmd, nil)
 		}),
 	}
 	set := cmd.Flags()
-	set.Int64Var(&f.height, flags.FlagHeight, 0, "the block's height (default with --from-node: the newest)")
+	set.Int64Var(&f.height, flags.FlagHeight, 0, "the block's height (default without --hash: the newest)")
 	set.StringVar(&f.hash, flagHash, "", "the block's hash, in hex")
 	set.StringVar(&f.chainID, flags.FlagChainID, "", "the chain's ID (default: that of client.toml, or of the node)")
 	set.BoolVar(&f.fromNode, flagFromNode, false, "take the hash from the node, unverified")
 	set.BoolVarP(&f.yes, flags.FlagSkipConfirmation, "y", false, "accept the node's hash without asking")
-	cmd.MarkFlagsOneRequired(flagHash, flagFromNode)
-	cmd.MarkFlagsMutuallyExclusive(flagHash, flagFromNode)
+	set.IntVar(&f.quorum, flagQuorum, 0, "take the hash on which `K` of the nodes and servers agree, from 2 up")
+	cmd.MarkFlagsOneRequired(flagHash, flagFromNode, flagQuorum)
+	cmd.MarkFlagsMutuallyExclusive(flagHash, flagFromNode, flagQuorum)
 	addSourceFlags(cmd)
 	addOutputFlag(cmd)
 	return cmd
@@ -156,6 +177,30 @@ func (f *trustFlags) givenRoot(cmd *cobra.Command) (client.TrustRoot, error) {
 	}
 	root.ChainID = claimed.ChainID
 	return root, nil
+}
+
+// unbondingTime returns 0 if it cannot be read. A root that is given whole needs no
+// connection, so then only a node that was named is asked.
+func (f *trustFlags) unbondingTime(cmd *cobra.Command, chainID string) time.Duration {
+	settings, _ := cmdline.ReadSettings(cmdline.Home(cmd)) // showing the root reports a bad file
+	if f.hash != "" && !cmd.Flags().Changed(flags.FlagNode) && len(settings.Nodes) == 0 {
+		return 0
+	}
+	unbonding, err := readUnbondingTime(cmd, chainID)
+	if err != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: the chain's unbonding time was not read (%s); keep trusting-period in %s below it\n",
+			printable([]byte(err.Error())), cmdline.ReaderFile)
+	}
+	return unbonding
+}
+
+func (f *trustFlags) quorumRoot(cmd *cobra.Command) (client.TrustRoot, error) {
+	config, err := sourceConfig(cmd)
+	if err != nil {
+		return client.TrustRoot{}, err
+	}
+	config.Trust.ChainID = f.chainID
+	return client.QuorumRoot(cmd.Context(), config, f.quorum, f.height)
 }
 
 func (f *trustFlags) nodeRoot(cmd *cobra.Command) (client.TrustRoot, error) {

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"log/slog"
 	"time"
@@ -40,6 +41,7 @@ type Config struct {
 	Transport                 transport.Options
 
 	Trust          TrustRoot
+	TrustFunc      func(context.Context) (TrustRoot, error)
 	TrustingPeriod time.Duration
 	StateDir       string
 	NoVerify       bool
@@ -80,7 +82,7 @@ func (c Config) validate() error {
 
 // LightOptions returns the light client's part of the configuration.
 func LightOptions(c Config) verify.Options {
-	return verify.Options{
+	opts := verify.Options{
 		ChainID:        c.Trust.ChainID,
 		RootHeight:     c.Trust.Height,
 		RootHash:       c.Trust.Hash,
@@ -89,4 +91,26 @@ func LightOptions(c Config) verify.Options {
 		Dir:            c.StateDir,
 		Logger:         c.Logger,
 	}
+	if c.TrustFunc != nil {
+		opts.Renew = c.renew
+	}
+	return opts
+}
+
+// renew asks the trust function, whose failure is one to try again.
+func (c Config) renew(ctx context.Context) (height int64, hash []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 6*c.Transport.Timeout) // enough for a quorum's rounds
+	defer cancel()
+	root, err := c.TrustFunc(ctx)
+	if err != nil {
+		c.Logger.Warn("a newer trust root is needed, and the trust function failed", "error", err)
+		return 0, nil, pool.Behindf("a newer trust root is needed, and the trust function failed: %v", err)
+	}
+	if err = root.Validate(); err == nil && root.ChainID != c.Trust.ChainID {
+		err = BadRequestf("the trust function gave a root of the chain %q, not %q", root.ChainID, c.Trust.ChainID)
+	}
+	if err != nil {
+		return 0, nil, pool.Fatal(err)
+	}
+	return root.Height, root.Hash, nil
 }

@@ -35,6 +35,8 @@ type Options struct {
 	WitnessTimeout time.Duration // how long to wait for a witness to reach a height
 	Dir            string        // where verified headers outlive the process; may be empty
 	Logger         *slog.Logger
+	// Renew, if set, supplies a newer root. Its errors are those of a [source.Op].
+	Renew func(context.Context) (height int64, hash []byte, err error)
 }
 
 // Light verifies headers forward from a trust root, and remembers them.
@@ -47,6 +49,7 @@ type Light struct {
 	opts    Options
 	pool    *source.Pool
 	flights singleflight.Group
+	renewal renewal
 
 	mu       sync.Mutex
 	trusted  []*cmttypes.LightBlock // by height; the root first, once it is known
@@ -62,6 +65,7 @@ type Light struct {
 // NewLight returns a light client that resumes from the saved state, if there is any.
 func NewLight(pool *source.Pool, opts Options) (*Light, error) {
 	l := &Light{rules: rules{opts.ChainID, opts.TrustingPeriod, clockDrift, time.Now}, opts: opts, pool: pool}
+	l.renewal.pruned = map[*source.Endpoint]int64{}
 	var err error
 	if l.trusted, err = LoadState(opts); err != nil {
 		return nil, err
@@ -75,7 +79,7 @@ func NewLight(pool *source.Pool, opts Options) (*Light, error) {
 // OfferRoot takes a copy of the root's header, for when the sources have pruned it.
 // Any other header is ignored.
 func (l *Light) OfferRoot(root *cmttypes.LightBlock) {
-	if l.checkForm(root, l.opts.RootHeight) == nil && l.isRoot(root) == nil {
+	if l.checkForm(root, l.opts.RootHeight) == nil && l.isRoot(root, l.opts.RootHash) == nil {
 		_ = l.trust("the archive", root) // the next read reports a conflict
 	}
 }
@@ -107,7 +111,7 @@ func (l *Light) Height() int64 {
 	return l.trusted[len(l.trusted)-1].Height
 }
 
-// Root returns the root's header. Call it only once a header has been verified.
+// Root returns the root's header, or the oldest trusted one if that was pruned and renewed. Call it only once a header has been verified.
 func (l *Light) Root() *cmttypes.LightBlock {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,7 +144,7 @@ func (l *Light) Header(ctx context.Context, e *source.Endpoint, height int64) (*
 		// The work must outlive the caller that began it.
 		ctx, cancel := l.pool.Bind(context.WithoutCancel(ctx))
 		defer cancel()
-		return l.verify(ctx, e, height)
+		return l.verifyOrRenew(ctx, e, height)
 	})
 	select {
 	case <-ctx.Done():
@@ -157,7 +161,7 @@ func (l *Light) verify(ctx context.Context, e *source.Endpoint, height int64) (*
 		trusted, err = l.checkRoot(ctx, e)
 	}
 	if err != nil {
-		return nil, err
+		return nil, asPruned(err)
 	}
 	if err := l.checkUnexpired(trusted); err != nil {
 		return nil, pool.Fatal(err)
@@ -175,7 +179,7 @@ func (l *Light) verify(ctx context.Context, e *source.Endpoint, height int64) (*
 		return nil, err
 	}
 	if err := l.skip(ctx, e.Source, trusted, block); err != nil {
-		return nil, err
+		return nil, asPruned(err)
 	}
 	if err := l.crossCheck(ctx, e, trusted, block); err != nil {
 		return nil, err
@@ -204,22 +208,28 @@ func (l *Light) CheckBehind(ctx context.Context, e *source.Endpoint, tip int64) 
 	return err
 }
 
-// checkRoot fetches the root's header from an endpoint and compares it with the trusted hash.
+// checkRoot trusts the root's header, as an endpoint has it.
 func (l *Light) checkRoot(ctx context.Context, e *source.Endpoint) (*cmttypes.LightBlock, error) {
-	root, err := l.fetch(ctx, e.Source, l.opts.RootHeight, nil)
+	root, err := l.fetchRoot(ctx, e, l.opts.RootHeight, l.opts.RootHash)
 	if err != nil {
-		return nil, fmt.Errorf("fetching the trust root: %w", err)
-	}
-	if err := l.isRoot(root); err != nil {
 		return nil, err
 	}
 	return root, l.trust(e.Name(), root)
 }
 
-func (l *Light) isRoot(root *cmttypes.LightBlock) error {
-	if !bytes.Equal(root.Hash(), l.opts.RootHash) {
+// fetchRoot fetches a root's header from an endpoint and compares it with the trusted hash.
+func (l *Light) fetchRoot(ctx context.Context, e *source.Endpoint, height int64, hash []byte) (*cmttypes.LightBlock, error) {
+	root, err := l.fetch(ctx, e.Source, height, nil)
+	if err != nil {
+		return nil, fmt.Errorf("fetching the trust root: %w", err)
+	}
+	return root, l.isRoot(root, hash)
+}
+
+func (l *Light) isRoot(root *cmttypes.LightBlock, hash []byte) error {
+	if !bytes.Equal(root.Hash(), hash) {
 		return headerLie(root, "its header at height %d has the hash %X, not the trust root's %X: "+
-			"it is on another chain, or the chain was reset, or the root is wrong", root.Height, root.Hash(), l.opts.RootHash)
+			"it is on another chain, or the chain was reset, or the root is wrong", root.Height, root.Hash(), hash)
 	}
 	// The hash does not cover the commit, and others may be handed this block.
 	if err := root.ValidatorSet.VerifyCommitLight(l.chainID, root.Commit.BlockID, root.Height, root.Commit); err != nil {

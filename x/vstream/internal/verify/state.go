@@ -19,11 +19,13 @@ const (
 	maxStateBytes = 16 << 20
 )
 
+var errOtherState = errors.New("it does not start from this trust root")
+
 // stateFile holds light blocks in protobuf. There is one file for each trust root,
 // replaced atomically and never locked: any reader's state is valid for every other.
 type stateFile struct {
 	Version int    `json:"version"`
-	Root    []byte `json:"root"`
+	Root    []byte `json:"root,omitempty"` // none if it was pruned, and a newer root took its place
 	Newest  []byte `json:"newest"`
 }
 
@@ -60,6 +62,13 @@ func decodeState(text []byte, opts Options) (blocks []*cmttypes.LightBlock, err 
 	if file.Version != stateVersion {
 		return nil, fmt.Errorf("it has format version %d, and this release reads %d", file.Version, stateVersion)
 	}
+	if file.Root == nil {
+		newest, err := decodeBlock(file.Newest, opts.ChainID)
+		if err == nil && newest.Height <= opts.RootHeight {
+			err = errOtherState
+		}
+		return []*cmttypes.LightBlock{newest}, err
+	}
 	for _, raw := range [][]byte{file.Root, file.Newest} {
 		block, err := decodeBlock(raw, opts.ChainID)
 		if err != nil {
@@ -69,7 +78,7 @@ func decodeState(text []byte, opts Options) (blocks []*cmttypes.LightBlock, err 
 	}
 	root, newest := blocks[0], blocks[1]
 	if root.Height != opts.RootHeight || !bytes.Equal(root.Hash(), opts.RootHash) || newest.Height < root.Height {
-		return nil, errors.New("it does not start from this trust root")
+		return nil, errOtherState
 	}
 	if newest.Height == root.Height {
 		return blocks[:1], nil
@@ -82,8 +91,10 @@ func saveState(opts Options, root, newest *cmttypes.LightBlock) (err error) {
 		return nil // another reader is further
 	}
 	file := stateFile{Version: stateVersion}
-	if file.Root, err = encodeBlock(root); err != nil {
-		return err
+	if root.Height == opts.RootHeight {
+		if file.Root, err = encodeBlock(root); err != nil {
+			return err
+		}
 	}
 	if file.Newest, err = encodeBlock(newest); err != nil {
 		return err

@@ -18,6 +18,7 @@ test("on a real chain", needs(existsSync(binary), 'vstreamd, which "make build" 
   const dev = await startDev(t);
   await t.test("CosmJS publishes, signing directly", (t) => publishes(t, dev, DirectSecp256k1Wallet));
   await t.test("CosmJS publishes, signing Amino JSON", (t) => publishes(t, dev, Secp256k1Wallet));
+  await t.test("what trust show prints is a current root", (t) => takesShownTrust(t, dev));
   await t.test("npm's archive of the package follows a stream, and its types fit the documentation", (t) => packs(t, dev));
   await t.test("in Chromium", needs(findChromium(), "Chromium (or set VSTREAM_TEST_CHROMIUM)"), (t) => browses(t, dev));
 });
@@ -41,6 +42,17 @@ async function publishes(t, dev, Wallet) {
   const entry = await client.latest(streamId(b));
   const printed = JSON.parse(await dev.cli("latest", streamId(b), "-o", "json"));
   assert.deepEqual({ ...entry, sequence: Number(entry.sequence), height: Number(entry.height), value: text(entry) }, printed);
+}
+
+async function takesShownTrust(t, dev) {
+  const { height } = JSON.parse(await dev.cli("latest", "ticker/blocks", "-o", "json"));
+  const trust = JSON.parse(await dev.cli("trust", "show", "-o", "json"));
+  assert.ok(trust.verified_height > height);
+  const read = async (trust) => (await dial(t, dev, [dev.server], { trust })).latest("ticker/blocks");
+  assert.ok((await read({ ...trust, hash: "00".repeat(32) })).height >= height, "the first root is not needed");
+  await assert.rejects(read({ ...trust, verified_hash: trust.hash }), { kind: "verification" });
+  await assert.rejects(read(() => ({ ...trust, trusting_period_seconds: 0.001 })), { kind: "trust-expired" });
+  await assert.rejects(read({ ...trust, conflict: "two headers" }), { kind: "bad-request" });
 }
 
 async function packs(t, dev) {

@@ -130,5 +130,5 @@ test("a quorum outvotes, and waits for, no single source", async (t) => {
   await assert.rejects(ask(3, [a, b, foreign]), { kind: "unavailable", message: /serves the chain "other"/ });
   await assert.rejects(ask(2, [a, server, forked, forkedToo], { height: chain.height }), { kind: "verification", message: /as many have/ });
   for (const quorum of [1, 3, "2", undefined]) await assert.rejects(ask(quorum, [a, b]), { kind: "bad-request", message: /from 2 to the number of sources/ });
-  await assert.rejects(ask(2, [a, { url: a.url + "/other-key" }]), { kind: "bad-request", message: /named twice/ });
+  for (const url of [a.url, a.url + "/other-key"]) await assert.rejects(ask(2, [a, { url }]), { kind: "bad-request", message: /named twice/ });
 });

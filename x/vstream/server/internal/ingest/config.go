@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"context"
+
 	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/transport"
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -15,6 +17,12 @@ func ReaderConfig(r client.Config) reader.Config {
 		Transport: transport.Options{Headers: r.Headers, RootCAs: r.RootCAs, Timeout: r.RequestTimeout},
 		Trust:     reader.TrustRoot(r.Trust), TrustingPeriod: r.TrustingPeriod, StateDir: r.StateDir, NoVerify: r.NoVerify,
 		Timeout: r.Timeout, PollInterval: r.PollInterval, MemoryBudget: r.MemoryBudget, Logger: r.Logger,
+	}
+	if r.TrustFunc != nil {
+		config.TrustFunc = func(ctx context.Context) (reader.TrustRoot, error) {
+			root, err := r.TrustFunc(ctx)
+			return reader.TrustRoot(root), err
+		}
 	}
 	if r.OnLiar != nil {
 		config.OnLiar = func(lie *pool.Lie) { r.OnLiar((*client.VerificationError)(lie)) }

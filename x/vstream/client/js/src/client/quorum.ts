@@ -18,8 +18,8 @@ export async function agreedRoot(pool: Pool, scope: Scope, quorum: number, wante
   if (!Number.isInteger(quorum) || quorum < 2 || quorum > sources.length) {
     throw new BadRequestError(`quorum is ${quote(quorum)}, and must be from 2 to the number of sources, ${sources.length}`);
   }
-  const twice = sources.find(({ name }) => name.endsWith(" (2)"));
-  if (twice) throw new BadRequestError(`${twice.name.slice(0, -4)} is named twice, and a quorum needs independent sources`);
+  const twice = sources.map(({ name }) => name.split(/\/\/| /)[1]).find((host, i, hosts) => hosts.indexOf(host) < i);
+  if (twice) throw new BadRequestError(`${twice} is named twice, and a quorum needs independent sources`);
 
   const said = new Map<Endpoint, string>();
   /** Asks side by side. Once the answers are enough, the slower sources have only their grace. */

@@ -1,0 +1,97 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	cmttypes "github.com/cometbft/cometbft/types"
+
+	"github.com/vstream-zone/vstream/x/internal/pool"
+	"github.com/vstream-zone/vstream/x/vstream/internal/source"
+)
+
+// How long an answer of [Options.Renew] stands. The sources may take a while to reach a new root.
+const (
+	rootKept    = time.Minute
+	failureKept = 2 * time.Second
+)
+
+var errPruned = errors.New("it lacks a header that trust depends on, so a newer trust root may be needed")
+
+// asPruned marks a source's lack of a header below the one that is being verified.
+func asPruned(err error) error {
+	if errors.Is(err, pool.ErrMissing) {
+		return fmt.Errorf("%w; %w", errPruned, err)
+	}
+	return err
+}
+
+// renewal is what a [Light] knows of newer roots. Its lock is held while one is asked for.
+type renewal struct {
+	sync.Mutex
+	pruned  map[*source.Endpoint]int64 // the trusted height from which each source had no way on
+	adopted int64                      // the height of the last root that was taken
+
+	// The last answer.
+	height int64
+	hash   []byte
+	err    error
+	until  time.Time
+}
+
+// verifyOrRenew is verify, with a newer root if there is no way on from the newest trusted header.
+func (l *Light) verifyOrRenew(ctx context.Context, e *source.Endpoint, height int64) (*cmttypes.LightBlock, error) {
+	for {
+		newest := l.Height()
+		block, err := l.verify(ctx, e, height)
+		if l.opts.Renew == nil || !errors.Is(err, ErrTrustExpired) && !errors.Is(err, errPruned) {
+			return block, err
+		}
+		if err := l.renew(ctx, e, height, newest, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// renew returns nil once a header above newest is trusted. The cause is why a height was not verified.
+func (l *Light) renew(ctx context.Context, e *source.Endpoint, height, newest int64, cause error) error {
+	r := &l.renewal
+	r.Lock()
+	defer r.Unlock()
+	switch {
+	case height < r.adopted:
+		return pool.Behindf("trust was renewed at height %d, and nothing vouches for height %d", r.adopted, height)
+	case height < newest:
+		return cause
+	case l.Height() > newest:
+		return nil
+	case errors.Is(cause, errPruned):
+		r.pruned[e] = newest
+		if slices.ContainsFunc(l.pool.Sources(), func(other *source.Endpoint) bool { return other.Healthy() && r.pruned[other] != newest }) {
+			return cause
+		}
+	}
+
+	if time.Now().After(r.until) {
+		r.height, r.hash, r.err = l.opts.Renew(ctx)
+		if r.until = time.Now().Add(failureKept); r.err == nil && r.height > newest {
+			r.until = time.Now().Add(rootKept)
+		}
+	}
+	if r.err != nil {
+		return r.err
+	} else if r.height <= newest {
+		return cause
+	}
+	root, err := l.fetchRoot(ctx, e, r.height, r.hash)
+	if err != nil {
+		return err
+	}
+	r.adopted, r.until = root.Height, time.Time{}
+	l.opts.Logger.Info("took a newer trust root", "height", root.Height, "hash", root.Hash().String())
+	return l.trust(e.Name(), root)
+}
