@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -17,6 +19,18 @@ func listenerState(info listener.Info) string {
 		return "started"
 	}
 	return "stopped"
+}
+
+// listenerNotes says in a word each what "listener show" explains.
+func listenerNotes(status listener.Status) string {
+	var notes []string
+	for note, applies := range map[string]bool{"failing": status.LastError != "", "cannot read": status.Problem != "", "holds retention": status.HoldsRetention} {
+		if applies {
+			notes = append(notes, note)
+		}
+	}
+	slices.Sort(notes)
+	return strings.Join(notes, ", ")
 }
 
 func (p *printer) listener(info listener.Info) error {
@@ -95,11 +109,11 @@ func (p *printer) listeners(all []listener.Info) error {
 		return objects(p, all)
 	}
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATE\tCHECKPOINT\tLAG\tSUBSCRIBERS\tREDELIVERIES\tPARKED\tGAPS")
+	fmt.Fprintln(table, "NAME\tSTATE\tCHECKPOINT\tLAG\tSUBSCRIBERS\tREDELIVERIES\tPARKED\tGAPS\tNOTES")
 	for _, info := range all {
 		s := info.Status
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\n",
-			info.Name, listenerState(info), s.Checkpoint, s.Lag, s.Subscribers, s.Redeliveries, s.Parked, len(s.Gaps))
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s\n",
+			info.Name, listenerState(info), s.Checkpoint, s.Lag, s.Subscribers, s.Redeliveries, s.Parked, len(s.Gaps), listenerNotes(s))
 	}
 	return table.Flush()
 }

@@ -23,8 +23,8 @@ func listenerUpdateCommand() *cobra.Command {
 --kind or --where removes them. --filters replaces all filters. New filters do not go back over what the
 listener has passed. Batches that are in flight come again.
 
-Each partition has a place of its own, so --partitions needs --reset. To lose nothing, give that the height
-after the checkpoint.`,
+Each partition has a place of its own, so --partitions needs --reset. The height after the checkpoint
+skips no block, but a reset forgets gaps and parked entries.`,
 		Example: cmdline.Examples("listener update bids --window 8 --max-deliveries 5", "listener update bids --where 'bid.price >= 20'",
 			"listener update bids --partitions 4 --reset 1201", "listener update bids --webhook ''"),
 		Args: cobra.ExactArgs(1),

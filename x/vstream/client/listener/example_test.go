@@ -30,10 +30,10 @@ func consume(ctx context.Context, token string) error {
 		if err != nil {
 			return err
 		}
-		if store(batch.Entries) == nil {
+		if failure := store(batch.Entries); failure == nil {
 			err = batch.Ack(ctx)
 		} else {
-			err = batch.Nack(ctx)
+			err = batch.Fail(ctx, failure.Error())
 		}
 		if err != nil {
 			log.Print("the batch may come again: ", err)

@@ -2,7 +2,6 @@ package listeners
 
 import (
 	"slices"
-	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
@@ -62,10 +61,15 @@ func (d *definition) startAfter(tx *archive.Tx, state archive.State) (at archive
 	if err != nil {
 		return at, err
 	} else if pruned == sequence && len(d.selection.Streams) == 1 && len(d.selection.Prefixes) == 0 {
-		return startSince(tx, time.Unix(0, state.PrunedTime+1), d.Options.OnGap)
+		return afterPruned(state), nil
 	}
 	return at, refuse(listener.ErrInvalid, "after: the archive has no sequence %d of %s, so it cannot tell where to start; "+
 		"it is not published or archived yet, was inherited by a fork, or retention has removed it", sequence, id)
+}
+
+// afterPruned returns the checkpoint that insists on all that retention has left.
+func afterPruned(state archive.State) archive.Checkpoint {
+	return archive.Checkpoint{Unread: []archive.Span{{After: state.Pruned}}, Start: state.Pruned, Keep: state.Pruned, Floor: 1}
 }
 
 // startAt returns the checkpoint before a height, or with 0 at the start of the archive.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,7 +66,53 @@ func TestCommandsAgainstDev(t *testing.T) {
 	run("delete", "l")
 	refused(1, `no listener named "l"`, "consume", "l")
 
+	t.Run("teams", func(t *testing.T) { testTeamCommands(t, dev) })
+
 	file, err := os.Stat(filepath.Join(dev.Home, "config", "server-token"))
 	require.NoError(t, err)
 	require.EqualValues(t, 0o600, file.Mode().Perm())
+}
+
+// testTeamCommands works on the four bids, with a named token.
+func testTeamCommands(t *testing.T, dev *clitest.Dev) {
+	bids, secret := dev.Address+"/bids", dev.Output(t, "token", "create", "team", "--role", "manage", "--listeners", "t-", "--prefix", dev.Address+"/")
+	require.Regexp(t, `^vst_\w+$`, secret)
+	require.Regexp(t, `\nteam +manage +t-\* +`+dev.Address, dev.Output(t, "token", "list", "-o", "text"))
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	require.NoError(t, os.WriteFile(tokenFile, []byte(secret+"\r\n"), 0o600))
+	try := func(args ...string) clitest.Result {
+		return dev.Run(t, slices.Concat([]string{"listener"}, args, []string{"--token-file", tokenFile})...)
+	}
+	run := func(args ...string) string {
+		result := try(args...)
+		require.Zero(t, result.Status, result.Stderr)
+		return result.Stdout
+	}
+	require.Empty(t, run("list"))
+	require.Contains(t, try("create", "t-ticks", "--stream", "ticker/blocks").Stderr, "is for streams that start with")
+	require.Contains(t, try("create", "t-l", "--stream", bids, "--from-height", "soon").Stderr, "give a height, or next")
+	require.Contains(t, try("create", "t-l", "--stream", bids, "--webhook", "http://127.0.0.1:1").Stderr, "--webhook-allow")
+	require.Contains(t, run("create", "t-next", "--stream", bids, "--from-height", "next"), `"from_next":true`)
+
+	run("create", "t-l", "--stream", bids, "--after", "1", "--batch-size", "1", "--max-deliveries", "1", "--retry-delay", "10ms")
+	require.Contains(t, run("skip", "t-l", bids, "2"), `"parked":1`)
+	outage := run("consume", "t-l", "--limit", "1", "--exec", `[ "$VSTREAM_DELIVERY" -ge 3 ] || exit 7; cat`)
+	require.Contains(t, outage, `"sequence":3,`, "an outage parks nothing")
+	require.Contains(t, run("update", "t-l", "--ack-timeout", "1s", "--where", "price > 1"), `"streams":["`+bids+`"],"where"`)
+	require.Contains(t, run("consume", "t-l", "--limit", "1", "--exec", "sleep 1.5; cat"), `"sequence":4,`)
+	require.Contains(t, run("show", "t-l"), `"redeliveries":2,"parked":1`, "the slow command did not time out, and clean exits do not count")
+	require.Regexp(t, `^ID 1  \(skip\)  .* #2 `, run("parked", "t-l", "-o", "text"))
+
+	run("update", "t-l", "--ack-timeout", "1m", "--where", "")
+	run("replay", "t-l", "1")
+	piped := try("consume", "t-l", "--limit", "1")
+	require.Contains(t, piped.Stdout, `"sequence":2,`)
+	require.Contains(t, piped.Stderr, "the output is a pipe")
+	require.Contains(t, dev.Run(t, "follow", bids, "--limit", "1", "--cursor", filepath.Join(t.TempDir(), "cursor")).Stderr, "the output is a pipe")
+	require.Contains(t, try("discard", "t-l", "1").Stderr, "no parked entry with the ID 1")
+	require.Equal(t, 2, try("update", "t-l", "--partitions", "2").Status)
+	require.Contains(t, run("update", "t-l", "--partitions", "2", "--reset", "0"), `"partitions":2`)
+
+	dev.Output(t, "token", "revoke", "team")
+	require.Contains(t, try("list").Stderr, "the token is missing or wrong")
 }

@@ -36,7 +36,8 @@ var refuse = jsonrpc.Refuse
 type stored struct {
 	listener.Definition
 	Secret string `json:"webhook_secret,omitempty"`
-	// Former are streams that the filters no longer name, but that had parked entries at the last update.
+	// Former are streams that the filters no longer name, but that had parked entries at the last
+	// update or discard. They count for a token's scope.
 	Former []string `json:"former,omitempty"`
 }
 

@@ -35,14 +35,36 @@ func TestListeners(t *testing.T) {
 		if strings.HasSuffix(t.Name(), "postgres") {
 			tests["two servers"], tests["fence"], tests["silent subscribers"] = testTwoServers, testFence, testSilentSubscribers
 		}
-		for name, test := range tests {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				test(t, newServer(t, newDB(t)))
-			})
-		}
+		runEach(t, newDB, tests)
 		t.Run("random histories", func(t *testing.T) { testRandomHistories(t, newDB) })
 	})
+}
+
+func TestTeams(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
+		tests := map[string]func(*testing.T, *server){
+			"window": testWindow, "consumer with a window": testConsumerWithAWindow, "clean exits": testCleanExits, "partitions": testPartitions,
+			"extension": testExtension, "outage": testOutage, "ends block": testEndsBlock, "skip and discard": testSkipAndDiscard,
+			"update inside a block": testUpdateInsideABlock, "update of a clause": testUpdateOfAClause, "update of an offset": testUpdateOfAnOffset,
+			"update behind a hole": testUpdateBehindAHole, "update to report gaps": testUpdateToReportGaps,
+			"start after": testStartAfter, "start with the next": testStartWithTheNext,
+			"scopes": testScopes, "scope after an update": testScopeAfterAnUpdate, "revocation": testRevocation,
+			"webhook": testWebhook, "webhook with partitions": testWebhookPartitions, "metrics and retention": testMetricsAndRetention,
+		}
+		if strings.HasSuffix(t.Name(), "postgres") {
+			tests["partitions on two servers"] = testPartitionsOnTwoServers
+		}
+		runEach(t, newDB, tests)
+	})
+}
+
+func runEach(t *testing.T, newDB func(testing.TB) string, tests map[string]func(*testing.T, *server)) {
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newServer(t, newDB(t)))
+		})
+	}
 }
 
 func testLifecycle(t *testing.T, s *server) {

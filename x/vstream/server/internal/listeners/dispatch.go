@@ -19,6 +19,8 @@ type dispatcher struct {
 	lanes       []*lane
 	subscribers []*Subscription // next in turn first
 	nextBatch   func() uint64
+	// newStall says that a subscriber has stalled since the caller last cleared it.
+	newStall bool
 }
 
 // lane is a partition, for one epoch in which this server owns it.
@@ -252,15 +254,14 @@ func (d *dispatcher) takeBack(l *lane, how blame, reason string, now time.Time) 
 	}
 }
 
-// expire takes back the batches whose time is up, and reports whether there were any.
-func (d *dispatcher) expire(now time.Time) (expired bool) {
+// expire takes back the batches whose time is up.
+func (d *dispatcher) expire(now time.Time) {
 	for _, s := range d.subscribers {
 		for s.timed() && now.After(s.flight[0].deadline) {
 			d.lose(s, "timeout", now)
-			s.stalled, expired = true, true
+			s.stalled, d.newStall = true, true
 		}
 	}
-	return expired
 }
 
 // lose takes back a subscriber's oldest batch. It may never have come to the others, so they will not be blamed.

@@ -143,6 +143,11 @@ func (s *server) await(condition func(listener.Status) bool) listener.Status {
 	return awaitStatus(s.t, s.Client, condition)
 }
 
+func (s *server) status() listener.Status {
+	s.t.Helper()
+	return s.await(func(listener.Status) bool { return true })
+}
+
 func awaitStatus(t *testing.T, c *listener.Client, condition func(listener.Status) bool) listener.Status {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
@@ -165,6 +170,7 @@ type peer struct {
 }
 
 type wireMessage struct {
+	ID     json.RawMessage
 	Result json.RawMessage
 	Error  *listener.Error
 	Method string

@@ -64,6 +64,9 @@ func FuzzRequest(f *testing.F) {
 	f.Add(call("resetListener", `{"name":"l","height":9223372036854775807}`))
 	f.Add("[" + call("listParked", `["l",{"after":3,"limit":2}]`) + `,{"jsonrpc":"2.0","method":"vstream_deleteListener","params":["l"]},7]`)
 	f.Add(call("listListeners", `{"after":"k"}`))
+	f.Add(call("updateListener", `["l",{"filters":[{"streams":["a/x"]}],"options":{"window":2,"partitions":3},"reset":0}]`))
+	f.Add("[" + call("skipEntry", `["l","a/x",18446744073709551615]`) + "," + call("discardParked", `["l",[1,-2]]`) + "]")
+	f.Add(call("createToken", `{"name":"t","role":"manage","listeners":"l","prefixes":["a/"]}`))
 	post := newPoster(f)
 	f.Fuzz(func(t *testing.T, body string) { post(t, body) })
 }

@@ -63,3 +63,14 @@ func testSilentSubscribers(t *testing.T, s *server) {
 	require.Equal(t, "1", values(batch))
 	require.Greater(t, batch.Delivery, 1)
 }
+
+// owners returns the servers that own partitions.
+func (s *server) owners() map[string]bool {
+	partitions, _ := archive.Read(s.t.Context(), s.archive, (*archive.Tx).AllPartitions)
+	owners := map[string]bool{}
+	for _, p := range partitions {
+		owners[p.Owner] = true
+	}
+	delete(owners, "")
+	return owners
+}

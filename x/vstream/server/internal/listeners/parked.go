@@ -77,7 +77,11 @@ func (e *Engine) changeParked(ctx context.Context, grant *access.Grant, name str
 				return refuse(listener.ErrNotFound, "the listener %q has no parked entry with the ID %d; nothing was changed", name, id)
 			}
 		}
-		return nil
+		if len(d.Former) == 0 {
+			return nil
+		}
+		narrowed := *d
+		return e.revise(ctx, tx, d, &narrowed) // which looks whether entries of those streams are left
 	})
 }
 

@@ -92,10 +92,15 @@ func TestProcesses(t *testing.T) {
 			return func() { limit("unlimited") }
 		})
 	})
+	t.Run("windows on sqlite", func(t *testing.T) {
+		t.Parallel()
+		testKillsWithWindows(t, dbtest.SQLite(t), 1)
+	})
 	t.Run("on postgres", func(t *testing.T) {
 		t.Parallel()
 		postgres := dbtest.StartPostgres(t)
 		t.Run("paused owner", func(t *testing.T) { testPausedOwner(t, postgres.NewDatabase(t)) })
+		t.Run("windows on two servers", func(t *testing.T) { testKillsWithWindows(t, postgres.NewDatabase(t), 2) })
 		db := postgres.NewDatabase(t)
 		run := func(statement string) {
 			conn, err := sql.Open("pgx", db)

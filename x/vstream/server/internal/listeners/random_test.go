@@ -42,7 +42,7 @@ type randomRun struct {
 
 func (r *randomRun) run(policy listener.GapPolicy) {
 	from := 1 + r.random.Int64N(2)*r.random.Int64N(12)
-	r.create(from, listener.Options{BatchSize: 1 + r.random.IntN(6), OnGap: policy})
+	r.create(from, listener.Options{BatchSize: 1 + r.random.IntN(6), OnGap: policy, Window: 1 + r.random.IntN(3), Partitions: 1 + r.random.IntN(3)})
 	r.peer = r.subscribe()
 	var want []client.Entry
 	for n := range 40 {

@@ -76,6 +76,12 @@ func TestJSONRPC(t *testing.T) {
 		{create(`,"options":{"ack_timeout":30}`), `options.ack_timeout must be a duration`},
 		{create(`,"options":{"on_gap":"skip"}`), `options.on_gap must be`},
 		{create(`,"options":{"max_deliveries":-1}`), `options.max_deliveries must`},
+		{create(`,"options":{"window":257}`), `options.window must be 1 to 256`},
+		{create(`,"options":{"partitions":0}`), `options.partitions must be above zero`},
+		{create(`,"options":{"window":32,"partitions":64}`), `options.window times options.partitions must be 1 to 1024`},
+		{create(`,"options":{"retry_delay":"1m","max_retry_delay":"1s"}`), `options.max_retry_delay must be 1m0s to`},
+		{create(`,"options":{"webhook":"http://127.0.0.1"}`), `options.webhook must be an object with url`},
+		{create(`,"from_next":true,"after":{"stream":"a/x","sequence":1}`), `give from_next or after, not both`},
 		{call("listListeners", `[]`), `"result":[]`}, // none of those changed anything
 	} {
 		status, response := s.post(token, c[0])

@@ -22,7 +22,9 @@ func startSince(tx *archive.Tx, since time.Time, onGap listener.GapPolicy) (arch
 	case err != nil:
 		return archive.Checkpoint{}, err
 	case state.Pruned == 0 || since.UnixNano() > state.PrunedTime:
-		return archive.Checkpoint{Unread: []archive.Span{{After: state.Pruned}}, Start: state.Pruned, Keep: state.Pruned, Floor: 1, Since: since}, nil
+		at := afterPruned(state)
+		at.Since = since
+		return at, nil
 	case onGap == listener.BlockStream:
 		return archive.Checkpoint{}, refuse(listener.ErrInvalid,
 			"since is %s, but retention has removed the blocks through %s; give a later time, or set options.on_gap to %s",

@@ -192,7 +192,9 @@ func (s *Subscription) Nack(batch uint64, reason string, isOutage bool) *Outcome
 	}
 	return s.answer(batch, func(l *lane, now time.Time) {
 		s.worker.takeBack(l, how, cause, now)
-		s.stalled = s.webhook && isOutage // another server may reach the endpoint
+		if s.webhook && isOutage { // another server may reach the endpoint
+			s.stalled, s.worker.newStall = true, true
+		}
 	})
 }
 

@@ -42,7 +42,7 @@ func (e *Engine) Update(ctx context.Context, grant *access.Grant, name string, u
 			return reset(tx, d, *update.Reset)
 		case d.Options.Partitions != old.Options.Partitions:
 			return refuse(listener.ErrInvalid, "options.partitions can change only with a reset, since each partition has a place of its own; "+
-				"reset to the height after the checkpoint to lose nothing")
+				"the height after the checkpoint skips no block, but a reset forgets gaps and parked entries")
 		}
 		return e.revise(ctx, tx, old, d)
 	})

@@ -138,15 +138,15 @@ func (w *worker) turn() {
 	w.inbox = nil
 	w.mutex.Unlock()
 
-	before := w.audience()
+	w.newStall = false
 	for _, o := range requests {
 		o.lane, o.err = o.request(now)
 	}
 	if w.engine.running.Err() != nil {
 		w.dismiss(now, func(*Subscription) error { return ErrEnded })
 	}
-	expired, audience := w.expire(now), w.audience()
-	if (expired || audience.Stalled > before.Stalled) && audience.Stalled == audience.Subscribers && w.elsewhere.Subscribers > 0 {
+	w.expire(now)
+	if audience := w.audience(); w.newStall && audience.Stalled == audience.Subscribers && w.elsewhere.Subscribers > 0 {
 		w.keep(0) // all here are silent, so those on other servers get their turn
 		w.standby = now.Add(2 * w.engine.Interval)
 	} else {
