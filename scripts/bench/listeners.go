@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +23,17 @@ import (
 const (
 	listenerBacklog = 50_000
 	listenerBatch   = 100
+	listenerWindow  = 8
+	listenerRounds  = 7
 	ingestBlocks    = 1000 // enough to span several sweeps
 )
+
+// listenerValues have 100 bytes each. JSON needs escapes on the wire, and binary base64.
+var listenerValues = []struct{ kind, value string }{
+	{"text", benchValue},
+	{"json", `{"pair":"ATOM/USD","side":"buy","price":"12.3456","amount":"1000.00","order":12345678,"maker":false}`},
+	{"binary", strings.Repeat("\x0a\xff\x00\x9c\x41", 20)},
+}
 
 // listenersSuite measures durable listeners beside NATS JetStream. Each side has its server
 // and its client in one process.
@@ -33,107 +43,159 @@ func listenersSuite(ctx context.Context, r *report) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	err = withDrain(ctx, dir, listenerBacklog, func(long trial) error {
-		return withDrain(ctx, dir, listenerBacklog/10, func(short trial) error { return drainSpeed(ctx, r, dir, long, short) })
-	})
-	return errors.Join(err, idleListeners(ctx, r, dir))
+	return errors.Join(againstJetStream(ctx, r, dir), drainGrowth(ctx, r, dir), parallelConsumers(ctx, r, dir), idleListeners(ctx, r, dir))
 }
 
-func drainSpeed(ctx context.Context, r *report, dir string, long, short trial) (err error) {
+func againstJetStream(ctx context.Context, r *report, dir string) error {
 	jetstream, err := build(ctx, dir, "scripts/bench/jetstream", "build")
 	if err != nil {
 		return err
 	}
-	theirs, err := startProgram(exec.CommandContext(ctx, jetstream, "-entries", strconv.Itoa(listenerBacklog), "-dir", dir))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, theirs.close()) }()
-	drainBy := func(way string) trial {
-		return func() (cost, error) {
-			nanoseconds, err := theirs.ask(way)
-			return cost{time: time.Duration(nanoseconds)}, err
+	least := math.Inf(1)
+	for _, v := range listenerValues {
+		theirs, err := startProgram(exec.CommandContext(ctx, jetstream,
+			"-entries", strconv.Itoa(listenerBacklog), "-dir", filepath.Join(dir, v.kind), "-value", hex.EncodeToString([]byte(v.value))))
+		if err != nil {
+			return err
+		}
+		err = withDrains(ctx, dir, listenerBacklog, v.value, func(drain func(window int) trial) error {
+			for _, window := range []int{listenerWindow, 1} {
+				ours, best, err := drainBoth(ctx, drain(window), theirs, window)
+				if err != nil {
+					return err
+				}
+				suffix, goal := "_"+v.kind+"_window_1", noTarget
+				if window > 1 {
+					suffix, goal, least = "_"+v.kind, atLeast(1), min(least, ratio(best, ours))
+				}
+				r.add("listener_over_jetstream"+suffix, ratio(best, ours), goal)
+				r.add("listener"+suffix+"_entries_per_second", listenerBacklog/ours.Seconds(), noTarget)
+				r.add("listener_jetstream"+suffix+"_entries_per_second", listenerBacklog/best.Seconds(), noTarget)
+			}
+			return nil
+		})
+		if err = errors.Join(err, theirs.close()); err != nil {
+			return err
 		}
 	}
-
-	drains, err := fastest(ctx, 10, long, drainBy("fetch"), drainBy("push"))
-	if err != nil {
-		return err
+	r.add("listener_over_jetstream", least, atLeast(1))
+	floor, err := fastest(ctx, listenerRounds, func() (cost, error) { return syncTrial(dir, listenerBacklog/listenerBatch) })
+	if err == nil {
+		r.add("listener_sync_floor_entries_per_second", listenerBacklog/floor[0].time.Seconds(), noTarget)
 	}
-	r.add("listener_over_jetstream", ratio(min(drains[1].time, drains[2].time), drains[0].time), atLeast(1))
-	for i, name := range []string{"listener", "listener_jetstream_fetch", "listener_jetstream_push"} {
-		r.add(name+"_entries_per_second", listenerBacklog/drains[i].time.Seconds(), noTarget)
-	}
-	floor, err := fastest(ctx, 10, func() (cost, error) { return syncTrial(dir, listenerBacklog/listenerBatch) })
-	if err != nil {
-		return err
-	}
-	r.add("listener_sync_floor_entries_per_second", listenerBacklog/floor[0].time.Seconds(), noTarget)
-
-	// Ten short drains stand against one long, so that both have the same chance to meet load.
-	growth, err := fastest(ctx, 10, long, func() (total cost, err error) {
-		for i := 0; i < 10 && err == nil; i++ {
-			var c cost
-			c, err = short()
-			total.time += c.time
-		}
-		return cost{time: total.time / 10}, err
-	})
-	if err != nil {
-		return err
-	}
-	r.add("listener_growth_10x", ratio(growth[0].time, growth[1].time), atMost(12))
-	return nil
+	return err
 }
 
-// withDrain calls use with a trial that drains so many entries from a stream server.
-func withDrain(ctx context.Context, dir string, entries int, use func(trial) error) error {
+// drainBoth returns the time of our drain, and of JetStream's in the way that suits it best.
+func drainBoth(ctx context.Context, drain trial, jetstream *program, window int) (ours, theirs time.Duration, err error) {
+	trials := []trial{drain}
+	for _, way := range []string{"fetch", "push", "ahead"} {
+		trials = append(trials, func() (cost, error) {
+			nanoseconds, err := jetstream.ask(fmt.Sprint(way, " ", window))
+			return cost{time: time.Duration(nanoseconds)}, err
+		})
+	}
+	costs, err := fastest(ctx, listenerRounds, trials...)
+	if err != nil {
+		return 0, 0, err
+	}
+	return costs[0].time, min(costs[1].time, costs[2].time, costs[3].time), nil
+}
+
+func drainGrowth(ctx context.Context, r *report, dir string) error {
+	return withDrains(ctx, dir, listenerBacklog, benchValue, func(long func(int) trial) error {
+		return withDrains(ctx, dir, listenerBacklog/10, benchValue, func(short func(int) trial) error {
+			// Ten short drains stand against one long, so that both have the same chance to meet load.
+			growth, err := fastest(ctx, listenerRounds, long(1), func() (total cost, err error) {
+				for i := 0; i < 10 && err == nil; i++ {
+					var c cost
+					c, err = short(1)()
+					total.time += c.time
+				}
+				return cost{time: total.time / 10}, err
+			})
+			if err == nil {
+				r.add("listener_growth_10x", ratio(growth[0].time, growth[1].time), atMost(12))
+			}
+			return err
+		})
+	})
+}
+
+// withListeners calls use with a client of a stream server that has archived a chain.
+func withListeners(ctx context.Context, dir string, chain *simulated, use func(*listener.Client) error) error {
 	const token = "a-token-for-the-benchmark"
 	tokenFile := filepath.Join(dir, "token")
 	if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
 		return err
-	}
-	chain := newSimulated()
-	defer chain.close()
-	for range entries / listenerBatch {
-		chain.Publish("bench/backlog", benchValue, slices.Repeat([]string{benchValue}, listenerBatch-1)...)
 	}
 	return withArchive(ctx, chain.reader, chain.Advance(1)-1, func(s *server.Server) error {
 		c, err := listener.New(listener.Config{Servers: []string{s.URL()}, Token: token})
 		if err != nil {
 			return err
 		}
-		return use(func() (cost, error) { return drain(ctx, c, uint64(entries)) })
+		return use(c)
 	}, func(c *server.Config) { c.Listeners.TokenFile = tokenFile })
 }
 
-// drain times a new listener from its creation to the answer to its last ack.
-func drain(ctx context.Context, c *listener.Client, entries uint64) (took cost, err error) {
-	runtime.GC()
-	began := time.Now()
-	if _, err := c.Create(ctx, listener.Definition{Name: "drain", Filters: []filter.Filter{{Prefixes: []string{"bench/"}}}}); err != nil {
+// withDrains calls use with trials that drain so many entries from a stream server.
+func withDrains(ctx context.Context, dir string, entries int, value string, use func(drain func(window int) trial) error) error {
+	chain := newSimulated()
+	defer chain.close()
+	for range entries / listenerBatch {
+		chain.Publish("bench/backlog", value, slices.Repeat([]string{value}, listenerBatch-1)...)
+	}
+	return withListeners(ctx, dir, chain, func(c *listener.Client) error {
+		return use(func(window int) trial {
+			return func() (cost, error) {
+				return timeListener(ctx, c, listener.Options{Window: window}, func() error { return drain(ctx, c, uint64(entries), value) })
+			}
+		})
+	})
+}
+
+const benchListener = "drain"
+
+// timeListener times a new listener from its creation until it is consumed.
+func timeListener(ctx context.Context, c *listener.Client, options listener.Options, consume func() error) (cost, error) {
+	took, err := timed(func() error {
+		_, err := c.Create(ctx, listener.Definition{Name: benchListener, Filters: []filter.Filter{{Prefixes: []string{"bench/"}}}, Options: options})
+		if err != nil {
+			return err
+		}
+		return consume()
+	})
+	if err != nil {
 		return took, err
 	}
+	info, err := c.Delete(ctx, benchListener)
+	return took, errors.Join(err, expectCount("blocks that the listener is behind", int(info.Status.Lag), 0),
+		expectCount("redeliveries", int(info.Status.Redeliveries), 0))
+}
+
+// drain returns once every ack is answered.
+func drain(ctx context.Context, c *listener.Client, entries uint64, value string) error {
 	var last uint64
-	for batch, err := range c.Consume(ctx, "drain") {
+	var acks []<-chan error
+	for batch, err := range c.Consume(ctx, benchListener) {
 		if err != nil {
-			return took, err
+			return err
 		}
 		for _, entry := range batch.Entries {
-			if last++; entry.Sequence != last || len(entry.Value) != len(benchValue) || len(batch.Entries) != listenerBatch {
-				return took, fmt.Errorf("entry %d came in place of %d, in a batch of %d", entry.Sequence, last, len(batch.Entries))
+			if last++; entry.Sequence != last || string(entry.Value) != value || len(batch.Entries) != listenerBatch {
+				return fmt.Errorf("entry %d came in place of %d, in a batch of %d", entry.Sequence, last, len(batch.Entries))
 			}
 		}
-		if err := batch.Ack(ctx); err != nil {
-			return took, err
-		}
-		if last == entries {
-			took.time = time.Since(began)
+		if acks = append(acks, batch.AckAsync()); last == entries {
 			break
 		}
 	}
-	info, err := c.Delete(ctx, "drain")
-	return took, errors.Join(err, expectCount("blocks that the listener is behind", int(info.Status.Lag), 0))
+	for _, ack := range acks {
+		if err := <-ack; err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var nanosecondsPerOp = regexp.MustCompile(`(\d+) ns/op`)

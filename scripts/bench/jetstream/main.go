@@ -3,13 +3,14 @@
 // so that chains which import vstream don't inherit NATS.
 //
 // It fills a stream, and then for each line on standard input drains it through a new
-// durable consumer and prints the nanoseconds that took. A line names the way to
-// receive: "fetch" or "push".
+// durable consumer and prints the nanoseconds that took. A line has a way to receive
+// and how many batches may be unacknowledged, as in "push 8". The ways "fetch" and "push"
+// wait for each ack's confirmation, and "ahead" is push with one wait for all at the end.
 package main
 
 import (
 	"bufio"
-	"bytes"
+	"encoding/hex"
 	"errors"
 	"flag"
 	"fmt"
@@ -31,7 +32,7 @@ var (
 	dir       = flag.String("dir", "", "keep the stream in this `folder`")
 	entries   = flag.Int("entries", 10_000, "messages in the stream, a multiple of -batch")
 	batchSize = flag.Int("batch", 100, "messages for each confirmed ack")
-	size      = flag.Int("size", 100, "bytes in a message")
+	value     = flag.String("value", "", "each message, in `hex`")
 )
 
 func main() {
@@ -44,16 +45,21 @@ func main() {
 
 func run() error {
 	if *dir == "" || *batchSize < 1 || *entries%*batchSize != 0 {
-		return errors.New("give -dir, and -entries that are a multiple of -batch, as in: echo fetch | jetstream -dir data")
+		return errors.New("give -dir, and -entries that are a multiple of -batch, as in: echo fetch 1 | jetstream -dir data")
 	}
 	// Filling is not measured, and would take a sync for each message.
 	if err := withServer(false, fill); err != nil {
 		return err
 	}
-	return withServer(true, func(js nats.JetStreamContext) error {
+	return withServer(true, func(conn *nats.Conn, js nats.JetStreamContext) error {
 		lines := bufio.NewScanner(os.Stdin)
 		for lines.Scan() {
-			took, err := drain(js, lines.Text())
+			var way string
+			var window int
+			if _, err := fmt.Sscan(lines.Text(), &way, &window); err != nil {
+				return fmt.Errorf("%q is not a way and a window: %w", lines.Text(), err)
+			}
+			took, err := drain(conn, js, way, window)
 			if err != nil {
 				return err
 			}
@@ -63,7 +69,7 @@ func run() error {
 	})
 }
 
-func withServer(syncAlways bool, work func(nats.JetStreamContext) error) error {
+func withServer(syncAlways bool, work func(*nats.Conn, nats.JetStreamContext) error) error {
 	node, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true,
 		JetStream: true, StoreDir: filepath.Join(*dir, "nats"), SyncAlways: syncAlways,
@@ -86,14 +92,17 @@ func withServer(syncAlways bool, work func(nats.JetStreamContext) error) error {
 	if err != nil {
 		return err
 	}
-	return work(js)
+	return work(conn, js)
 }
 
-func fill(js nats.JetStreamContext) error {
+func fill(_ *nats.Conn, js nats.JetStreamContext) error {
 	if _, err := js.AddStream(&nats.StreamConfig{Name: stream, Storage: nats.FileStorage}); err != nil {
 		return err
 	}
-	value := bytes.Repeat([]byte("v"), *size)
+	value, err := hex.DecodeString(*value)
+	if err != nil {
+		return err
+	}
 	for range *entries / *batchSize {
 		for range *batchSize - 1 {
 			if _, err := js.PublishAsync(stream, value); err != nil {
@@ -108,32 +117,44 @@ func fill(js nats.JetStreamContext) error {
 }
 
 // drain times a new consumer from its creation to the confirmation of its last ack.
-// Either way of receiving has one batch in flight.
-func drain(js nats.JetStreamContext, way string) (time.Duration, error) {
+func drain(conn *nats.Conn, js nats.JetStreamContext, way string, window int) (time.Duration, error) {
+	confirmations, err := conn.SubscribeSync(nats.NewInbox())
+	if err != nil {
+		return 0, err
+	}
 	runtime.GC()
 	start := time.Now()
-	options := []nats.SubOpt{nats.AckAll(), nats.MaxAckPending(*batchSize), nats.DeliverAll()}
-	var (
-		sub *nats.Subscription
-		err error
-	)
+	options := []nats.SubOpt{nats.AckAll(), nats.MaxAckPending(window * *batchSize), nats.DeliverAll()}
+	var sub *nats.Subscription
 	switch way {
 	case "fetch":
 		sub, err = js.PullSubscribe(stream, "drain", options...)
-	case "push":
+	case "push", "ahead":
 		sub, err = js.SubscribeSync(stream, append(options, nats.Durable("drain"))...)
 	default:
-		err = fmt.Errorf("%q is not fetch or push", way)
+		err = fmt.Errorf("%q is not fetch, push or ahead", way)
 	}
 	if err != nil {
 		return 0, err
 	}
+	unconfirmed := 0
 	for range *entries / *batchSize {
 		last, err := receive(sub)
 		if err != nil {
 			return 0, err
 		}
-		if err := last.AckSync(); err != nil {
+		if way == "ahead" {
+			err = conn.PublishRequest(last.Reply, confirmations.Subject, []byte("+ACK"))
+			unconfirmed++
+		} else {
+			err = last.AckSync()
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	for range unconfirmed {
+		if _, err := confirmations.NextMsg(patience); err != nil {
 			return 0, err
 		}
 	}
@@ -146,7 +167,7 @@ func drain(js nats.JetStreamContext, way string) (time.Duration, error) {
 	if info.AckFloor.Stream != uint64(*entries) {
 		return 0, fmt.Errorf("%d messages were acknowledged, not %d", info.AckFloor.Stream, *entries)
 	}
-	return took, sub.Unsubscribe() // which deletes the consumer
+	return took, errors.Join(confirmations.Unsubscribe(), sub.Unsubscribe()) // which deletes the consumer
 }
 
 // receive takes a whole batch, and returns its last message.
