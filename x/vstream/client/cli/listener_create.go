@@ -121,7 +121,7 @@ func checkOptionFlags(set *pflag.FlagSet, o listener.Options) error {
 		return usagef("--%s needs a URL", flagWebhook)
 	}
 	for _, name := range []string{"batch-size", "window", "partitions", "ack-timeout", "retry-delay", "max-retry-delay"} {
-		if flag := set.Lookup(name); flag.Changed && flag.Value.String() == flag.DefValue {
+		if flag := set.Lookup(name); flag.Changed && strings.TrimSuffix(flag.Value.String(), "s") == "0" {
 			return usagef("--%s must be above zero", name)
 		}
 	}

@@ -120,7 +120,8 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		state, stateErr := tx.State()
 		ranges, rangesErr := tx.Missing(0, 0)
 		gaps, gapsErr := tx.Gaps(nil)
-		if err := errors.Join(stateErr, rangesErr, gapsErr); err != nil {
+		holder, kept, holderErr := tx.RetentionHolder()
+		if err := errors.Join(stateErr, rangesErr, gapsErr, holderErr); err != nil {
 			return nil, err
 		}
 		text := fmt.Sprintf("archive  %s\nchain    %q\nheight   %d\njournal  %d entries", a, state.ChainID, state.Height, state.Position)
@@ -129,6 +130,9 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		}
 		if state.Trimmed > state.Pruned {
 			text += fmt.Sprintf("\ntrimmed  of some prefixes through entry %d", state.Trimmed)
+		}
+		if holder != "" {
+			text += fmt.Sprintf("\nkept     after entry %d, whatever the retention, for the listener %s", kept, holder)
 		}
 		if state.Boundary > 0 {
 			text += fmt.Sprintf("\nrestart  at entry %d", state.Boundary)
@@ -153,7 +157,7 @@ func showStatus(cmd *cobra.Command, _ []string, a *archive.Archive) (*outcome, e
 		return &outcome{map[string]any{
 			"chain_id": state.ChainID, "height": state.Height, "journal_sequence": state.Position, "pruned_sequence": state.Pruned,
 			"trimmed_sequence": state.Trimmed, "restart_sequence": state.Boundary, "log_first_sequence": state.LogFirst, "hashed_sequence": state.Hashed,
-			"missing": missing, "gaps": lacking,
+			"missing": missing, "gaps": lacking, "retention_held_by": holder,
 		}, text}, nil
 	})
 }

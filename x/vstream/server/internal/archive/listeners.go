@@ -50,6 +50,14 @@ func (tx *Tx) ListenersBehind(limit int) ([]string, error) {
 		GROUP BY name ORDER BY MIN(keep), name LIMIT ?`, limit)
 }
 
+// RetentionHolder returns the listener for which the most is kept, and the position after
+// which that is. It returns "" if every listener is past the newest block.
+func (tx *Tx) RetentionHolder() (name string, keep uint64, err error) {
+	_, err = found(tx.queryRow(`SELECT name, keep FROM listener_definitions JOIN listeners USING (listener)
+		WHERE keep < (SELECT tip FROM state) ORDER BY keep, name LIMIT 1`).Scan(&name, &keep))
+	return name, keep, err
+}
+
 // CountListeners returns how many listeners there are.
 func (tx *Tx) CountListeners() (count int, err error) {
 	err = tx.queryRow("SELECT COUNT(*) FROM listener_definitions").Scan(&count)

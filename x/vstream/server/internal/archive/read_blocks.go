@@ -11,7 +11,11 @@ import (
 type Selection struct {
 	Streams  []string
 	Prefixes []string
+	// Except, if set, leaves some of those out of blocks, so that their cells are neither decoded nor checked.
+	Except func(id string) bool
 }
+
+func (s *Selection) excepts(id string) bool { return s != nil && s.Except != nil && s.Except(id) }
 
 // Query asks for the blocks after a position.
 type Query struct {

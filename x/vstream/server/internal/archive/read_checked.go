@@ -101,10 +101,14 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 	args[0], args[1] = page.Blocks[0].Position()-1, page.Blocks[len(page.Blocks)-1].Position()
 	err = tx.each(func(rows *sql.Rows) error {
 		var position uint64
-		stream := types.Stream{Cell: new(types.StreamCell)}
-		err := scanHistory(rows, &position, &stream.ID, decoded{stream.Cell})
+		var raw sql.RawBytes
+		var stream types.Stream
+		if err := scanHistory(rows, &position, &stream.ID, &raw); err != nil || q.Only.excepts(stream.ID) {
+			return err
+		}
+		stream.Cell = new(types.StreamCell)
 		cells[position] = append(cells[position], stream)
-		return err
+		return decoded{stream.Cell}.Scan([]byte(raw))
 	}, "SELECT block, stream, cell"+from+" ORDER BY block, stream", args...)
 	for i := 0; i < len(page.Blocks) && err == nil; i++ {
 		b := page.Blocks[i]
@@ -244,6 +248,7 @@ func (s *Selection) pick(leaves []types.JournalLeaf) (picked []types.JournalLeaf
 			picked = append(picked, leaves[i])
 		}
 	}
+	picked = slices.DeleteFunc(picked, func(leaf types.JournalLeaf) bool { return s.excepts(leaf.ID) })
 	slices.SortFunc(picked, func(a, b types.JournalLeaf) int { return strings.Compare(a.ID, b.ID) })
 	return slices.Compact(picked)
 }

@@ -112,3 +112,25 @@ func (tx *Tx) LastRead(at Checkpoint, id string, limit uint64) (uint64, error) {
 		limit = first - 1
 	}
 }
+
+// ChangedBehindHoles returns the streams of the blocks that the archive holds between a
+// checkpoint's first hole and its front.
+func (tx *Tx) ChangedBehindHoles(at Checkpoint) (streams []string, _ error) {
+	state, err := tx.State()
+	if err != nil {
+		return nil, err
+	}
+	after, front := max(at.Unread[0].Last, state.Pruned), at.Front().After
+	missing, err := tx.Missing(after, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, gap := range append(missing, Range{First: front + 1}) {
+		changed, err := tx.ChangedStreams(after, min(gap.First-1, front))
+		if err != nil {
+			return nil, err
+		}
+		streams, after = append(streams, changed...), gap.Last
+	}
+	return slices.Compact(slices.Sorted(slices.Values(streams))), nil
+}

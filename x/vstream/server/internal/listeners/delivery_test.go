@@ -47,7 +47,7 @@ func TestTeams(t *testing.T) {
 			"extension": testExtension, "outage": testOutage, "ends block": testEndsBlock, "skip and discard": testSkipAndDiscard,
 			"update inside a block": testUpdateInsideABlock, "update of a clause": testUpdateOfAClause, "update of an offset": testUpdateOfAnOffset,
 			"update behind a hole": testUpdateBehindAHole, "update to report gaps": testUpdateToReportGaps,
-			"start after": testStartAfter, "start with the next": testStartWithTheNext,
+			"start after": testStartAfter, "start with the next": testStartWithTheNext, "start after retention by prefix": testStartAfterRetentionByPrefix,
 			"scopes": testScopes, "scope after an update": testScopeAfterAnUpdate, "revocation": testRevocation,
 			"webhook": testWebhook, "webhook with partitions": testWebhookPartitions, "metrics and retention": testMetricsAndRetention,
 		}

@@ -209,3 +209,8 @@ func (p *planner) holdLoose(ctx context.Context) error {
 		return nil
 	})
 }
+
+// gapOf describes a hole as subscribers see it.
+func gapOf(hole archive.Span) listener.Gap {
+	return listener.Gap{FirstHeight: hole.FirstHeight, LastHeight: hole.LastHeight}
+}

@@ -91,7 +91,11 @@ func (e *Engine) insert(tx *archive.Tx, d *definition) error {
 	} else if count >= e.MaxListeners {
 		return refuse(listener.ErrLimit, "the archive has its limit of %d listeners; delete one, or raise the server's max-listeners", e.MaxListeners)
 	}
-	at, err := d.start(tx)
+	start, err := newStarter(tx, d)
+	if err != nil {
+		return err
+	}
+	at, err := start.first()
 	if err != nil {
 		return err
 	}

@@ -16,14 +16,11 @@ type placed struct {
 	place archive.Place
 }
 
-// inOrder yields, in the order of their places, the entries of those of a block's streams that are wanted.
-func inOrder(block *archive.Block, wanted func(id string) bool) iter.Seq[placed] {
+// inOrder yields a block's entries in the order of their places.
+func inOrder(block *archive.Block) iter.Seq[placed] {
 	return func(yield func(placed) bool) {
 		left := map[string][]client.Entry{}
 		for _, stream := range block.Cells {
-			if !wanted(stream.ID) {
-				continue
-			}
 			for entry := range client.Entries("", stream.ID, stream.Cell) {
 				if len(block.Leaves) > 1 {
 					left[stream.ID] = append(left[stream.ID], entry)
@@ -58,7 +55,7 @@ func (d *definition) placeOffsets(ctx context.Context, a *archive.Archive, at ar
 			return err
 		}
 		for _, block := range page.Blocks {
-			for entry := range inOrder(block, func(string) bool { return true }) {
+			for entry := range inOrder(block) {
 				if s.Offset > 0 {
 					s.Past, s.Offset = entry.place, s.Offset-1
 				}

@@ -65,6 +65,7 @@ type planner struct {
 	archive *archive.Archive
 	*definition
 	partition int
+	only      archive.Selection // the partition's streams
 	// yield takes each step. It is never called inside a transaction.
 	yield func(*step) error
 	// peek ends planning, with errDeliveryNext, before the first entry or gap notice.
@@ -85,6 +86,9 @@ type planner struct {
 
 func newPlanner(a *archive.Archive, d *definition, from archive.Partition, marks map[string]archive.Mark, yield func(*step) error) *planner {
 	p := &planner{archive: a, definition: d, partition: from.Index, yield: yield, at: from.At.Clone(), state: a.State(), pageBlocks: minPageBlocks}
+	if p.only = *d.selection; d.Options.Partitions > 1 {
+		p.only.Except = func(id string) bool { return d.partitionOf(id) != from.Index }
+	}
 	if from.Problem == "" { // otherwise even a step that goes nowhere is news
 		p.yielded = from.At
 	}
@@ -146,7 +150,7 @@ func (p *planner) skip(quiet *changes) {
 // read plans one page of an unread span, and reports whether the span changed.
 func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	s := p.at.Unread[i]
-	query := archive.Query{After: s.After, Only: p.selection, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks), Outlines: true}
+	query := archive.Query{After: s.After, Only: &p.only, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks), Outlines: true}
 	if s.Last > 0 {
 		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
 	}
@@ -203,7 +207,7 @@ func (p *planner) readBlock(ctx context.Context, i int, block *archive.Block) er
 		return nil
 	}
 	s := &p.at.Unread[i]
-	for entry := range inOrder(block, func(id string) bool { return p.partitionOf(id) == p.partition }) {
+	for entry := range inOrder(block) {
 		if entry.place.Compare(s.Past) <= 0 {
 			// The stream may have been named only since, and then what it has in a hole is behind the listener.
 			if m := p.marks[entry.Stream]; i > 0 && !m.Held && m.Through < entry.Sequence {
@@ -317,4 +321,10 @@ func (p *planner) flush() error {
 	done.after, done.entries, p.entries = p.at.Clone(), slices.Clone(p.entries), p.entries[:0]
 	p.yielded, p.next = done.after, step{}
 	return p.yield(&done)
+}
+
+// samePlace reports whether two checkpoints are too alike for the second to be worth a write.
+func samePlace(a, b archive.Checkpoint) bool {
+	return slices.Equal(a.Unread, b.Unread) && a.Height == b.Height && a.Keep == b.Keep && a.Singles == b.Singles &&
+		a.Seeking() == b.Seeking() && len(a.Omit) == len(b.Omit)
 }

@@ -4,34 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
 // A listener that starts at a time first seeks its block, and then is one that started at
 // that block's height. If a hole in the journal may hide the block, it starts before the
 // hole instead, and leaves out the earlier blocks as they arrive.
-
-// startSince is [startAt] for a time.
-func startSince(tx *archive.Tx, since time.Time, onGap listener.GapPolicy) (archive.Checkpoint, error) {
-	if err := tx.Lock(); err != nil {
-		return archive.Checkpoint{}, err
-	}
-	state, err := tx.State()
-	switch {
-	case err != nil:
-		return archive.Checkpoint{}, err
-	case state.Pruned == 0 || since.UnixNano() > state.PrunedTime:
-		at := afterPruned(state)
-		at.Since = since
-		return at, nil
-	case onGap == listener.BlockStream:
-		return archive.Checkpoint{}, refuse(listener.ErrInvalid,
-			"since is %s, but retention has removed the blocks through %s; give a later time, or set options.on_gap to %s",
-			since.Format(time.RFC3339Nano), time.Unix(0, state.PrunedTime).UTC().Format(time.RFC3339Nano), listener.Report)
-	}
-	return archive.Checkpoint{Unread: []archive.Span{{}}, Floor: 1}, nil // which meets what was removed, and reports it
-}
 
 // seek moves a seeking checkpoint over the blocks that are before its time.
 func (p *planner) seek(ctx context.Context) error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
 type logBuffer struct {
@@ -72,6 +73,11 @@ func testMetricsAndRetention(t *testing.T, s *server) {
 	require.Equal(t, oldest, status.OldestUnacked)
 	require.Eventually(t, func() bool { return log.has(`holds retention back; consume, reset or delete it" listener=l `) }, patience, 10*time.Millisecond)
 	require.False(t, log.has("listener=a"))
+	require.NoError(t, s.archive.View(t.Context(), func(tx *archive.Tx) error {
+		holder, keep, err := tx.RetentionHolder()
+		require.Equal(t, []any{"l", uint64(1)}, []any{holder, keep})
+		return err
+	}))
 	least, values := time.Since(oldest).Seconds(), s.metrics()
 	require.GreaterOrEqual(t, values["oldest_unacked_seconds l"], least)
 	require.LessOrEqual(t, values["oldest_unacked_seconds l"], time.Since(oldest).Seconds())

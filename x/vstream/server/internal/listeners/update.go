@@ -81,7 +81,11 @@ func set[T any](field, value *T) {
 }
 
 func reset(tx *archive.Tx, d *definition, height int64) error {
-	at, err := startAt(tx, height, d.Options.OnGap, "height")
+	start, err := newStarter(tx, d)
+	if err != nil {
+		return err
+	}
+	at, err := start.atHeight(height, "height")
 	if err == nil {
 		err = tx.ReviseListener(d.id, d.encode())
 	}
@@ -146,7 +150,7 @@ func remark(tx *archive.Tx, p archive.Partition, old, d *definition) (map[string
 	if err != nil || len(p.At.Holes()) == 0 {
 		return changes, err
 	}
-	streams, err := tx.ChangedStreams(p.At.Unread[0].After, p.At.Front().After)
+	streams, err := tx.ChangedBehindHoles(p.At)
 	for _, id := range streams {
 		if err == nil && d.names(p.Index, id) && !old.names(p.Index, id) {
 			var through uint64

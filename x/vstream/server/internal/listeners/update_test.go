@@ -191,3 +191,20 @@ func testStartWithTheNext(_ *testing.T, s *server) {
 	s.define(listener.Definition{Filters: prefix("a/"), FromNext: true}) // the same one
 	s.takeOnce("new")
 }
+
+func testStartAfterRetentionByPrefix(t *testing.T, s *server) {
+	old := s.Block(flush{"a/x": {"x1"}, "b/y": {"y1"}})
+	s.add(old)
+	s.publish(flush{"a/x": {"x2"}, "b/y": {"y2"}})
+	s.publish(flush{"a/x": {"x3"}})
+	require.NoError(t, s.archive.Retain(t.Context(), map[string]time.Time{"a/": old.Time().Add(1)}))
+	for _, d := range []listener.Definition{{FromHeight: 1}, {Since: old.Time()}} {
+		d.Name, d.Filters = "l", prefix("a/")
+		_, err := s.Create(t.Context(), d)
+		require.ErrorContains(t, err, "retention has removed", "it would wait for good")
+	}
+	s.define(listener.Definition{Filters: streams("a/x"), After: listener.EntryID{Stream: "a/x", Sequence: 1}})
+	s.takeOnce("x2 x3")
+	s.change(listener.Update{Filters: prefix("b/"), Reset: new(int64(1))})
+	s.takeOnce("y1 y2")
+}
