@@ -39,7 +39,7 @@ type trustRootFile struct {
 	ChainID       string `toml:"chain-id" comment:"Readers verify from this block. Change it with the command \"trust set\"."`
 	Height        int64  `toml:"height"`
 	Hash          string `toml:"hash"`
-	UnbondingTime string `toml:"unbonding-time,omitempty" comment:"The chain's, as its nodes stated it. The trusting period is kept below it."`
+	UnbondingTime string `toml:"unbonding-time,omitempty" comment:"The chain's, when the root was set. The trusting period is kept below it."`
 }
 
 // homeTrust is what trust.toml holds. An unbonding time of 0 is unknown.

@@ -122,7 +122,7 @@ first. Use it with a node of your own, or compare the hash with one from elsewhe
 --quorum K takes a block on which K of the nodes and servers agree. K of them together can make up a
 whole chain, so name sources that different people run.
 
-The nodes are also asked for the chain's unbonding time, and the trusting period is kept below it.
+A node also proves the chain's unbonding time, and the trusting period is kept below it.
 With --hash, that takes a node from --node or reader.toml.`,
 		Example: cmdline.Examples("trust set --chain-id mychain-1 --height 1200 --hash 9F86D0…", "trust set --from-node --node http://localhost:26657 --yes",
 			"trust set --quorum 2 --node https://rpc.one.example --node https://rpc.two.example --node https://rpc.three.example"),
@@ -138,7 +138,7 @@ With --hash, that takes a node from --node or reader.toml.`,
 			if err != nil {
 				return err
 			}
-			if err := writeTrust(cmdline.Home(cmd), homeTrust{root, f.unbondingTime(cmd, root.ChainID)}); err != nil {
+			if err := writeTrust(cmdline.Home(cmd), homeTrust{root, f.unbondingTime(cmd, root)}); err != nil {
 				return err
 			}
 			return showTrust(cmd, nil)
@@ -181,12 +181,12 @@ func (f *trustFlags) givenRoot(cmd *cobra.Command) (client.TrustRoot, error) {
 
 // unbondingTime returns 0 if it cannot be read. A root that is given whole needs no
 // connection, so then only a node that was named is asked.
-func (f *trustFlags) unbondingTime(cmd *cobra.Command, chainID string) time.Duration {
+func (f *trustFlags) unbondingTime(cmd *cobra.Command, root client.TrustRoot) time.Duration {
 	settings, _ := cmdline.ReadSettings(cmdline.Home(cmd)) // showing the root reports a bad file
 	if f.hash != "" && !cmd.Flags().Changed(flags.FlagNode) && len(settings.Nodes) == 0 {
 		return 0
 	}
-	unbonding, err := readUnbondingTime(cmd, chainID)
+	unbonding, err := readUnbondingTime(cmd, root)
 	if err != nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "warning: the chain's unbonding time was not read (%s); keep trusting-period in %s below it\n",
 			printable([]byte(err.Error())), cmdline.ReaderFile)

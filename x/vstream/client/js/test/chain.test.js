@@ -74,7 +74,7 @@ async function packs(t, dev) {
   // It must also exit by itself once its loop has ended.
   assert.equal((await run("node", ["follow.js"], { cwd, timeout: patience, env: { PATH: process.env.PATH } })).stdout, "1n true\n2n true\n");
 
-  const pages = [join(packageRoot, "README.md"), join(repository, "docs/javascript.md")];
+  const pages = [join(packageRoot, "README.md"), join(repository, "docs/javascript.md"), join(repository, "docs/recipes.md")];
   const examples = pages.flatMap((page) => [...readFileSync(page, "utf8").matchAll(/```ts\n(.*?)```/gs)].map((match) => match[1]));
   assert.ok(examples.length > 0);
   const files = examples.map((_, i) => `example${i}.ts`);

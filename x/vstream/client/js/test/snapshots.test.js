@@ -154,6 +154,22 @@ test("snapshots say what changed, and through a server cost only that", async (t
   assert.ok((await proxy.counts()).calls["/v1/streams"] > 0);
 });
 
+test("more stores than a server pushes to fetch no whole blocks", async (t) => {
+  const { chain, server } = await chainOf(["other/x"]);
+  const proxy = await startProxy(server);
+  const client = await dial(t, chain, [proxy]);
+  const folders = ["a/", "b/", "c/", "d/"];
+  const stores = folders.map((prefix) => client.watchAll({ prefix }));
+  for (const store of stores) store.subscribe(() => {});
+  await eventually(() => stores.every(({ state }) => state.status === "live"));
+  for (const value of ["1", "2"]) {
+    await proxy.set(); // all may have hoped for a feed in the first round
+    await chain.publish(...folders.map((prefix) => update(prefix + "x", value)));
+    await eventually(() => stores.every(({ state }, i) => shown(state)[folders[i] + "x"] === value));
+  }
+  assert.equal((await proxy.counts()).calls["/v1/blocks"], undefined);
+});
+
 test("a server of the first release cannot list, and says so at once; all else works", async (t) => {
   const ids = named("dex/", 6);
   const { chain, node, server } = await chainOf(ids);

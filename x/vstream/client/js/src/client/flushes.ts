@@ -5,6 +5,7 @@ import { verifyFlush } from "../journal/flush.js";
 import type { Names } from "../journal/tree.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
+import { ServerSource } from "../source/server.js";
 import { type Feed, judge } from "../source/source.js";
 import type { Reader, Reporter } from "./follow.js";
 
@@ -27,6 +28,11 @@ export class Flushes {
     private readonly reporter: Reporter,
     private readonly onGap: ((gap: GapError) => void) | undefined,
   ) {}
+
+  /** Whether a working server pushes this feed, or could. Only then does it carry nothing but the named streams. */
+  get pushed(): boolean {
+    return this.reader.pool.sources.some(({ source, healthy }) => healthy && source instanceof ServerSource && source.pushes(this.names));
+  }
 
   /** Returns the named streams' entries in order, or nothing if no source has them and gaps are allowed. */
   async read(entry: Entry): Promise<Entry[] | undefined> {

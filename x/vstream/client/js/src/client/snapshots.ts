@@ -4,13 +4,12 @@ import { newestEntry } from "../cell.js";
 import { type Cursor, cursorOf } from "../cursor.js";
 import type { Entry } from "../entry.js";
 import { BadRequestError, GapError } from "../errors.js";
-import { checkId, checkPrefix, isReserved, journalId, whyNoMatch } from "../id.js";
+import { checkId, checkPrefix, journalId, whyNoMatch } from "../id.js";
 import type { Names } from "../journal/tree.js";
 import type { Selection } from "../options.js";
 import type { Scope } from "../scope.js";
 import type { Snapshot } from "../status.js";
 import { formatTime } from "../time.js";
-import { serversOf } from "../walk/paths.js";
 import { Flushes, marksImport } from "./flushes.js";
 import type { Reader, Reporter } from "./follow.js";
 import type { Patience, Proved } from "./prover.js";
@@ -105,13 +104,13 @@ export class Table {
   private async advance(flushes: Flushes, patience: Patience, audit: boolean): Promise<boolean> {
     const { reader, scope, selected } = this;
     const { ids, prefix } = selected;
-    const served = serversOf(reader.pool).some(({ healthy }) => healthy);
-    if (prefix === undefined && (ids.length <= fewIds || !served || ids.some(isReserved))) return false;
+    const served = flushes.pushed;
+    if (prefix === undefined && (ids.length <= fewIds || !served || ids.some(whyNoMatch))) return false;
 
     const head = await reader.prover.head(scope, { ...patience, id: journalId });
     this.seen = { height: head.height, sequence: head.cell?.sequence ?? 0n };
     const behind = this.seen.sequence - this.journal.sequence;
-    // A node would send the events of every stream, so it is asked for a listing.
+    // Any other feed would send every stream's events or cells, so a listing is asked for.
     if (behind !== 0n && !served) return !audit && this.isListed().catch(() => false);
     if (behind < 0n || behind > longestReplay) return false;
 

@@ -63,7 +63,7 @@ export class ServerSource implements Source {
     history: new Portion(largestPageBytes),
     blocks: new Portion(blocksPerCall),
   };
-  private pushedFeeds = 0;
+  private readonly pushedFeeds = new Set<Names>();
 
   constructor(
     readonly address: Address,
@@ -167,15 +167,20 @@ export class ServerSource implements Source {
     return { heads: streams, next: fromUtf8(next) ?? "" };
   }
 
+  /** Whether the feed of these names is pushed, or would be if it were opened now. */
+  pushes(names: Names): boolean {
+    return this.pushedFeeds.has(names) || this.pushedFeeds.size < maxPushedFeeds;
+  }
+
   /**
    * The first feeds are pushed, and carry only the named streams. Further ones fetch whole
    * blocks, which holds no connection, and so does one that the server will not or cannot push.
    */
   feed(scope: Scope, names: Names): Feed {
     const fetched = this.fetchedFeed(scope, names);
-    if (this.pushedFeeds === maxPushedFeeds) return fetched;
-    this.pushedFeeds++;
-    scope.onEnd(() => this.pushedFeeds--);
+    if (!this.pushes(names)) return fetched;
+    this.pushedFeeds.add(names);
+    scope.onEnd(() => this.pushedFeeds.delete(names));
     const pushed = pushedFeed(scope, this.transport, names);
     let fetchThrough = 0n;
     return async (entry) => {
