@@ -194,6 +194,9 @@ export function settingsOf(options: ConnectOptions): Settings {
   return settings;
 }
 
+/** Says whether a value is an array of at least one. Unlike Array.isArray, it leaves the type of its items as it is. */
+export const isList = (value: unknown): boolean => Array.isArray(value) && value.length > 0;
+
 export function toInteger(name: string, value: unknown, least: bigint): bigint {
   const exact = typeof value === "bigint" || Number.isSafeInteger(value) || (typeof value === "string" && /^\d{1,19}$/.test(value));
   const integer = exact ? BigInt(value as Integer) : -1n;

@@ -74,7 +74,7 @@ async function packs(t, dev) {
   // It must also exit by itself once its loop has ended.
   assert.equal((await run("node", ["follow.js"], { cwd, timeout: patience, env: { PATH: process.env.PATH } })).stdout, "1n true\n2n true\n");
 
-  const pages = [join(packageRoot, "README.md"), join(repository, "docs/javascript.md"), join(repository, "docs/recipes.md")];
+  const pages = [join(packageRoot, "README.md"), ...["javascript", "recipes", "publishing", "listeners"].map((name) => join(repository, `docs/${name}.md`))];
   const examples = pages.flatMap((page) => [...readFileSync(page, "utf8").matchAll(/```ts\n(.*?)```/gs)].map((match) => match[1]));
   assert.ok(examples.length > 0);
   const files = examples.map((_, i) => `example${i}.ts`);
@@ -84,11 +84,11 @@ async function packs(t, dev) {
     `declare const client: import("@vstream/client").Client;
     declare const signer: import("@cosmjs/proto-signing").OfflineSigner;
     declare const owner: string;
-    declare const key: string;
+    declare const key: string, mnemonic: string, token: string;
     declare const trust: import("@vstream/client").TrustRoot;
     declare function handle(entry: import("@vstream/client").Entry): Promise<void>;`,
   );
-  const paths = { "@cosmjs/*": [join(packageRoot, "node_modules/@cosmjs/*/build/index.d.ts")] };
+  const paths = { "@cosmjs/*": [join(packageRoot, "node_modules/@cosmjs/*/build/index.d.ts")], ws: [join(packageRoot, "node_modules/@types/ws/index.d.mts")] };
   const compilerOptions = { strict: true, noEmit: true, target: "es2022", module: "nodenext", skipLibCheck: true, types: [], paths };
   writeFileSync(join(cwd, "tsconfig.json"), JSON.stringify({ compilerOptions, files: [...files, "context.d.ts"] }));
   await run(join(packageRoot, "node_modules/.bin/tsc"), [], { cwd }).catch((error) => assert.fail(error.stdout));

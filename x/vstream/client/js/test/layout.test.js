@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
 import { test } from "node:test";
+import { build } from "esbuild";
 import typescript from "typescript";
 import { packageRoot } from "./support/needs.js";
 
@@ -25,4 +26,13 @@ test("imports point one way, those of types too", () => {
     }
   };
   for (const file of readdirSync(root, { recursive: true })) if (file.endsWith(".ts")) visit(file.replaceAll("\\", "/"), []);
+});
+
+test("the publisher and the listener client leave the light client out of a bundle", async () => {
+  for (const entry of ["publish", "listener"]) {
+    const { metafile } = await build({ absWorkingDir: packageRoot, entryPoints: [`src/${entry}.ts`], bundle: true, format: "esm", write: false, metafile: true });
+    const inputs = Object.keys(metafile.inputs);
+    assert.ok(inputs.includes("src/source/transport.ts"));
+    assert.deepEqual(inputs.filter((path) => /^src\/(verify|client)\/|@cosmjs/.test(path)), []);
+  }
 });

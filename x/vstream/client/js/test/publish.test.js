@@ -149,7 +149,7 @@ const onAnyChain = {
     await eventually(async () => (await chain.values(id)).length === 4);
     stop.abort();
     await assert.rejects(lost, { kind: "unknown-outcome", message: /block \d+ is the last that may include it/ });
-    assert.equal(await first.sequence("a"), 3n);
+    assert.deepEqual([await first.sequence("a"), await first.sequence("never")], [3n, 0n]);
     await late.set();
     const results = await resumed;
     const entries = await chain.entries(id);

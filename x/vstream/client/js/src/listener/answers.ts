@@ -2,7 +2,6 @@
 import { fromBase64, utf8 } from "../bytes.js";
 import type { Entry } from "../entry.js";
 import { describe } from "../errors.js";
-import type { Filter } from "../filter/matcher.js";
 import { parseValue, type Value } from "../filter/value.js";
 import { snakeCase } from "./requests.js";
 import type { Batch, DeliveryOptions, Gap, Info, Parked, Status, Token } from "./types.js";
@@ -114,7 +113,7 @@ export const delivery = record<Delivery>({
 
 export const info = record<Info>({
   name: text,
-  filters: list(object) as Reader<Filter[]>,
+  filters: list(object),
   fromHeight: optional(integer),
   fromNext: optional(flag),
   since: optional(time),

@@ -1,5 +1,5 @@
 import { BadRequestError } from "../errors.js";
-import { type Integer, type ReadOptions, toInteger } from "../options.js";
+import { type Integer, isList, type ReadOptions, toInteger } from "../options.js";
 import { Backoff, Scope } from "../scope.js";
 import { confirmation, info, list, newToken, parked, type Reader, token } from "./answers.js";
 import { ListenerError, passing } from "./errors.js";
@@ -156,6 +156,6 @@ export class Listeners {
 }
 
 function idsOf(ids: readonly Integer[]): bigint[] {
-  if (!Array.isArray(ids as unknown)) throw new BadRequestError("ids must be an array");
+  if (!isList(ids)) throw new BadRequestError("ids must be an array of at least one");
   return ids.map((id) => toInteger("an ID", id, 1n));
 }

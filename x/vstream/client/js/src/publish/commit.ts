@@ -16,6 +16,7 @@ import type { Group, Stream } from "./writes.js";
 
 /** How many blocks a transaction is valid for. That doubles each time that one expires, since blocks may be quick. */
 const firstLifetime = 30n;
+const longestLifetime = 1000n;
 // A transaction counts as lost after so many blocks and milliseconds, or after so long with fewer blocks.
 const overdueBlocks = 3n;
 const overdueAfter = 1000;
@@ -117,6 +118,10 @@ export class Commit {
     return this.attempts.some((attempt) => attempt.arrivals > 0);
   }
 
+  private lengthenLifetime(): void {
+    this.lifetime = 2n * this.lifetime < longestLifetime ? 2n * this.lifetime : longestLifetime;
+  }
+
   private timedOut(): PublishError {
     return new PublishError("unavailable", `gave up after ${this.context.settings.timeout} ms: ${this.problem}`);
   }
@@ -140,7 +145,7 @@ export class Commit {
     const over = (draft: Draft) => spent(draft) || draft.expiry <= height;
     this.attempts = this.attempts.filter(({ draft }) => !over(draft));
     if (this.current && over(this.current.draft)) {
-      if (!spent(this.current.draft)) this.lifetime *= 2n;
+      if (!spent(this.current.draft)) this.lengthenLifetime();
       this.current = undefined;
     }
     return undefined;
@@ -262,7 +267,7 @@ export class Commit {
       throw new Wait();
     }
     if (refusal.is("expired")) {
-      this.lifetime *= 2n;
+      this.lengthenLifetime();
       throw new Wait();
     }
     if (parcel.groups.length > 1 && !refusal.is("mempoolFull")) {

@@ -1,6 +1,6 @@
 import { BadRequestError, describe, report, type VerificationError } from "../errors.js";
 import { checkId } from "../id.js";
-import { toInteger } from "../options.js";
+import { isList, toInteger } from "../options.js";
 import { ignore, Scope } from "../scope.js";
 import { Address, checkHeaderKeys } from "../source/address.js";
 import { NoAnswer, Pool } from "../source/pool.js";
@@ -24,7 +24,7 @@ const historyPatience = 3000;
 export async function connectPublisher(options: PublisherOptions): Promise<Publisher> {
   const { nodes, headers = {}, chainId = "", onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
   const settings = settingsOf(options);
-  if (!Array.isArray(nodes as unknown) || nodes.length === 0) throw new BadRequestError("nodes must be an array of at least one URL");
+  if (!isList(nodes)) throw new BadRequestError("nodes must be an array of at least one URL");
   checkHeaderKeys(headers, nodes);
   const warn = (message: string) => report(() => onWarning(message));
   const transport = { timeout: settings.requestTimeout, fetch: options.fetch, warn };
@@ -90,7 +90,7 @@ export class Publisher {
 
   /** Commits the writes in one transaction, or none of them. */
   publishAtomic(writes: readonly Write[]): Promise<Published[]> {
-    if (!Array.isArray(writes as unknown) || writes.length === 0) throw new BadRequestError("an atomic group must be an array of at least one write");
+    if (!isList(writes)) throw new BadRequestError("an atomic group must be an array of at least one write");
     return this.enqueue(writes.map((write) => itemOf(this.stream(write?.name), write)));
   }
 
@@ -106,7 +106,7 @@ export class Publisher {
   async sequence(name: string): Promise<bigint> {
     const stream = this.stream(name);
     if (stream.sequence !== undefined) return stream.sequence;
-    const { scope } = this;
+    const scope = this.scope.ended ? new Scope() : this.scope;
     const { chain, settings } = this.#context;
     try {
       const [head] = await chain.pool.retry(scope, settings.timeout, async () => {
