@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { update } from "../support/harness.js";
-import { go, link, owner, phone, shortOwner, shows } from "./site.js";
+import { go, link, owner, phone, shortOwner, shows, Site } from "./site.js";
 
-export async function tree(t, site) {
+export async function tree(t, { browser }) {
+  // On a chain of its own, since which folders start open depends on how many there are.
+  const site = await Site.start(t, browser);
   const names = Array.from({ length: 700 }, (_, i) => `s${i + 1}`);
   await site.publish(...[...names.map((name) => `${owner}/many/${name}`), `${owner}/price/osmo`, `${owner}/price/atom`, `${owner}/price`, "zoo/zebra"].map((id) => update(id, id.split("/").at(-1))));
   const page = await site.open(t, "");
