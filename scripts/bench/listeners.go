@@ -60,13 +60,14 @@ func againstJetStream(ctx context.Context, r *report, dir string) error {
 		}
 		err = withDrains(ctx, dir, listenerBacklog, v.value, func(drain func(window int) trial) error {
 			for _, window := range []int{listenerWindow, 1} {
-				ours, best, err := drainBoth(ctx, drain(window), theirs, window)
+				ours, waiting, best, err := drainBoth(ctx, drain(window), theirs, window)
 				if err != nil {
 					return err
 				}
 				suffix, goal := "_"+v.kind+"_window_1", noTarget
 				if window > 1 {
 					suffix, goal, least = "_"+v.kind, atLeast(1), min(least, ratio(best, ours))
+					r.add("listener_over_jetstream"+suffix+"_with_waiting_acks", ratio(waiting, ours), noTarget)
 				}
 				r.add("listener_over_jetstream"+suffix, ratio(best, ours), goal)
 				r.add("listener"+suffix+"_entries_per_second", listenerBacklog/ours.Seconds(), noTarget)
@@ -86,8 +87,9 @@ func againstJetStream(ctx context.Context, r *report, dir string) error {
 	return err
 }
 
-// drainBoth returns the time of our drain, and of JetStream's in the way that suits it best.
-func drainBoth(ctx context.Context, drain trial, jetstream *program, window int) (ours, theirs time.Duration, err error) {
+// drainBoth returns the time of our drain, and two of JetStream's: the best with a client that
+// waits for each ack's confirmation, and the best of all.
+func drainBoth(ctx context.Context, drain trial, jetstream *program, window int) (ours, waiting, best time.Duration, err error) {
 	trials := []trial{drain}
 	for _, way := range []string{"fetch", "push", "ahead"} {
 		trials = append(trials, func() (cost, error) {
@@ -97,9 +99,10 @@ func drainBoth(ctx context.Context, drain trial, jetstream *program, window int)
 	}
 	costs, err := fastest(ctx, listenerRounds, trials...)
 	if err != nil {
-		return 0, 0, err
+		return 0, 0, 0, err
 	}
-	return costs[0].time, min(costs[1].time, costs[2].time, costs[3].time), nil
+	waiting = min(costs[1].time, costs[2].time)
+	return costs[0].time, waiting, min(waiting, costs[3].time), nil
 }
 
 func drainGrowth(ctx context.Context, r *report, dir string) error {

@@ -5,17 +5,24 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 )
 
-// decodeMessage decodes any message. The result shares no memory with the text.
-func decodeMessage(text []byte) (*message, error) {
+// decoder decodes one connection's messages.
+type decoder struct {
+	rest   []byte
+	broken bool   // the text is not in the usual layout
+	values []byte // of the present batch, end to end
+	count  int    // of the last batch's entries
+}
+
+// decode returns a message that shares no memory with the text.
+func (d *decoder) decode(text []byte) (*message, error) {
 	m := new(message)
-	if m.Params.Result = scanBatch(text); m.Params.Result != nil {
+	if m.Params.Result = d.scanBatch(text); m.Params.Result != nil {
 		return m, nil
 	}
 	return m, json.Unmarshal(text, m)
@@ -24,125 +31,138 @@ func decodeMessage(text []byte) (*message, error) {
 // scanBatch decodes a plain batch in exactly the layout that the server writes, many
 // times faster than encoding/json, which would take longer than the ack's sync. For any
 // other text it returns nil. It does not look for control characters, which JSON forbids.
-func scanBatch(text []byte) *Batch {
-	s := scanner{rest: text}
-	if !s.skip(`{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":`) {
+func (d *decoder) scanBatch(text []byte) *Batch {
+	d.rest, d.broken, d.values = text, false, d.values[:0]
+	if !d.skip(`{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":`) {
 		return nil
 	}
-	s.rest = bytes.Clone(s.rest) // for the values to share
-	s.text("")
-	batch := &Batch{ID: s.number(`,"result":{"batch":`), Delivery: int(s.number(`,"delivery":`))}
-	batch.Partition = int(s.number(`,"partition":`))
-	if s.skip(`,"previous":`) {
-		batch.Previous = s.number("")
+	d.plain("")
+	batch := &Batch{ID: d.number(`,"result":{"batch":`), Delivery: int(d.number(`,"delivery":`)), Partition: int(d.number(`,"partition":`))}
+	if d.skip(`,"previous":`) {
+		batch.Previous = d.number("")
 	}
-	if batch.EndsBlock = s.skip(`,"ends_block":true`); !batch.EndsBlock && !s.skip(`,"ends_block":false`) {
+	if batch.EndsBlock = d.skip(`,"ends_block":true`); !batch.EndsBlock {
+		d.expect(`,"ends_block":false`)
+	}
+	batch.Entries = d.entries()
+	if d.broken || len(batch.Entries) == 0 || string(d.rest) != "}]}}}" {
 		return nil
 	}
-	batch.Entries = make([]client.Entry, 0, min(len(text)/200, 100))
-
-	var e client.Entry // entries in a row mostly share stream, time and kind
-	var lastTime, lastKind []byte
-	for opening := `,"entries":[{"stream":`; s.err == nil && s.skip(opening); opening = `},{"stream":` {
-		if stream := s.text(""); string(stream) != e.Stream {
-			e.Stream = string(stream)
-		}
-		e.Sequence, e.Height = s.number(`,"sequence":`), int64(s.number(`,"height":`))
-		if text := s.text(`,"time":`); lastTime == nil || !bytes.Equal(text, lastTime) {
-			lastTime, s.err = text, errors.Join(s.err, e.Time.UnmarshalText(text))
-		}
-		if text := s.text(`,"kind":`); lastKind == nil || !bytes.Equal(text, lastKind) {
-			lastKind, s.err = text, errors.Join(s.err, e.Kind.UnmarshalText(text))
-		}
-		if s.skip(`,"value_base64":`) {
-			e.Value = s.base64()
-		} else {
-			e.Value = s.text(`,"value":`)
-		}
-		digest := s.text(`,"digest":`)
-		if len(digest) != hex.EncodedLen(len(e.Digest)) {
-			return nil
-		}
-		if _, err := hex.Decode(e.Digest[:], digest); err != nil {
-			return nil
-		}
-		batch.Entries = append(batch.Entries, e)
+	values := append([]byte{}, d.values...)
+	for i := range batch.Entries {
+		size := len(batch.Entries[i].Value)
+		batch.Entries[i].Value, values = values[:size:size], values[size:]
 	}
-	if s.err != nil || len(batch.Entries) == 0 || string(s.rest) != "}]}}}" {
-		return nil
-	}
+	d.count = len(batch.Entries)
 	return batch
 }
 
-var errLayout = errors.New("not the usual layout")
-
-// scanner reads JSON values, each after an expected literal. Its first error sticks.
-type scanner struct {
-	rest   []byte
-	values []byte // the binary ones, end to end
-	err    error
+// entries gives values that are only good for their lengths.
+func (d *decoder) entries() []client.Entry {
+	entries := make([]client.Entry, 0, d.count)
+	var e client.Entry
+	var block []byte // the last entry's height, time and kind, which the next mostly shares
+	for opening := `,"entries":[{"stream":`; !d.broken && d.skip(opening); opening = `},{"stream":` {
+		if stream := d.plain(""); string(stream) != e.Stream {
+			e.Stream = string(stream)
+		}
+		e.Sequence = d.number(`,"sequence":`)
+		if start := d.rest; block != nil && bytes.HasPrefix(start, block) {
+			d.rest = start[len(block):]
+		} else {
+			e.Height = int64(d.number(`,"height":`))
+			d.check(e.Time.UnmarshalText(d.plain(`,"time":`)) == nil)
+			d.check(e.Kind.UnmarshalText(d.plain(`,"kind":`)) == nil)
+			block = start[:len(start)-len(d.rest)]
+		}
+		start := len(d.values)
+		if d.skip(`,"value":"`) {
+			d.unescape()
+			d.check(utf8.Valid(d.values[start:]))
+		} else {
+			var err error
+			d.values, err = base64.StdEncoding.AppendDecode(d.values, d.quoted(`,"value_base64":`))
+			d.check(err == nil)
+		}
+		e.Value = d.values[start:]
+		if digest := d.quoted(`,"digest":`); d.check(len(digest) == hex.EncodedLen(len(e.Digest))) {
+			_, err := hex.Decode(e.Digest[:], digest)
+			d.check(err == nil)
+		}
+		entries = append(entries, e)
+	}
+	return entries
 }
 
-func (s *scanner) skip(literal string) bool {
-	found := len(s.rest) >= len(literal) && string(s.rest[:len(literal)]) == literal
+func (d *decoder) check(holds bool) bool {
+	d.broken = d.broken || !holds
+	return holds
+}
+
+func (d *decoder) skip(literal string) bool {
+	found := len(d.rest) >= len(literal) && string(d.rest[:len(literal)]) == literal
 	if found {
-		s.rest = s.rest[len(literal):]
+		d.rest = d.rest[len(literal):]
 	}
 	return found
 }
 
-func (s *scanner) number(after string) uint64 {
-	if s.skip(after) {
-		if end := bytes.IndexByte(s.rest, ','); end == 1 || end > 1 && s.rest[0] != '0' {
-			if n, err := strconv.ParseUint(string(s.rest[:end]), 10, 63); err == nil {
-				s.rest = s.rest[end:]
-				return n
-			}
-		}
+func (d *decoder) expect(literal string) { d.check(d.skip(literal)) }
+
+func (d *decoder) number(after string) (n uint64) {
+	const maxDigits = 18 // which fit 63 bits
+	d.expect(after)
+	digits := 0
+	for ; digits < min(len(d.rest), maxDigits) && d.rest[digits]-'0' <= 9; digits++ {
+		n = n*10 + uint64(d.rest[digits]-'0')
 	}
-	s.err = errLayout
-	return 0
+	d.check(digits == 1 || digits > 1 && d.rest[0] != '0')
+	d.rest = d.rest[digits:]
+	return n
 }
 
-// base64 returns a string's content, decoded into the room that s.values has.
-func (s *scanner) base64() []byte {
-	text, start := s.text(""), len(s.values)
-	if s.values == nil {
-		s.values = make([]byte, 0, base64.StdEncoding.DecodedLen(len(text)+len(s.rest)))
-	}
-	var err error
-	if s.values, err = base64.StdEncoding.AppendDecode(s.values, text); err != nil {
-		s.err = err
-	}
-	return s.values[start:len(s.values):len(s.values)]
-}
-
-// text returns a string's content, which it unescapes in place.
-func (s *scanner) text(after string) []byte {
-	if !s.skip(after) || !s.skip(`"`) {
-		s.err = errLayout
+// quoted returns what lies between two quotes.
+func (d *decoder) quoted(after string) []byte {
+	d.expect(after)
+	d.expect(`"`)
+	end := bytes.IndexByte(d.rest, '"')
+	if !d.check(end >= 0) {
 		return nil
 	}
-	content := s.rest[:0]
-	for {
-		quote := bytes.IndexByte(s.rest, '"')
-		if quote < 0 {
-			s.err = errLayout
-			return nil
-		}
-		escape := bytes.IndexByte(s.rest[:quote], '\\')
-		if escape < 0 {
-			if content = append(content, s.rest[:quote]...); !utf8.Valid(content) {
-				s.err = errLayout
-			}
-			s.rest = s.rest[quote+1:]
-			return content[:len(content):len(content)]
-		}
-		i := bytes.IndexByte([]byte(`"\nrt`), s.rest[escape+1])
-		if i < 0 { // the rare escapes are left to encoding/json
-			s.err = errLayout
-			return nil
-		}
-		content, s.rest = append(append(content, s.rest[:escape]...), "\"\\\n\r\t"[i]), s.rest[escape+2:]
+	content := d.rest[:end]
+	d.rest = d.rest[end+1:]
+	return content
+}
+
+// plain returns the content of a string that has no escapes.
+func (d *decoder) plain(after string) []byte {
+	content := d.quoted(after)
+	d.check(bytes.IndexByte(content, '\\') < 0 && utf8.Valid(content))
+	return content
+}
+
+// unescape adds the rest of a string to the values. It leaves the rare escapes to encoding/json.
+func (d *decoder) unescape() {
+	text, values := d.rest, d.values
+	if end := bytes.IndexByte(text, '"'); end >= 0 && bytes.IndexByte(text[:end], '\\') < 0 {
+		d.values, d.rest = append(values, text[:end]...), text[end+1:]
+		return
 	}
+	for i := 0; i+1 < len(text); i++ {
+		c := text[i]
+		if c == '"' {
+			d.values, d.rest = values, text[i+1:]
+			return
+		} else if c == '\\' {
+			if i++; text[i] == '"' || text[i] == '\\' {
+				c = text[i]
+			} else if known := strings.IndexByte("nrt", text[i]); known >= 0 {
+				c = "\n\r\t"[known]
+			} else {
+				break
+			}
+		}
+		values = append(values, c)
+	}
+	d.broken = true
 }

@@ -15,7 +15,7 @@ var usualBatch = `{"jsonrpc":"2.0","method":"vstream_subscription","params":{"su
 
 // checkScan demands that the quick decoder gives what encoding/json does, or leaves the text to it.
 func checkScan(t *testing.T, text string) {
-	if got := scanBatch([]byte(text)); got != nil && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }) {
+	if got := new(decoder).scanBatch([]byte(text)); got != nil && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }) {
 		var want message
 		require.NoError(t, json.Unmarshal([]byte(text), &want), text)
 		require.Equal(t, want.Params.Result, got, text)
@@ -23,7 +23,7 @@ func checkScan(t *testing.T, text string) {
 }
 
 func TestScanBatchAgreesWithJSON(t *testing.T) {
-	require.NotNil(t, scanBatch([]byte(usualBatch)))
+	require.NotNil(t, new(decoder).scanBatch([]byte(usualBatch)))
 	for i := range len(usualBatch) {
 		checkScan(t, usualBatch[:i])
 		for _, damage := range []string{"", `"`, `\`, "0", "-", ",", "u", " ", "\xff", "\n", usualBatch[i : i+1]} {

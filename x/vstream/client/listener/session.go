@@ -99,6 +99,7 @@ func (s *session) ping() error {
 
 func (s *session) read() error {
 	var buffer bytes.Buffer
+	var decoder decoder
 	for {
 		_, reader, err := s.conn.Reader(context.Background())
 		if err != nil {
@@ -108,7 +109,7 @@ func (s *session) read() error {
 		if _, err := buffer.ReadFrom(reader); err != nil {
 			return err
 		}
-		m, err := decodeMessage(buffer.Bytes())
+		m, err := decoder.decode(buffer.Bytes())
 		switch {
 		case err != nil:
 			return fmt.Errorf("reading the server's message: %w", err)

@@ -13,7 +13,7 @@ import (
 
 // dispatcher has the rules of delivery for one listener on one server: which batch goes to
 // whom, and what an answer or a silence means. It does no I/O and reads no clock. Its caller
-// stores each urgent lane before it calls send again.
+// stores each urgent lane before it calls send again, unless that has only acks to store.
 type dispatcher struct {
 	*definition
 	lanes       []*lane
@@ -29,6 +29,7 @@ type lane struct {
 	// urgent, it is ahead of the database only by blocks that had nothing to deliver.
 	archive.Move
 	unsaved, urgent bool
+	acks            int // that are not stored yet, and so still count toward the window
 	// leaving has it send no more, and be released once nothing is in flight.
 	leaving bool
 	// spent says that its queue is of no more use, so the next epoch must plan anew.
@@ -52,7 +53,7 @@ const (
 )
 
 // hasRoom reports whether a lane wants another step.
-func (d *dispatcher) hasRoom(l *lane) bool { return l.Started && len(l.queue) < d.window() }
+func (d *dispatcher) hasRoom(l *lane) bool { return l.Started && len(l.queue)+l.acks < d.window() }
 
 // enqueue takes the planner's next step. One with nothing to deliver only adds to the one before.
 func (l *lane) enqueue(s *step) {
@@ -82,7 +83,7 @@ func merged(marks, later map[string]archive.Mark) map[string]archive.Mark {
 
 // saved notes that the lane's state is stored.
 func (l *lane) saved() {
-	l.Move, l.unsaved, l.urgent = archive.Move{Partition: l.Partition}, false, false
+	l.Move, l.unsaved, l.urgent, l.acks = archive.Move{Partition: l.Partition}, false, false, 0
 }
 
 // triesOf returns the history of a lane's oldest batch.
@@ -215,6 +216,8 @@ func (l *lane) acknowledge() {
 		l.Unpark = s.parked.Number
 	}
 	l.pass(s)
+	l.acks++
+	s.recycle()
 }
 
 func (l *lane) pass(s *step) {

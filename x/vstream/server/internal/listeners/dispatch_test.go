@@ -108,7 +108,7 @@ func (m *model) run() {
 		for range 1 + m.random.IntN(3) { // what arrives during a write shares the next one
 			m.disturb()
 		}
-		m.turn(m.random.IntN(12) == 0)
+		m.turn(m.random.IntN(12) == 0, m.random.IntN(3) == 0)
 	}
 	// Once subscribers answer, every entry must be handled.
 	m.attach(&Subscription{})
@@ -119,7 +119,7 @@ func (m *model) run() {
 			}
 		}
 		m.now = m.now.Add(time.Minute)
-		m.turn(false)
+		m.turn(false, false)
 	}
 	for _, p := range m.parts {
 		m.demand(p.handled == modelEntries && p.stored.At.Front().After == modelEntries, "an entry was never delivered")
@@ -147,7 +147,7 @@ func (m *model) disturb() {
 		m.allow(b, until)
 	case n == 6 && m.random.IntN(4) == 0:
 		m.reached["crash"]++
-		m.turn(false) // answers that were not stored were not confirmed either
+		m.turn(false, false) // answers that were not stored were not confirmed either
 		for len(m.lanes) > 0 {
 			m.drop(m.lanes[0])
 		}
@@ -242,8 +242,8 @@ func (m *model) leave(s *Subscription, how blame) {
 	m.lost(s, blamed, how)
 }
 
-// turn does what a worker does after it has run requests.
-func (m *model) turn(shed bool) {
+// turn does what a worker does after it has run requests. It may shed lanes, and let acks linger.
+func (m *model) turn(shed, linger bool) {
 	blamed := map[*Subscription]*Batch{}
 	for _, s := range m.subscribers {
 		blamed[s] = blameable(s)
@@ -266,7 +266,9 @@ func (m *model) turn(shed bool) {
 	}
 	m.keep(share)
 	for _, l := range slices.Clone(m.lanes) {
-		m.store(l)
+		if !linger || l.acks == 0 || 2*l.acks >= m.Options.Window || l.Returned || l.Release || l.Unpark != 0 {
+			m.store(l)
+		}
 	}
 	for i, p := range m.parts {
 		if len(m.lanes) < share && !slices.ContainsFunc(m.lanes, func(l *lane) bool { return l.Index == i }) {
@@ -356,7 +358,7 @@ func (m *model) receive() {
 		if p.flight, m.history = append(p.flight, s), append(m.history, s); len(p.flight) == m.Options.Window {
 			m.reached["full window"]++
 		}
-		m.demand(len(p.flight) <= m.Options.Window, "the window is exceeded")
+		m.demand(len(p.flight)+b.lane.acks <= m.Options.Window, "more than a window could come again after a crash")
 	}
 }
 

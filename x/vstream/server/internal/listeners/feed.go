@@ -9,7 +9,7 @@ import (
 )
 
 // stepsAhead keeps delivery going while a planner reads its next page.
-const stepsAhead = 4
+const stepsAhead = 8
 
 // feed is the worker's side of a lane: its planner, and its dealings with the database.
 type feed struct {

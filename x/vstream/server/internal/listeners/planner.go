@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -18,7 +20,7 @@ const (
 	// that many WebSocket clients allow, and holds any one entry.
 	maxBatchBytes = 1_000_000
 
-	pageBytes                    = 256 << 10
+	pageBytes                    = 512 << 10
 	minPageBlocks, maxPageBlocks = 32, 1000
 )
 
@@ -39,12 +41,23 @@ type step struct {
 	// splitsBlock says that the next step goes on in the same block.
 	splitsBlock bool
 	parked      *archive.Parked // the entry that this replays, if it does
+	// uncopied counts the deliveries that may yet read the entries.
+	uncopied atomic.Int32
 
 	after archive.Checkpoint
 	marks map[string]archive.Mark // those that changed; the zero mark is none
 }
 
 func (s *step) size() int { return s.count + len(s.gaps) }
+
+// buffers holds the entries of acknowledged steps, to be written over.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s *step) recycle() {
+	if buffer := s.entries[:0]; s.uncopied.Load() == 0 {
+		buffers.Put(&buffer)
+	}
+}
 
 // String names the batch for people.
 func (s *step) String() string {
@@ -74,18 +87,20 @@ type planner struct {
 	at      archive.Checkpoint // how far it has planned
 	yielded archive.Checkpoint // where the last step ended
 	state   archive.State      // as of the last page
-	next    step               // being filled
+	next    *step              // being filled
 	// pageBlocks is how many blocks to ask for: twice what the last page covered, since the
 	// archive pays for each block that is asked for, even if the page has no room for it.
 	pageBlocks uint64
-	// entry and entries are scratch space for the next step.
-	entry, entries []byte
-	lastAdded      client.Entry
+	entry      []byte // scratch space
+	// lastHeight and lastTime are those of the last entry that was added.
+	lastHeight int64
+	lastTime   time.Time
 	gapState
 }
 
 func newPlanner(a *archive.Archive, d *definition, from archive.Partition, marks map[string]archive.Mark, yield func(*step) error) *planner {
 	p := &planner{archive: a, definition: d, partition: from.Index, yield: yield, at: from.At.Clone(), state: a.State(), pageBlocks: minPageBlocks}
+	p.next = &step{partition: from.Index}
 	if p.only = *d.selection; d.Options.Partitions > 1 {
 		p.only.Except = func(id string) bool { return d.partitionOf(id) != from.Index }
 	}
@@ -263,16 +278,17 @@ func (p *planner) add(entry client.Entry) (handled bool, err error) {
 		return false, nil
 	}
 	p.entry = entry.AppendJSON(p.entry[:0])
-	p.next.splitsBlock = p.next.count > 0 && entry.Height == p.lastAdded.Height && entry.Time.Equal(p.lastAdded.Time)
-	if err := p.makeRoom(len(p.entries)+len(p.entry) >= maxBatchBytes); err != nil {
+	p.next.splitsBlock = p.next.count > 0 && entry.Height == p.lastHeight && entry.Time.Equal(p.lastTime)
+	if err := p.makeRoom(len(p.next.entries)+len(p.entry) >= maxBatchBytes); err != nil {
 		return false, err
 	}
-	if p.next.count++; p.next.count > 1 {
-		p.entries = append(p.entries, ',')
+	s := p.next
+	if s.count++; s.count > 1 {
+		s.entries = append(s.entries, ',')
 	} else {
-		p.next.first = listener.EntryID{Stream: entry.Stream, Sequence: entry.Sequence}
+		s.first, s.entries = listener.EntryID{Stream: entry.Stream, Sequence: entry.Sequence}, *buffers.Get().(*[]byte)
 	}
-	p.entries, p.lastAdded, p.next.splitsBlock = append(p.entries, p.entry...), entry, false
+	s.entries, s.splitsBlock, p.lastHeight, p.lastTime = append(s.entries, p.entry...), false, entry.Height, entry.Time
 	return true, nil
 }
 
@@ -317,10 +333,9 @@ func (p *planner) flush() error {
 		return nil
 	}
 	done := p.next
-	done.partition = p.partition
-	done.after, done.entries, p.entries = p.at.Clone(), slices.Clone(p.entries), p.entries[:0]
-	p.yielded, p.next = done.after, step{}
-	return p.yield(&done)
+	done.after = p.at.Clone()
+	p.yielded, p.next = done.after, &step{partition: p.partition}
+	return p.yield(done)
 }
 
 // samePlace reports whether two checkpoints are too alike for the second to be worth a write.

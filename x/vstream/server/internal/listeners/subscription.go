@@ -64,8 +64,9 @@ type Batch struct {
 // InFlight reports whether the batch is still worth sending.
 func (b *Batch) InFlight() bool { return !b.landed.Load() }
 
-// AppendMembers appends the JSON form of a [listener.Batch], without its braces.
+// AppendMembers appends the JSON form of a [listener.Batch], without its braces. Call it only once.
 func (b *Batch) AppendMembers(text []byte) []byte {
+	defer b.step.uncopied.Add(-1)
 	text = strconv.AppendUint(append(text, `"batch":`...), b.id, 10)
 	text = strconv.AppendInt(append(text, `,"delivery":`...), int64(b.delivery), 10)
 	text = strconv.AppendInt(append(text, `,"partition":`...), int64(b.step.partition), 10)
@@ -155,6 +156,7 @@ func (s *Subscription) Ended() bool {
 func (s *Subscription) offer(b *Batch) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	b.step.uncopied.Add(1)
 	s.unsent = append(s.unsent, b)
 	signal(s.ready)
 }

@@ -18,6 +18,8 @@ const (
 	verifyWithin = 100 * time.Millisecond
 	// progressInterval spaces the writes that only pass blocks with no match.
 	progressInterval = 200 * time.Millisecond
+	// maxLinger is how long acks wait for others to share their write with.
+	maxLinger = time.Millisecond
 )
 
 var (
@@ -34,6 +36,11 @@ type worker struct {
 	stale     bool      // the stored listener may have changed
 	standby   time.Time // before which it takes no partition
 	failing   bool      // a database error was logged, and it has not taken its partitions again since
+
+	// unanswered are the requests since the last write. If they linger, it is due at writeAt.
+	unanswered []*Outcome
+	writeAt    time.Time
+	pipelined  bool // the last acks that it stored came ahead of each other's answers
 
 	wake chan struct{}
 	// shown is what others may read, as of the last turn.
@@ -131,7 +138,7 @@ func (w *worker) end() bool {
 }
 
 // turn runs all the requests that are waiting, stores what they changed in one write, and
-// only then answers them and sends more.
+// only then answers them. Last it sends what is due.
 func (w *worker) turn() {
 	w.mutex.Lock()
 	requests, now := w.inbox, time.Now()
@@ -152,8 +159,12 @@ func (w *worker) turn() {
 	} else {
 		w.keep(w.share(w.elsewhere))
 	}
-	w.save(now)
-	for _, o := range requests {
+	var answered []*Outcome
+	if w.unanswered = append(w.unanswered, requests...); !w.linger(now) {
+		w.save(now)
+		answered, w.unanswered, w.writeAt = w.unanswered, nil, time.Time{}
+	}
+	for _, o := range answered {
 		if o.lane != nil {
 			o.err = w.engine.Explain(o.lane.failure)
 		}
@@ -165,7 +176,7 @@ func (w *worker) turn() {
 			w.stale = true
 		}
 	}
-	if len(w.subscribers) > 0 && (w.stale || w.wantsMore() && !time.Now().Before(w.standby)) {
+	if len(w.subscribers) > 0 && len(w.unanswered) == 0 && (w.stale || w.wantsMore() && !time.Now().Before(w.standby)) {
 		if err := w.refresh(); err != nil {
 			w.giveUp(err, w.lanes...)
 		}
@@ -173,16 +184,44 @@ func (w *worker) turn() {
 	if present := (shown{w.definition, w.audience()}); present != *w.shown.Load() {
 		w.shown.Store(&present)
 	}
-	for _, o := range requests {
+	for _, o := range answered {
 		close(o.done)
 	}
-	w.send(time.Now())
+	if !w.stale { // otherwise acks linger, and the epochs will be confirmed after their write
+		w.send(time.Now())
+	}
+}
+
+// linger reports whether a write should wait for more acks, up to half a window of them. A
+// subscriber that waits for each answer is never held up: it would send no more meanwhile.
+func (w *worker) linger(now time.Time) bool {
+	acks, most := 0, 0
+	for _, l := range w.lanes {
+		if l.Returned || l.Release || l.Unpark != 0 {
+			return false
+		}
+		acks, most = acks+l.acks, max(most, l.acks)
+	}
+	if acks == 0 {
+		return false
+	}
+	if w.writeAt.IsZero() {
+		w.writeAt = now.Add(maxLinger)
+	}
+	if w.pipelined && !w.stale && acks == len(w.unanswered) && 2*most < w.window() && now.Before(w.writeAt) {
+		return true
+	}
+	w.pipelined = most > 1 || acks < len(w.unanswered) && w.pipelined
+	return false
 }
 
 func (w *worker) wantsMore() bool { return w.failing || len(w.lanes) < w.share(w.elsewhere) }
 
 // nextDue returns when the worker has something to do, even if nobody asks.
 func (w *worker) nextDue() time.Time {
+	if len(w.unanswered) > 0 {
+		return w.writeAt
+	}
 	due := []time.Time{time.Now().Add(time.Hour)}
 	if w.wantsMore() {
 		due = append(due, w.standby)
