@@ -66,7 +66,7 @@ func TestLines(t *testing.T) {
 				on("Block-STM without it, and vstream first", "block-stm-without-transient-reversed", (*acme).testVanishedValues)
 			}
 			if line == "0.54" {
-				on("wasmd", "wasmd", (*acme).testWholePath, (*acme).testContracts, (*acme).testFollowingAnotherChain)
+				on("wasmd", "wasmd", (*acme).testWholePath, (*acme).testContracts, (*acme).testGrantedFees, (*acme).testFollowingAnotherChain)
 			}
 		})
 	}
@@ -119,6 +119,24 @@ func (c *acme) newAccount(name string) string {
 	address := c.own.Output(c, "keys", "show", name, "--address")
 	c.commit("bank", "send", "alice", address, "10000000uacme")
 	return address
+}
+
+// newGrantee returns the address of a key that has no tokens, and whose fees alice pays.
+func (c *acme) newGrantee(name string) string {
+	c.own.Output(c, "keys", "add", name)
+	address := c.own.Output(c, "keys", "show", name, "--address")
+	c.commit("feegrant", "grant", c.alice, address)
+	return address
+}
+
+func (c *acme) testGrantedFees() {
+	address, publisher := c.newGrantee("pauper"), c.own
+	publish := []string{"publish", "notes", "--from", "pauper", "--gas-prices", "0.001uacme"}
+	publisher.Stdin = strings.NewReader("unpaid\n")
+	require.Contains(c, publisher.Run(c, publish...).Stderr, "insufficient funds")
+	publisher.Stdin = strings.NewReader("paid\n")
+	publisher.Output(c, append(publish, "--fee-granter", c.alice)...)
+	require.Contains(c, c.stock.Output(c, "latest", address+"/notes", "--node", c.rpc), `"value":"paid"`)
 }
 
 // testParallelPublishers puts several accounts' transactions into one block, where they race.
@@ -209,8 +227,9 @@ func (c *acme) testFollowingAnotherChain() {
 	source := clitest.StartDev(c, "--no-ticker", "--block-time", "500ms")
 	source.Stdin = strings.NewReader("one\ntwo\nthree\n")
 	source.Output(c, "publish", "price", "--from", "dev")
-	c.newAccount("relayer")
-	relayer := source.Start(c, "relay", "--to", c.rpc, "--from", "relayer", "--keyring-dir", c.own.Home, "--gas-prices", "0.001uacme", "--poll", "200ms")
+	c.newGrantee("relayer")
+	relayer := source.Start(c, "relay", "--to", c.rpc, "--from", "relayer", "--keyring-dir", c.own.Home,
+		"--gas-prices", "0.001uacme", "--fee-granter", c.alice, "--poll", "200ms")
 	relayer.WaitFor(c, "ready 07-tendermint-0")
 
 	await := func(text string) {
