@@ -1,5 +1,5 @@
-// Command vstreamd runs the reference chain, and publishes and reads streams on any chain that
-// has the module. Start with "vstreamd dev".
+// Command vstreamd runs the reference chain, and publishes and reads streams on other chains that
+// have the module. Start with "vstreamd dev".
 package main
 
 import (

@@ -8,27 +8,30 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	sdk "github.com/cosmos/cosmos-sdk/types"
-
+	"github.com/vstream-zone/vstream/testutil/localnet"
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/keeper"
+	"github.com/vstream-zone/vstream/x/vstream/client/publish"
 )
 
 type Price struct {
 	Cents int64 `json:"cents"`
 }
 
-func publishPrice(ctx context.Context, oracle keeper.Publisher, price Price) error {
-	value, err := json.Marshal(price)
-	if err == nil {
-		_, err = oracle.UpdateState(ctx, "price/atom", value)
+func feedPrices(ctx context.Context, writer *publish.Writer, prices map[string]Price) error {
+	var group []publish.Entry
+	for symbol, price := range prices {
+		value, err := json.Marshal(price)
+		if err != nil {
+			return err
+		}
+		group = append(group, publish.Entry{Name: "price/" + symbol, Value: value})
 	}
-	return err
+	return writer.Write(ctx, group...)
 }
 
-func watchPrice(ctx context.Context, reader *client.Client, show func(Price)) error {
-	for price, err := range client.DecodeAll(client.JSON[Price](), reader.Updates(ctx, "oracle/price/atom")) {
+func watchPrice(ctx context.Context, reader *client.Client, oracle string, show func(Price)) error {
+	for price, err := range client.DecodeAll(client.JSON[Price](), reader.Updates(ctx, oracle+"/price/atom")) {
 		if err != nil {
 			return err
 		}
@@ -40,23 +43,35 @@ func watchPrice(ctx context.Context, reader *client.Client, show func(Price)) er
 }
 
 func TestPriceFeed(t *testing.T) {
-	chain := simchain.New(t, simchain.Options{})
-	publish := func(cents ...int64) {
-		chain.Block(func(ctx sdk.Context) {
-			for _, c := range cents {
-				require.NoError(t, publishPrice(ctx, chain.Publisher("oracle"), Price{c}))
-			}
-		})
-		chain.Advance(2)
-	}
-	publish(941, 943)
-
-	ctx, stop := context.WithCancel(t.Context())
+	network := localnet.New(t, localnet.Config{})
+	ctx, stop := context.WithTimeout(t.Context(), localnet.Patience)
 	defer stop()
+	signer, err := publish.FromKeyring(network.Keyring, localnet.Key)
+	require.NoError(t, err)
+	publisher, err := publish.Dial(ctx, publish.Config{Node: network.RPC, Signer: signer})
+	require.NoError(t, err)
+	defer publisher.Close()
+	writer, err := publisher.NewWriter(ctx, publish.WriterOptions{})
+	require.NoError(t, err)
+	feed := func(cents ...int64) {
+		for _, c := range cents {
+			require.NoError(t, feedPrices(ctx, writer, map[string]Price{"atom": {c}, "osmo": {c / 20}}))
+		}
+		require.NoError(t, writer.Flush(ctx))
+		require.NoError(t, network.WaitBlocks(ctx, 2))
+	}
+	feed(941, 943)
+
+	reader, err := client.Dial(ctx, client.Config{
+		Nodes: []string{network.RPC},
+		Trust: client.TrustRoot{ChainID: network.ChainID(), Height: network.TrustHeight, Hash: network.TrustHash},
+	})
+	require.NoError(t, err)
+	defer reader.Close()
 	var shown []Price
-	err := watchPrice(ctx, dial(t, chain), func(price Price) {
+	err = watchPrice(ctx, reader, publisher.Address(), func(price Price) {
 		if shown = append(shown, price); len(shown) == 1 {
-			publish(950, 938)
+			feed(938)
 		} else {
 			stop()
 		}

@@ -29,7 +29,7 @@ import (
 const help = `Answer the queries that another chain, the destination, puts to this one's streams, until interrupted.
 
 The source is read like by any reader: from the home's settings and trust root, or from --node or
---server. --to and --from name a node of the destination, and a funded key there that nothing else uses.
+--server. --to and --from name nodes of the destination, and a funded key there that nothing else uses.
 
 Without --client, the relayer uses the IBC client that its key created, and creates one if there is
 none. It then prints "ready" and the client's ID, which is what queries name. It stores nothing.`
