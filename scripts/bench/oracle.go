@@ -28,7 +28,7 @@ import (
 const (
 	oracleStreams    = 200
 	oracleBlocks     = 60
-	oracleValues     = 600_000 // at full speed
+	oracleValues     = 1_000_000 // at full speed
 	oracleValueBytes = 100
 	oracleRounds     = 3
 )

@@ -23,6 +23,8 @@ const (
 	// maxSetbacks is how often a node that answers other questions may fail at one, before
 	// another way is taken.
 	maxSetbacks = 5
+	// largeAttempts is the size from which blocks are worth avoiding.
+	largeAttempts = 128 << 10
 )
 
 // Fate is what became of a parcel. After any but Pending, it can get into no later block.
@@ -60,9 +62,11 @@ type Parcel struct {
 
 // attempt is one signing of a parcel.
 type attempt struct {
-	hash     [sha256.Size]byte
-	sequence uint64
-	arrived  bool // a mempool may have taken it
+	hash      [sha256.Size]byte
+	signature string // in base64
+	size      int
+	sequence  uint64
+	arrived   bool // a mempool may have taken it
 }
 
 // MaySucceed reports whether the parcel has succeeded, or still can without another Offer.
@@ -120,7 +124,10 @@ func (s *Sender) Advance(ctx context.Context) error {
 	// An attempt whose account sequence is used up has had its only chance.
 	spent := func(a attempt) bool { return a.sequence < account.Sequence }
 	if slices.ContainsFunc(s.pending, func(p *Parcel) bool { return slices.ContainsFunc(p.attempts, spent) }) {
-		if err = s.searchBlocks(ctx, height); s.declined(err) {
+		if !s.searchResults(ctx, height, account.Sequence) {
+			err = s.searchBlocks(ctx, height)
+		}
+		if s.declined(err) {
 			err = s.searchIndex(ctx, spent)
 		}
 		if err != nil {
@@ -155,6 +162,38 @@ func (s *Sender) declined(err error) bool {
 	}
 	s.search.setbacks++
 	return Withheld(err) || e.Answer.Status != 0 && e.Answer.Status < http.StatusInternalServerError || s.search.setbacks > maxSetbacks
+}
+
+// searchResults spares fetching large attempts back in their blocks. It finds them by the events in
+// which the SDK names a transaction's account sequence and signature, and reports whether those
+// have shown what used each sequence below next.
+func (s *Sender) searchResults(ctx context.Context, height int64, next uint64) bool {
+	type found struct {
+		parcel *Parcel
+		hash   [sha256.Size]byte
+	}
+	ours, size, lastExpiry := map[[2]string]found{}, 0, int64(0)
+	for _, p := range s.pending {
+		lastExpiry = max(lastExpiry, p.Expiry)
+		for _, a := range p.attempts {
+			ours[[2]string{fmt.Sprint(s.address, "/", a.sequence), a.signature}], size = found{p, a.hash}, size+a.size
+		}
+	}
+	unexplained := next - s.committed
+	for h := s.height + 1; size >= largeAttempts && unexplained > 0 && h <= min(height, lastExpiry); h++ {
+		results, err := s.chain.results(ctx, h)
+		if err != nil {
+			return false
+		}
+		for _, result := range results {
+			signer := [2]string{result.first(sdk.EventTypeTx, sdk.AttributeKeyAccountSequence), result.first(sdk.EventTypeTx, sdk.AttributeKeySignature)}
+			if attempt, ok := ours[signer]; ok {
+				attempt.parcel.record(attempt.hash, h, result)
+				unexplained--
+			}
+		}
+	}
+	return unexplained == 0
 }
 
 // searchBlocks looks for the attempts in the blocks up to height, and so needs no index.
@@ -192,9 +231,11 @@ func (s *Sender) searchBlock(ctx context.Context, height int64, ours map[[sha256
 	if len(others) == len(txs) {
 		return nil
 	}
-	results, err := s.chain.results(ctx, height, len(txs))
+	results, err := s.chain.results(ctx, height)
 	if err != nil && !s.declined(err) {
 		return err
+	} else if err == nil && len(results) != len(txs) {
+		return fmt.Errorf("a node has %d results for the %d transactions of block %d", len(results), len(txs), height)
 	}
 	for i, hash := range hashes {
 		switch p := ours[hash]; {

@@ -93,6 +93,16 @@ type Result struct {
 	Events  []Event `json:"events"`
 }
 
+// first returns the first value under a key in the events of a type, or "".
+func (r *Result) first(eventType, key string) string {
+	for _, event := range r.Events {
+		if value := event.Attribute(key); event.Type == eventType && value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
 // Event is one that a transaction emitted.
 type Event struct {
 	Type       string
@@ -122,17 +132,14 @@ func (n node) read(r result) *Result {
 	return &r.Result
 }
 
-// results returns those of a block that has count transactions.
-func (c *Chain) results(ctx context.Context, height int64, count int) (results []*Result, _ error) {
+// results returns those of a block's transactions.
+func (c *Chain) results(ctx context.Context, height int64) (results []*Result, _ error) {
 	err := c.ask(ctx, func(ctx context.Context, n node) error {
 		reply, err := transport.Call[struct {
 			Results []result `json:"txs_results"`
 		}](ctx, n.Client, "block_results", atHeight(height), resultsReply)
 		if err != nil {
 			return err
-		}
-		if len(reply.Results) != count {
-			return fmt.Errorf("it has %d results for the %d transactions of block %d", len(reply.Results), count, height)
 		}
 		for _, r := range reply.Results {
 			results = append(results, n.read(r))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"regexp"
@@ -180,11 +181,16 @@ func (s *Sender) place(ctx context.Context, p *Parcel) (err error) {
 		}
 	}
 	for range sequenceTries {
-		signed, signErr := s.tx(p.msgs, p.gas, sequence, p.Expiry).Encode(s.sign)
+		a := attempt{sequence: sequence}
+		signed, signErr := s.tx(p.msgs, p.gas, sequence, p.Expiry).Encode(func(doc []byte) ([]byte, error) {
+			signature, err := s.sign(doc)
+			a.signature = base64.StdEncoding.EncodeToString(signature)
+			return signature, err
+		})
 		if signErr != nil {
 			return pool.Fatal(fmt.Errorf("signing: %w", signErr))
 		}
-		a := attempt{hash: sha256.Sum256(signed), sequence: sequence}
+		a.hash, a.size = sha256.Sum256(signed), len(signed)
 		a.arrived, err = s.chain.broadcast(ctx, signed)
 		// Even a refused one counts: a balancer that repeats requests may have got it in elsewhere.
 		p.attempts, p.sent = append(p.attempts, a), p.sent || a.arrived

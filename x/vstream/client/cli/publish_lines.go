@@ -64,23 +64,24 @@ func (f lineFormat) scan(input io.Reader) iter.Seq2[line, error] {
 	}
 }
 
-// readLine reads up to LF, CR or CRLF, or to one byte past the limit. It does not
+// readLine reads up to LF, CR or CRLF, or to somewhere past the limit. It does not
 // look ahead after a CR, which would stall a pipe, but keeps the ending in end.
 func readLine(text *bufio.Reader, limit int, end *byte) (raw []byte, err error) {
 	for len(raw) <= limit {
-		c, err := text.ReadByte()
-		if err != nil {
+		if _, err := text.Peek(1); err != nil {
 			return raw, err
 		}
-		afterCR := *end == '\r'
-		*end = c
-		switch {
-		case c == '\n' && afterCR:
-		case c == '\n' || c == '\r':
-			return raw, nil
-		default:
-			raw = append(raw, c)
+		chunk, _ := text.Peek(text.Buffered())
+		if chunk[0] == '\n' && *end == '\r' {
+			chunk, *end = chunk[:1], '\n'
+		} else if at := bytes.IndexAny(chunk, "\r\n"); at >= 0 {
+			raw, *end = append(raw, chunk[:at]...), chunk[at]
+			_, err = text.Discard(at + 1)
+			return raw, err
+		} else {
+			raw, *end = append(raw, chunk...), 0
 		}
+		_, _ = text.Discard(len(chunk)) // it is buffered
 	}
 	return raw, nil
 }

@@ -13,7 +13,9 @@ import (
 
 const (
 	// maxFlying is how many transactions may be undecided at once.
-	maxFlying = 24
+	maxFlying = 48
+	// advanceEvery is how often to look for new blocks while there is more to send.
+	advanceEvery = 100 * time.Millisecond
 	// blockPatience bounds the wait for each block, while transactions are left to expire.
 	blockPatience = time.Minute
 )
@@ -24,6 +26,7 @@ type engine struct {
 	options WriterOptions
 	sender  *txnode.Sender
 	limits  limits
+	sample  sample
 
 	queue
 	intake   func() []*group // gives further groups while it runs
@@ -73,9 +76,13 @@ func (e *engine) run(ctx context.Context) (err error) {
 // step does what can be done at the present height. It returns nil once more values are
 // committed than before, which renews the time-out, and when run has to take over.
 func (e *engine) step(ctx context.Context, before int) error {
+	var advanced time.Time
 	for {
-		if err := e.sender.Advance(ctx); err != nil {
-			return err
+		if time.Since(advanced) > advanceEvery {
+			if err := e.sender.Advance(ctx); err != nil {
+				return err
+			}
+			advanced = time.Now()
 		}
 		if err := e.settle(ctx); err != nil {
 			return err
@@ -87,16 +94,21 @@ func (e *engine) step(ctx context.Context, before int) error {
 		if e.progress.Values > before || len(e.unread) > 0 || len(e.flying) == 0 && e.exhausted() {
 			return nil
 		}
-		if err := e.sender.Offer(ctx); err != nil {
+		// The next parcel is packed while a node checks the last.
+		packed := make(chan *parcel, 1)
+		go func() { packed <- e.pack() }()
+		err := e.sender.Offer(ctx)
+		next := <-packed
+		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(e.flying, func(p *parcel) bool { return p.Fate != txnode.Pending }) {
 			continue
 		}
-		if len(e.flying) == maxFlying {
+		if len(e.flying) == maxFlying || len(next.groups) == 0 {
 			return txnode.ErrWaiting
 		}
-		if err := e.prepare(ctx); err != nil {
+		if err := e.prepare(ctx, next); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,7 @@ func (e *engine) settle(ctx context.Context) error {
 		case p.Fate == txnode.Committed:
 			e.commit(p)
 		case p.Fate == txnode.Failed:
+			e.sample = sample{}
 			if err := e.fail(p); err != nil {
 				return err
 			}
@@ -58,7 +59,7 @@ func (e *engine) settle(ctx context.Context) error {
 func (e *engine) commit(p *parcel) {
 	for t, s := range p.shares {
 		t.reach(max(t.sequence, s.branch) + uint64(len(s.entries)))
-		t.resuming = false
+		t.resuming, t.vetted = false, t.vetted || s.values > 0 && s.entries[0].Parent == ""
 	}
 	e.progress.Transactions++
 	e.progress.Gas += p.gas

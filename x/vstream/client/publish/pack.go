@@ -26,14 +26,6 @@ const (
 	limitsLife = 30 * time.Second
 )
 
-// Weight is a guess at gas, which only decides how much to simulate.
-const (
-	weightPerByte      = 43
-	weightPerValue     = 350
-	weightPerStream    = 18_000
-	weightPerNewStream = 10_000
-)
-
 // limits bound a transaction. Bytes and weight fall when one proves too large.
 type limits struct {
 	params   types.Params
@@ -54,7 +46,7 @@ func (e *engine) readLimits(ctx context.Context) error {
 	if e.limits.blockGas, err = e.node.BlockGas(ctx, height); err != nil {
 		return err
 	}
-	e.limits.read = time.Now()
+	e.limits.read, e.sample = time.Now(), sample{}
 	e.limits.bytes = cmp.Or(e.limits.bytes, maxTxBytes)
 	e.limits.weight = math.Min(cmp.Or(e.limits.weight, math.Inf(1)), float64(e.limits.blockGas))
 	return nil
@@ -82,8 +74,8 @@ func (p *Publisher) checkGroup(params types.Params, g *group) error {
 		return fmt.Errorf("%w: it has more for %s than the %d values or %d bytes that a stream takes in a block",
 			ErrGroupTooLarge, t.id, params.MaxCellValues, params.MaxCellBytes-types.CellHeadBytes)
 	}
-	if alone.add(g); alone.bytes > maxTxBytes {
-		return fmt.Errorf("%w: its messages have %d bytes, and the limit is %d", ErrGroupTooLarge, alone.bytes, maxTxBytes)
+	if size := alone.sizeWith(g); size.bytes > maxTxBytes {
+		return fmt.Errorf("%w: its messages have %d bytes, and the limit is %d", ErrGroupTooLarge, size.bytes, maxTxBytes)
 	}
 	return nil
 }
@@ -95,13 +87,35 @@ type parcel struct {
 	publisher      *Publisher
 	params         types.Params
 
+	size
 	groups  []*group
 	streams []*track
 	shares  map[*track]*share
-	bytes   int
-	values  int
-	created int    // streams that do not exist yet
 	gas     uint64 // its limit
+}
+
+// size is what a parcel's gas and length depend on.
+type size struct {
+	bytes, values   int
+	opened, created int // streams, and those of them that do not exist yet
+}
+
+// sizeWith returns the size that the parcel would have with a group.
+func (p *parcel) sizeWith(g *group) size {
+	total, counted := p.size, map[*track]bool{}
+	for _, e := range g.entries {
+		first := p.shares[e.track] == nil && !counted[e.track]
+		if first {
+			if counted[e.track], total.opened = true, total.opened+1; e.track.reached() == 0 {
+				total.created++
+			}
+		}
+		if first || e.terminal() {
+			total.bytes += p.publisher.messageSize(e)
+		}
+		total.bytes, total.values = total.bytes+encodedSize(e.Value), total.values+1
+	}
+	return total
 }
 
 // share is a stream's part of a parcel.
@@ -130,23 +144,16 @@ func (p *Publisher) newParcel(params types.Params) *parcel {
 }
 
 func (p *parcel) add(g *group) {
-	p.groups = append(p.groups, g)
+	p.size, p.groups = p.sizeWith(g), append(p.groups, g)
 	for _, e := range g.entries {
 		s := p.shares[e.track]
 		if s == nil {
 			s = new(share)
 			p.shares[e.track], p.streams = s, append(p.streams, e.track)
 		}
-		if len(s.entries) == 0 && e.track.reached() == 0 {
-			p.created++
-		}
-		if len(s.entries) == 0 || e.terminal() {
-			p.bytes += p.publisher.messageSize(e)
-		}
 		if s.entries, s.load = append(s.entries, e), s.with(e); s.last != g {
 			s.groups, s.last = s.groups+1, g
 		}
-		p.bytes, p.values = p.bytes+encodedSize(e.Value), p.values+1
 	}
 }
 
@@ -165,12 +172,6 @@ func (p *parcel) overfull(g *group) *track {
 		loads[e.track] = l
 	}
 	return nil
-}
-
-// weight guesses the parcel's gas.
-func (p *parcel) weight() float64 {
-	return float64(weightPerByte*p.bytes+weightPerValue*p.values+weightPerStream*len(p.streams)) +
-		float64(p.created)*float64(weightPerNewStream+p.params.CreateStreamGas)
 }
 
 func (p *Publisher) messageSize(e entry) int {
@@ -226,10 +227,11 @@ func (e *engine) pack() *parcel {
 			free = free[:len(free)-1]
 			continue
 		}
-		if p.add(g); len(p.groups) > 1 && (p.bytes > e.limits.bytes || p.weight() > e.limits.weight) {
-			p = p.of(p.groups[:len(p.groups)-1])
+		size := p.sizeWith(g)
+		if len(p.groups) > 0 && (size.bytes > e.limits.bytes || size.weight(p.params) > e.limits.weight) {
 			break
 		}
+		p.add(g)
 		if len(g.entries) > 1 { // it may have held up what follows it on its other streams
 			for _, each := range g.entries {
 				free = append(free, each.track)

@@ -9,7 +9,6 @@ import (
 
 	errorsmod "cosmossdk.io/errors"
 
-	sdk "github.com/cosmos/cosmos-sdk/types"
 	sdkerrors "github.com/cosmos/cosmos-sdk/types/errors"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
@@ -17,24 +16,20 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
-// prepare simulates the next parcel, and hands it to the sender. It also returns nil after
-// learning why the parcel will not do, and [txnode.ErrWaiting] if there is none.
-func (e *engine) prepare(ctx context.Context) error {
-	p := e.pack()
-	if len(p.groups) == 0 {
-		return txnode.ErrWaiting
-	}
+// prepare estimates a parcel, and hands it to the sender. It also returns nil after learning
+// why the parcel will not do.
+func (e *engine) prepare(ctx context.Context, p *parcel) error {
 	if time.Since(e.limits.read) > limitsLife {
 		return e.readLimits(ctx)
 	}
-	msgs, used, err := e.simulate(ctx, p)
+	used, err := e.estimate(ctx, p)
 	gas, blockGas := float64(used)*e.config.GasAdjustment, float64(e.limits.blockGas)
 	_, refused := errors.AsType[*txnode.Refusal](err)
 	switch several := len(p.groups) > 1; {
 	case txnode.TooLarge(err):
 		e.shrink(p, err)
 	case several && errorsmod.IsOf(err, sdkerrors.ErrOutOfGas, types.ErrCellFull):
-		e.limits.weight, e.limits.read = p.weight()/2, time.Time{}
+		e.limits.weight, e.limits.read = p.weight(p.params)/2, time.Time{}
 	case errorsmod.IsOf(err, types.ErrWrongSequence, types.ErrStreamExists, types.ErrStreamEnded):
 		return e.findMoved(ctx, p, err)
 	case refused:
@@ -42,36 +37,31 @@ func (e *engine) prepare(ctx context.Context) error {
 	case err != nil:
 		return err
 	case several && gas > blockGas:
-		e.limits.weight = 0.95 * p.weight() * blockGas / gas
+		e.limits.weight = 0.95 * p.weight(p.params) * blockGas / gas
 	case used > e.limits.blockGas && p.groups[0].entries[0].Parent == "": // a fork's estimate assumes the largest parent
 		e.stopAt(p.groups[0], p.tooLarge(sdkerrors.ErrOutOfGas.Wrapf("%s needs %d gas, and the chain's blocks hold %d", p, used, e.limits.blockGas)))
 	default:
 		p.gas = uint64(min(gas*float64(1+p.failures()), blockGas))
-		e.launch(p, msgs)
+		return e.launch(p)
 	}
 	return nil
 }
 
-func (e *engine) launch(p *parcel, msgs []sdk.Msg) {
+func (e *engine) launch(p *parcel) error {
 	if e.options.DryRun {
 		e.commit(p)
-		return
+		return nil
+	}
+	msgs, err := p.messages(true)
+	if err != nil {
+		return pool.Fatal(err)
 	}
 	for _, t := range p.streams {
 		t.flying = true
 	}
 	p.Parcel, e.flying = e.sender.Add(msgs, p.gas), append(e.flying, p)
 	e.sent.Store(true)
-}
-
-func (e *engine) simulate(ctx context.Context, p *parcel) ([]sdk.Msg, uint64, error) {
-	// In a dry run, the chain lacks the earlier values.
-	msgs, err := p.messages(!e.options.DryRun)
-	if err != nil {
-		return nil, 0, pool.Fatal(err)
-	}
-	gas, err := e.sender.Simulate(ctx, msgs)
-	return msgs, gas, explainExec(err)
+	return nil
 }
 
 // shrink halves the transactions after a node has refused the size of one.
@@ -111,7 +101,7 @@ func (e *engine) blame(ctx context.Context, p *parcel, cause error) error {
 	good, bad := 0, len(p.groups)
 	for bad-good > 1 {
 		middle := (good + bad) / 2
-		_, _, err := e.simulate(ctx, p.of(p.groups[:middle]))
+		_, err := e.simulate(ctx, p.of(p.groups[:middle]))
 		if _, refused := errors.AsType[*txnode.Refusal](err); refused {
 			bad, cause = middle, err
 		} else if good = middle; err != nil {

@@ -16,6 +16,7 @@ type track struct {
 	told     bool      // the caller may know the sequence, or have built on it
 	opened   time.Time // zero until the chain was asked
 
+	vetted   bool     // the chain has taken an update of it from this engine
 	ended    bool     // at sequence
 	resuming bool     // an earlier run's last transaction may still arrive
 	ahead    []uint64 // fingerprints of the entries that the stream has after sequence

@@ -17,7 +17,7 @@ import (
 
 const (
 	// queuedBytes is how far a writer's input may be ahead of the chain.
-	queuedBytes = 48 << 20
+	queuedBytes = 96 << 20
 	// linger is how long a group waits for others to share its transaction.
 	linger = 50 * time.Millisecond
 )
@@ -265,12 +265,13 @@ func (w *Writer) group(entries []Entry) (g *group, fresh map[string]*track, err 
 }
 
 func (e entry) checkFork() error {
-	switch err := types.ValidateID(e.Parent); {
-	case e.Parent == "" && e.ParentSequence == 0:
+	if e.Parent == "" && e.ParentSequence == 0 {
 		return nil
-	case err != nil:
+	}
+	if err := types.ValidateID(e.Parent); err != nil {
 		return fmt.Errorf("the parent: %w", err)
-	case e.terminal():
+	}
+	if e.terminal() {
 		return errors.New("a fork needs at least one value that does not end the stream")
 	}
 	return nil

@@ -102,6 +102,20 @@ func testWriter(t *testing.T, network *localnet.Network) {
 		require.Less(f, writer.Progress().Transactions, 30)
 	})
 
+	run(t, network, "a bulk that is neither simulated nor fetched back", func(f fixture) {
+		var groups [][]publish.Entry
+		for i := range 1600 {
+			groups = append(groups, []publish.Entry{f.entry(fmt.Sprint("/", i%4), fmt.Sprintf("%05000d", i))})
+		}
+		// With no margin, an estimate that is too low would fail in its block.
+		writer := f.writer(publish.Config{GasAdjustment: 1.01, OnRetry: func(err error) { f.Error(err) }}, publish.WriterOptions{})
+		require.NoError(f, f.write(writer, groups...))
+		f.requireGroups(groups)
+		calls, sent := f.proxy.Counts().Calls, writer.Progress().Transactions
+		require.Less(f, calls["/app/simulate"], sent)
+		require.Less(f, calls["block"], calls["block_results"])
+	})
+
 	run(t, network, "a writer that is stopped and repeated", func(f fixture) {
 		earlier := [][]publish.Entry{{f.entry("/0/0", "earlier")}, {f.entry("/1/1", "earlier"), f.entry("/1/1", "earlier")}}
 		require.NoError(f, f.write(f.writer(direct, publish.WriterOptions{}), earlier...))
