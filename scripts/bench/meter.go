@@ -90,7 +90,7 @@ func (m *meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/v1/proofs" && m.hideLog && proofs.Unmarshal(body) == nil:
 		proofs.Log = false
 		body, err = proofs.Marshal()
-	case r.URL.Path == "/v1/history" && history.Unmarshal(body) == nil && history.LogSize > 0:
+	case r.URL.Path == "/v1/history" && (r.Method == http.MethodGet || history.Unmarshal(body) == nil && history.LogSize > 0):
 		m.pathPages.Add(1)
 	}
 	if err != nil {

@@ -56,6 +56,8 @@ const (
 	WithholdLog Name = "withhold-log"
 	// NoPaths answers as a server of the first release, which knows neither log nor paths.
 	NoPaths Name = "no-paths"
+	// PostOnly answers a GET for history with HTTP 405, so that readers ask for pages with their paths.
+	PostOnly Name = "post-only"
 )
 
 const (
@@ -67,7 +69,7 @@ const (
 
 var pathFaults = []Name{
 	ChangeLeafPath, ChangeLogPath, ChangeJournalSequence, ChangePathTime, OtherLogSize, OtherPublisher, EarlierPath, LaterPath,
-	OtherParent, ShiftBranch, InventBranch, ChangeLog, DenyLog, WithholdLog, NoPaths,
+	OtherParent, ShiftBranch, InventBranch, ChangeLog, DenyLog, WithholdLog, NoPaths, PostOnly,
 }
 
 // hidePaths reports whether it has answered a request for paths as an unknown route.

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/vstream-zone/vstream/x/vstream/types"
+	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
 )
 
 // Faults in a stream server's subscription with proof material. Stream limits those about
@@ -126,6 +127,11 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	if p.turnAway(w, r, len(body), c) || p.hidePaths(w, r, c) {
 		return
 	}
+	cacheable := r.Method == http.MethodGet && r.URL.Path == routeHistory
+	if cacheable && p.strike(PostOnly, c) != nil {
+		http.Error(w, "only POST is allowed", http.StatusMethodNotAllowed)
+		return
+	}
 	upstream := p.upstream(c)
 	req, err := http.NewRequestWithContext(r.Context(), r.Method, upstream+r.URL.RequestURI(), bytes.NewReader(body))
 	var res *http.Response
@@ -140,8 +146,11 @@ func (p *Proxy) serveStreamServer(w http.ResponseWriter, r *http.Request) {
 	}
 	defer res.Body.Close()
 	w.Header().Set("Content-Type", res.Header.Get("Content-Type"))
-	if res.Header.Get("Content-Type") == protobufType && r.Header.Get("Content-Type") == protobufType {
+	if res.Header.Get("Content-Type") == protobufType && (cacheable || r.Header.Get("Content-Type") == protobufType) {
 		reply, err := io.ReadAll(res.Body)
+		if err == nil && cacheable {
+			body, err = (&serverv1.HistoryRequest{Stream: r.URL.Query().Get("stream")}).Marshal()
+		}
 		if err == nil {
 			reply, err = p.editArchiveReply(upstream, r.URL.Path, body, reply)
 		}

@@ -126,10 +126,11 @@ func (c *Client) Scrub(text string) string { return c.scrubber.Replace(text) }
 // Close releases idle connections. The client stays usable.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Request is a POST.
+// Request is a POST, or with a query a GET that a cache may answer.
 type Request struct {
 	Method string // what is asked for, in messages
 	Path   string // below the address's own
+	Query  string // encoded
 	Header http.Header
 	Body   []byte
 	Limit  int64 // on the reply's bytes
@@ -219,7 +220,11 @@ func (c *Client) send(ctx context.Context, req Request) (*http.Response, error) 
 	if req.Path != "" {
 		target = target.JoinPath(req.Path)
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(req.Body))
+	method, address := http.MethodPost, *target
+	if req.Query != "" {
+		method, address.RawQuery = http.MethodGet, strings.TrimPrefix(address.RawQuery+"&"+req.Query, "&")
+	}
+	post, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(req.Body))
 	if err != nil {
 		return nil, c.unreachable(err)
 	}

@@ -145,8 +145,8 @@ func TestSeekingCostsNoBacklog(t *testing.T) {
 	m.publishEach(t, 1, 300)
 	m.publish(t, 301)
 	proxy := faultproxy.Start(t, serverOf(t, m.Chain))
-	// Cells before the period would be caught, if they were read.
-	proxy.Set(fault{Name: faultproxy.ChangeValue, Answers: faultproxy.Unproved, To: 199})
+	// Cells before the period would be caught, if they were read. A page for a cache may start up to 1,023 before.
+	proxy.Set(fault{Name: faultproxy.ChangeValue, Answers: faultproxy.Unproved, To: 199}, fault{Name: faultproxy.PostOnly})
 	r := dial(t, throughServers(m.Chain, proxy.URL()))
 	requireBetween(t, r, m.at(200), m.at(203), numbered(200, 202), false)
 	require.Zero(t, proxy.Fired(faultproxy.ChangeValue))

@@ -79,6 +79,9 @@ func TestLiesAboutPaths(t *testing.T) {
 			t.Parallel()
 			liar := faultproxy.Start(t, honest)
 			liar.Set(lie.fault)
+			if lie.Method == "/v1/history" { // a page that a cache can hold has no path
+				liar.Set(fault{Name: faultproxy.PostOnly})
+			}
 			want := numbered(4, 24)
 			read := func(servers ...string) ([]string, error) {
 				entries, err := take(dial(t, throughServers(m.Chain, servers...)).Since(deadline(t), start, client.Between(m.at(4), m.at(25))), 0)

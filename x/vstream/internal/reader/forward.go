@@ -78,7 +78,7 @@ func (f *forward) byPaths(ctx context.Context, paths walk.Paths) bool {
 	lineage, err := paths.Lineage(ctx, source.LinkBefore(f.head), f.after+1)
 	for stretch := uint64(1); err == nil && f.after < f.head.Prior.Sequence; {
 		end := lineage.Holder(f.after + 1)
-		for cell, pageErr := range paths.Pages(ctx, end, f.after, f.budget) {
+		for cell, pageErr := range paths.Pages(ctx, end, f.after, f.head, f.budget) {
 			if err = pageErr; err != nil {
 				break
 			}

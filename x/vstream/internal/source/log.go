@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/vstream-zone/vstream/x/internal/pool"
@@ -64,6 +65,36 @@ func (s *Server) Ancestry(ctx context.Context, id string, sequence, logSize uint
 	var res serverv1.AncestryResponse
 	err := s.callPaths(ctx, "ancestry", &serverv1.AncestryRequest{Stream: id, Sequence: sequence, LogSize: logSize}, &res)
 	return res.Branches, err
+}
+
+// CachedPage returns valid cells from the one that holds first toward the one that holds
+// last, by a request that a cache can answer. It returns none if only [Server.Page] can tell.
+func (s *Server) CachedPage(ctx context.Context, id string, first, last uint64, maxBytes int) (cells []*types.StreamCell, _ error) {
+	if s.postOnly.Load() {
+		return nil, nil
+	}
+	var page rawReply
+	query := fmt.Sprintf("stream=%s&forward=true&sequence=%d&until=%d&max_bytes=%d", id, first, last, maxBytes) // an ID needs no escaping
+	req := transport.Request{Method: "history by GET", Path: "v1/history", Query: query, Header: http.Header{"Accept": {Protobuf}}, Limit: serverReply}
+	if err := s.send(ctx, req, &page); absent(err) || tooLarge(err) {
+		return nil, nil
+	} else if err != nil {
+		refusal, ok := errors.AsType[*transport.Error](err)
+		if !ok || refusal.Meaning == transport.Busy || refusal.Answer.Status == 0 || refusal.Answer.Status >= http.StatusInternalServerError {
+			return nil, err
+		}
+		s.postOnly.Store(true)
+		return nil, nil
+	}
+	for len(page) > 0 {
+		cell, err := page.nextCell(id)
+		if err != nil {
+			return nil, nil // the cache may be at fault
+		} else if cell != nil {
+			cells = append(cells, cell)
+		}
+	}
+	return cells, nil
 }
 
 // Page returns valid cells from the one that holds first toward the one that holds last,

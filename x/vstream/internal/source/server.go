@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
@@ -20,7 +21,8 @@ import (
 // Server is a stream server. It is trusted no more than a node.
 type Server struct {
 	remote
-	proving chan struct{} // has an element for each request for proofs
+	postOnly atomic.Bool   // something in between does not pass a GET on as it should
+	proving  chan struct{} // has an element for each request for proofs
 }
 
 // provingAtOnce leaves connections for headers and history.

@@ -73,12 +73,16 @@ func (s *Server) call(ctx context.Context, method string, message request, res r
 	case "blocks":
 		req.Limit = blocksReply
 	}
-	err = s.Post(ctx, req, func(got transport.Reply) error {
+	return s.send(ctx, req, res)
+}
+
+func (s *Server) send(ctx context.Context, req transport.Request, res reply) error {
+	err := s.Post(ctx, req, func(got transport.Reply) error {
 		if got.Status != http.StatusOK || got.Header.Get("Content-Type") != Protobuf {
 			return s.refusal(got)
 		}
 		if err := res.Unmarshal(got.Body); err != nil {
-			return fmt.Errorf("the reply to %s is malformed: %w", method, err)
+			return fmt.Errorf("the reply to %s is malformed: %w", req.Method, err)
 		}
 		return nil
 	})

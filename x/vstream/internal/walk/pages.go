@@ -2,8 +2,10 @@ package walk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -13,45 +15,90 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
+// Readers cut a stream into the same pages wherever they start, so that a cache in front of
+// a server can answer for all but the first of them. The TypeScript reader cuts as this does.
 const (
-	// firstPageBytes makes the first entry cost the same behind any backlog.
-	firstPageBytes = 32 << 10
-	largestPage    = 1 << 20
-	pagesAhead     = 3
-	pageWeight     = 8 * pagesAhead // decoded cells are several times their size
-	usualHeadBytes = 112            // what a cell takes beside its values
+	usualPage = 256 << 10
+	// largePage is for cells above largeCell, since one that spans two pages comes in both.
+	largePage      = 1 << 20
+	largeCell      = 32 << 10
+	pageCells      = 1024
+	usualHeadBytes = 112 // what a cell takes beside its values
+	// maxWaste bounds what is fetched before the start, as a multiple of the backlog.
+	maxWaste = 8
+
+	minAhead, maxAhead = 3, 8
+	decodedGrowth      = 8
 )
+
+// layout is how the next pages are cut: after each multiple of the span, a power of two.
+type layout struct {
+	span   uint64
+	bytes  int
+	ahead  int
+	common bool // the pages are of the size that all readers ask for
+}
+
+// layOut sizes pages for cells like some others, within a share of memory.
+func layOut(like []*types.StreamCell, memory *share) layout {
+	size, entries := usualHeadBytes*len(like), 0
+	for _, cell := range like {
+		for _, value := range cell.Values {
+			size, entries = size+len(value)+1, entries+1
+		}
+	}
+	wanted := usualPage
+	if size > largeCell*len(like) {
+		wanted = largePage
+	}
+	room := memory.hold(max(minAhead*wanted, maxAhead*usualPage)*decodedGrowth) / decodedGrowth
+	bytes := max(min(wanted, room/minAhead), 1)
+	fitting := max(min(bytes*entries/size, pageCells*entries/len(like)), 1)
+	return layout{span: 1 << (bits.Len(uint(fitting)) - 1), bytes: bytes, ahead: min(max(room/bytes, minAhead), maxAhead), common: bytes == wanted}
+}
+
+// around returns the ends of the page that has a sequence.
+func (l layout) around(sequence uint64) (first, last uint64) {
+	before := (sequence - 1) / l.span * l.span
+	return before + 1, before + l.span
+}
 
 // Pages yields the cells of one stream from the one that holds after+1 through the end's
 // entry, oldest first. Each page is proved by a path of its own, so it is delivered at
-// once. It holds a few pages, within its share of a budget.
-func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget *Budget) iter.Seq2[*types.StreamCell, error] {
+// once. It holds a few pages, within its share of a budget, and expects cells like the head.
+func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, head *types.StreamCell, budget *Budget) iter.Seq2[*types.StreamCell, error] {
 	return func(yield func(*types.StreamCell, error) bool) {
 		var fetching sync.WaitGroup
 		defer fetching.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		fetch := func(first, last uint64, maxBytes int) *request {
-			r := &request{first: first, done: make(chan struct{})}
+		memory := budget.join()
+		defer memory.leave()
+		pages, asked, backlog := layOut([]*types.StreamCell{head}, memory), after, end.Sequence-after
+		fetch := func(first, limit uint64) *request {
+			start, last := pages.around(first)
+			r := &request{first: first, last: min(last, limit), maxBytes: 2 * pages.bytes, done: make(chan struct{})}
+			if pages.common && (first-start)/maxWaste > backlog {
+				r.starts = []uint64{first}
+			} else if pages.common { // the page's own start may be pruned, or a fork's inheritance
+				r.starts = slices.Compact([]uint64{start, first})
+			}
+			asked = max(asked, r.last)
 			fetching.Go(func() {
 				defer close(r.done)
-				r.cells, r.err = p.page(ctx, end.Stream, first, last, maxBytes)
+				r.err = p.ask(ctx, func(ctx context.Context, s *source.Server) error { return p.page(ctx, s, end.Stream, r) })
 			})
 			return r
 		}
 
-		memory := budget.join()
-		defer memory.leave()
-		fit := func(pageBytes int) int { return max(memory.hold(pageBytes*pageWeight)/pageWeight, 1) }
-		pageBytes := fit(firstPageBytes)
 		var ahead []*request
-		for asked := after; after < end.Sequence; {
+		for after < end.Sequence {
 			var next *request
 			switch {
 			case len(ahead) == 0:
-				next = fetch(after+1, end.Sequence, pageBytes)
+				next = fetch(after+1, end.Sequence)
 			case ahead[0].first > after+1: // the last page fell short of its range
-				next = fetch(after+1, ahead[0].first-1, pageBytes)
+				next = fetch(after+1, ahead[0].first-1)
 			default:
 				next, ahead = ahead[0], ahead[1:]
 			}
@@ -59,11 +106,7 @@ func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget 
 				yield(nil, next.err)
 				return
 			}
-			size, entries := usualHeadBytes*len(next.cells), 0
 			for _, cell := range next.cells {
-				for _, value := range cell.Values {
-					size, entries = size+len(value)+1, entries+1
-				}
 				if cell.Sequence <= after || after == end.Sequence {
 					continue
 				}
@@ -71,51 +114,79 @@ func (p Paths) Pages(ctx context.Context, end source.Link, after uint64, budget 
 					return
 				}
 			}
-			// The next ranges are sized by the entries that came last.
-			for asked = max(asked, after); len(ahead) < pagesAhead && asked < end.Sequence; {
-				pageBytes = fit(min(4*pageBytes, largestPage))
-				span := min(max(pageBytes*entries/size, 1), source.MaxPageCells*entries/len(next.cells))
-				last := min(asked+uint64(span), end.Sequence)
-				ahead, asked = append(ahead, fetch(asked+1, last, 2*pageBytes)), last
+			for pages, asked = layOut(next.cells, memory), max(asked, after); len(ahead) < pages.ahead && asked < end.Sequence; {
+				ahead = append(ahead, fetch(asked+1, end.Sequence))
 			}
 		}
 	}
 }
 
-// request is a page on its way.
+// request is a page on its way: verified cells from the one that holds first, or from
+// before it, toward the one that holds last.
 type request struct {
-	first uint64
+	first, last uint64
+	starts      []uint64 // from which a cache may have it
+	maxBytes    int
+
 	done  chan struct{}
 	cells []*types.StreamCell
 	err   error
 }
 
-// page returns verified cells of one stream, about maxBytes of them, from the one that
-// holds first toward the one that holds last.
-func (p Paths) page(ctx context.Context, id string, first, last uint64, maxBytes int) (cells []*types.StreamCell, _ error) {
-	err := p.ask(ctx, func(ctx context.Context, s *source.Server) error {
-		page, path, err := s.Page(ctx, id, first, last, maxBytes, p.Log.Size)
+// page fills a request. What came through a cache may be from before a chain was reset, so
+// if it does not hold, the server itself is asked, and only that answer can be a lie.
+func (p Paths) page(ctx context.Context, s *source.Server, id string, r *request) error {
+	for _, start := range r.starts {
+		cells, err := s.CachedPage(ctx, id, start, r.last, r.maxBytes)
 		if err != nil {
+			return err
+		} else if len(cells) == 0 || cells[0].FirstSequence() > r.first || cells[len(cells)-1].Sequence < r.first {
+			continue
+		}
+		last := cells[len(cells)-1].Sequence
+		path, err := s.Path(ctx, id, last, p.Log.Size)
+		if errors.Is(err, pool.ErrMissing) {
+			break
+		} else if err != nil {
 			return err
 		}
 		end, err := p.check(path, id)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case end.Sequence < last:
+			return pathLie(path, "it sent the path of sequence %d of %s for sequence %d", end.Sequence, id, last)
+		case checkPage(cells, end) == nil:
+			r.cells = cells
+			return nil
 		}
-		sequence, digest := end.Sequence, end.Digest
-		for _, cell := range slices.Backward(page) {
-			if cell.Sequence != sequence || types.Digest(cell.Digest) != digest {
-				evidence, _ := cell.Marshal() // it was just decoded
-				return &pool.Lie{Evidence: evidence, Reason: fmt.Sprintf("its cell of %s ends at sequence %d with the digest %x, but the proved history has %d and %s",
-					id, cell.Sequence, cell.Digest, sequence, digest)}
-			}
-			sequence, digest = cell.Prior.GetSequence(), cell.PriorDigest()
+		break
+	}
+	cells, path, err := s.Page(ctx, id, r.first, r.last, r.maxBytes, p.Log.Size)
+	if err != nil {
+		return err
+	}
+	end, err := p.check(path, id)
+	if err == nil {
+		err = checkPage(cells, end)
+	}
+	if err == nil && !journal.Holds(cells[0], r.first) {
+		err = pool.Missingf("it did not send sequence %d of %s", r.first, id)
+	}
+	r.cells = cells
+	return err
+}
+
+// checkPage verifies that cells lead up to a proved entry.
+func checkPage(cells []*types.StreamCell, end journal.Entry) error {
+	sequence, digest := end.Sequence, end.Digest
+	for _, cell := range slices.Backward(cells) {
+		if cell.Sequence != sequence || types.Digest(cell.Digest) != digest {
+			evidence, _ := cell.Marshal() // it was just decoded
+			return &pool.Lie{Evidence: evidence, Reason: fmt.Sprintf("its cell of %s ends at sequence %d with the digest %x, but the proved history has %d and %s",
+				end.Stream, cell.Sequence, cell.Digest, sequence, digest)}
 		}
-		if !journal.Holds(page[0], first) {
-			return pool.Missingf("it did not send sequence %d of %s", first, id)
-		}
-		cells = page
-		return nil
-	})
-	return cells, err
+		sequence, digest = cell.Prior.GetSequence(), cell.PriorDigest()
+	}
+	return nil
 }

@@ -136,7 +136,7 @@ test("a server that lies about paths", async (t) => {
   const { node, server } = await servePaths(chain);
   const proxy = await startProxy(server);
   const read = async (t, fault, id, sources) => {
-    await proxy.set(fault);
+    await proxy.set(fault, ...(fault.method?.includes("/v1/history") ? [{ name: "post-only" }] : [])); // a page that a cache can hold has no path
     const client = await dial(t, chain, sources);
     const { entries, error } = await take(client.since(id), 12);
     assert.ok(entries.every((entry) => entry.stream === id));
@@ -151,6 +151,7 @@ test("a server that lies about paths", async (t) => {
   const lies = [
     ...anyPath.flatMap((fault) => [
       { ...fault, method: "/v1/history", stream: feed },
+      ...(fault.name === "later-path" ? [] : [{ ...fault, method: "/v1/path", stream: feed }]), // there a later path is an honest answer
       { ...fault, method: "/v1/ancestry", stream: fault.name === "earlier-path" ? feed : child }, // the child has no earlier entry
     ]),
     { name: "other-parent", other },

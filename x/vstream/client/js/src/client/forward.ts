@@ -67,7 +67,7 @@ export class Backlog {
     const lineage = await lineageOf(paths, last, this.after + 1n);
     for (let stretch = 1n; this.after < last.sequence; stretch *= stretchGrowth) {
       const end = holderOf(lineage, this.after + 1n);
-      for await (const cells of pages(paths, end, this.after, this.share)) {
+      for await (const cells of pages(paths, end, this.after, this.head, this.share)) {
         this.onVerified((this.after = (cells.at(-1) as Cell).sequence));
         stretch = 1n;
         yield cells;

@@ -64,6 +64,8 @@ export class ServerSource implements Source {
     blocks: new Portion(blocksPerCall),
   };
   private readonly pushedFeeds = new Set<Names>();
+  /** Something in between does not pass a GET on as it should. */
+  private postOnly = false;
 
   constructor(
     readonly address: Address,
@@ -131,6 +133,24 @@ export class ServerSource implements Source {
   /** Returns the unchecked branches from a stream toward the ancestor that published a sequence. */
   async ancestry(scope: Scope, stream: string, sequence: bigint, logSize: bigint): Promise<api.Branch[]> {
     return (await this.call(scope, methods.ancestry, { stream, sequence, logSize })).branches;
+  }
+
+  /** Is {@link page} without the path, by a request that a cache can answer. It returns no cells if only that can tell. */
+  async cachedPage(scope: Scope, stream: string, sequence: bigint, until: bigint, bytes: number): Promise<Cell[]> {
+    const { path, response } = methods.history;
+    const read = (body: Uint8Array, status: number) => {
+      try {
+        if (status === 200 && body[0] !== 0x7b) return response.decode(body).cells.map((cell) => checkCell(stream, cell));
+      } catch {
+        return []; // the cache may be at fault
+      }
+      const error = refusal(this.transport, `GET ${path}`, body, status);
+      if (status >= 500 || means(error, "busy")) throw error;
+      this.postOnly ||= !(error instanceof Missing);
+      return [];
+    };
+    const body = () => `stream=${stream}&forward=true&sequence=${sequence}&until=${until}&max_bytes=${bytes}`;
+    return this.postOnly ? [] : this.transport.post(scope, { path, type: "application/x-protobuf", body, limit: replyLimit, read });
   }
 
   /** Returns about so many bytes of cells, from the one that holds `sequence` toward `until`, and the unchecked path of their last entry. */

@@ -28,8 +28,8 @@ export interface Post {
   type: string;
   /** The default is the request's own type. */
   accept?: string;
-  /** Is called for each try. */
-  body: () => Uint8Array;
+  /** Is called for each try. Text is the query of a GET, which a cache may answer. */
+  body: () => Uint8Array | string;
 }
 
 export interface Exchange<T> extends Post {
@@ -106,11 +106,12 @@ export class Transport {
     const controller = new AbortController();
     scope.onEnd(() => controller.abort());
     try {
-      const response = (this.options.fetch ?? fetch)(this.address.url(path), {
-        method: "POST",
-        headers: { ...this.address.headers, "content-type": type, accept },
-        body: body() as BodyInit,
-        cache: "no-store", // sends Cache-Control: no-cache, which CORS would have to allow if it were set as a header
+      const [url, sent] = [this.address.url(path), body()];
+      const get = typeof sent === "string";
+      const response = (this.options.fetch ?? fetch)(get ? url + (url.includes("?") ? "&" : "?") + sent : url, {
+        headers: { ...this.address.headers, ...(!get && { "content-type": type }), accept },
+        // no-store sends Cache-Control: no-cache, which CORS would have to allow if it were set as a header.
+        ...(!get && { method: "POST", body: sent as BodyInit, cache: "no-store" }),
         redirect: "error", // an untrusted source must not send us, or our key, to other hosts
         signal: controller.signal,
       });

@@ -11,7 +11,9 @@ export async function startRelay(t, upstream, answer, create = createServer) {
     try {
       const body = Buffer.concat(await request.toArray());
       const path = upstream.isServer ? url.slice(url.indexOf("/v1/")).split("?")[0] : "/";
-      const pass = (to = upstream) => fetch(to.url + path, { method: "POST", body, headers: { "Content-Type": headers["content-type"], Accept: headers.accept } });
+      const query = request.method === "GET" && /\b(stream|prefix)=.*/.exec(url)?.[0]; // without any key before it
+      const sent = query ? { headers: { Accept: headers.accept } } : { method: "POST", body, headers: { "Content-Type": headers["content-type"], Accept: headers.accept } };
+      const pass = (to = upstream) => fetch(to.url + path + (query ? `?${query}` : ""), sent);
       const response = (await answer({ url, headers, body, text: String(body), pass })) ?? (await pass());
       reply.writeHead(response.status, [...response.headers].filter(([name]) => ["content-type", "retry-after"].includes(name)).flat());
       for await (const chunk of response.body) reply.write(chunk);
