@@ -31,6 +31,7 @@ var suites = []suite{
 	{"relay", relaySuite},
 	{"archive", archiveSuite},
 	{"subscribe", subscribeSuite},
+	{"public", publicSuite},
 	{"js", jsSuite},
 	{"listeners", listenersSuite},
 	{"pipeline", pipelineSuite},

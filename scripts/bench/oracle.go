@@ -113,7 +113,7 @@ func (o oracle) everyBlock(ctx context.Context, r *report) error {
 		return err
 	}
 	var first int64
-	for height, commitErr := range commitHeights(ctx, o.Network) {
+	for height, commitErr := range commitHeights(ctx, o.RPC) {
 		if first == 0 {
 			first = height + warmUp + 1
 		}

@@ -79,7 +79,9 @@ func newFeed() feed {
 // release makes the block that proves the waiting entry, and that holds the next.
 func (f feed) release() { f.Publish("bench/feed", benchValue) }
 
-func (f feed) job() serverJob { return serverJob{f.reader.Nodes, f.reader.Trust, f.Height() - 1} }
+func (f feed) job() serverJob {
+	return serverJob{Nodes: f.reader.Nodes, Trust: f.reader.Trust, Height: f.Height() - 1}
+}
 
 // rawCodec leaves messages as bytes, so that the subscribers and the floor take little of the CPU.
 type rawCodec struct{}

@@ -29,6 +29,7 @@ type serverJob struct {
 	Nodes  []string
 	Trust  client.TrustRoot
 	Height int64 // that the archive must have reached first
+	Public bool  // it keeps the default limits
 }
 
 func runServerJob(encoded string) error {
@@ -40,6 +41,9 @@ func runServerJob(encoded string) error {
 		return runFloor()
 	}
 	return withArchive(context.Background(), client.Config{Nodes: job.Nodes, Trust: job.Trust}, job.Height, reportMemory, func(c *server.Config) {
+		if job.Public {
+			return
+		}
 		c.Subscriptions.Max, c.Subscriptions.MaxPerClient = 100_000, 100_000
 		c.Subscriptions.CheckpointInterval = time.Hour // so that subscribers get only what the floor's do
 	})
