@@ -21,6 +21,8 @@ const longestLifetime = 1000n;
 const overdueBlocks = 3n;
 const overdueAfter = 1000;
 const overdueAnyway = 10_000;
+/** The next block is waited for at least so many milliseconds, so that a short time-out does not leave outcomes unknown on a slow chain. */
+const leastBlockPatience = 30_000;
 /** Bounds the attempts that fail in a block, since each costs its fee. */
 const maxFailures = 3;
 /** A refusal is final once it has lasted so many blocks, and each node has had its turn. Until its first block, a restarted node refuses even a good signature. */
@@ -78,7 +80,7 @@ export class Commit {
     const { chain, settings, warn } = this.context;
     const scope = parent.child();
     const deadline = Date.now() + settings.timeout;
-    const extend = scope.watchdog(settings.timeout);
+    const extend = scope.watchdog(Math.max(settings.timeout, leastBlockPatience));
     const [waiting, failing] = [new Backoff(20, 250), new Backoff(100, 1000)];
     let failure: Error | undefined;
     try {
