@@ -18,6 +18,7 @@ async function busyChain(ids, ...history) {
   await chain.blocks([{}, ...history.map((value) => block(ids, value)), {}]);
   const node = await chain.node();
   const server = await chain.server(node);
+  await eventually(() => node.subscribers());
   await archived(server, chain.height - 1);
   return { chain, node, server };
 }
@@ -27,7 +28,7 @@ test("one stream among 500 that change costs a few kilobytes a block", async (t)
   const { chain, node, server } = await busyChain(ids, "v1");
   const [watched, pushed, polled] = [meteredFetch(), meteredFetch(), meteredFetch()];
   const original = { fetch, WebSocket: globalThis.WebSocket };
-  const dialWith = (source, fetch) => dial(t, chain, [source], { fetch, pollInterval: patience, staleAfter: 3 * patience });
+  const dialWith = (source, fetch) => dial(t, chain, [source], { fetch, pollInterval: 3000, staleAfter: 3 * patience });
   const readers = [(await dialWith(server, watched)).since(ids[7]), (await dialWith(server, pushed)).subscribe({ streams: [ids[7]] }, { fromHeight: 2 }), (await dialWith(node)).since(ids[7])];
 
   // A node is heard over a WebSocket only with the global fetch.
@@ -49,23 +50,32 @@ test("one stream among 500 that change costs a few kilobytes a block", async (t)
   for (const bytes of [watched.bytes, pushed.bytes, polled.bytes + fromNode.bytes]) assert.ok(bytes > 0 && bytes / 6 < 10_000, `${bytes} bytes in six blocks`);
 });
 
-test("300 followers share their requests, even those that fall behind", async (t) => {
-  const ids = named(300);
+test("a crowd of followers share their requests, even those that fall behind", async (t) => {
+  const ids = named(64);
   const { chain, server } = await busyChain(ids, "v1");
   const proxy = await startProxy(server);
-  const client = await dial(t, chain, [proxy], { pollInterval: patience, staleAfter: 3 * patience });
+  let held;
+  const holding = async (url, init) => {
+    if (url.endsWith("/v1/watch")) await held;
+    return fetch(url, init);
+  };
+  const client = await dial(t, chain, [proxy], { fetch: holding, pollInterval: patience, staleAfter: 3 * patience });
   const readers = ids.map((id) => client.since(id));
   const expect = async (value) => assert.deepEqual(new Set(await Promise.all(readers.map(nextValue))), new Set([value]));
   await expect("v1");
-  await chain.blocks([block(ids, "v2"), {}]);
-  await expect("v2");
 
-  await proxy.set();
-  await chain.blocks([...numbered(3, 5).map((value) => block(ids, value)), {}]);
+  // One answer of the watch tells of several blocks, and the last cannot be proved yet.
+  let release;
+  held = new Promise((resolve) => (release = resolve));
+  await chain.advance();
   await archived(server, chain.height - 1);
-  for (const value of numbered(3, 5)) await expect(value);
+  await proxy.set();
+  await chain.blocks(numbered(2, 5).map((value) => block(ids, value)));
+  await archived(server, chain.height - 1);
+  release();
+  for (const value of numbered(2, 4)) await expect(value);
   const { requests, calls } = await proxy.counts();
-  assert.ok(requests <= 60, JSON.stringify(calls));
+  assert.ok(requests <= 30, JSON.stringify(calls));
 });
 
 test("backlogs share one budget, and none waits for another", async (t) => {

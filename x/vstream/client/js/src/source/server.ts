@@ -97,7 +97,8 @@ export class ServerSource implements Source {
       const ids = new Set(wanted());
       const all = ids.size > headsPerCall;
       const { height, changes } = await this.call(scope, methods.watch, { after, ids: all ? [] : [...ids] });
-      each({ height, changes: new Map(changes.map((change) => [change.stream, change])) });
+      // Each stream's earliest change, and then its latest, which may not be provable yet.
+      for (const ordered of [[...changes].reverse(), changes]) each({ height, changes: new Map(ordered.map((change) => [change.stream, change])) });
       // The answer says nothing of a stream that came to be wanted while the request was held.
       if ((again = !again && !all && wanted().some((id) => !ids.has(id)))) continue;
       if (height <= after) await scope.sleep(250); // one that answers at once with no news must not make this spin
