@@ -51,7 +51,7 @@ func AddConnectionFlags(cmd *cobra.Command, addressFlags ...string) {
 	}
 	for _, name := range addressFlags {
 		flag := cmd.Flags().Lookup(name)
-		flag.Value = addressFlag{flag.Value, given}
+		flag.Value, flag.DefValue = addressFlag{flag.Value, given}, strings.TrimSuffix(flag.DefValue, "[]") // or the help would show an empty list
 	}
 }
 
