@@ -51,6 +51,8 @@ type Parcel struct {
 	Result *Result
 	// Others are the transactions of others in that block, if the result is missing.
 	Others [][]byte
+	// Unindexed means that it was looked for in an index, which lacks it but may only be late.
+	Unindexed bool
 
 	msgs     []sdk.Msg
 	gas      uint64
@@ -253,7 +255,7 @@ func (s *Sender) searchBlock(ctx context.Context, height int64, ours map[[sha256
 
 // searchIndex looks the spent attempts up by their hashes, for nodes that give no blocks.
 func (s *Sender) searchIndex(ctx context.Context, spent func(attempt) bool) error {
-	missing := false
+	var missing []*Parcel
 	for _, p := range s.pending {
 		expected := false
 		for _, a := range p.attempts {
@@ -271,13 +273,18 @@ func (s *Sender) searchIndex(ctx context.Context, spent func(attempt) bool) erro
 			}
 			expected = expected || a.arrived
 		}
-		missing = missing || expected && p.Fate == Pending && p.Err == nil && !p.unread
+		if expected && p.Fate == Pending && p.Err == nil && !p.unread {
+			missing = append(missing, p)
+		}
 	}
-	if missing && s.search.missingSince.IsZero() {
+	if len(missing) > 0 && s.search.missingSince.IsZero() {
 		s.search.missingSince = time.Now()
 	}
-	if missing && time.Since(s.search.missingSince) < indexDelay {
+	if len(missing) > 0 && time.Since(s.search.missingSince) < indexDelay {
 		return ErrWaiting
+	}
+	for _, p := range missing {
+		p.unread, p.Unindexed = true, true
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/vstream-zone/vstream/x/internal/pool"
 	"github.com/vstream-zone/vstream/x/internal/transport"
 )
 
@@ -149,8 +150,9 @@ func (c *Chain) results(ctx context.Context, height int64) (results []*Result, _
 	return results, err
 }
 
-// indexed looks a transaction up by its hash. The result is nil if the index lacks it.
+// indexed looks a transaction up by its hash. The result is nil if the indexes lack it.
 func (c *Chain) indexed(ctx context.Context, hash []byte) (found *Result, height int64, _ error) {
+	lacking := false
 	err := c.ask(ctx, func(ctx context.Context, n node) error {
 		reply, err := transport.Call[struct {
 			Height int64  `json:"height,string"`
@@ -160,9 +162,13 @@ func (c *Chain) indexed(ctx context.Context, hash []byte) (found *Result, height
 		case err == nil:
 			found, height = n.read(reply.Result), reply.Height
 		case notIndexed.MatchString(err.Error()):
-			return nil
+			lacking = true
+			return pool.Missingf("%v", err)
 		}
 		return err
 	})
+	if lacking && errors.Is(err, pool.ErrUnavailable) {
+		return nil, 0, nil
+	}
 	return found, height, err
 }

@@ -259,6 +259,7 @@ func (r *Relayer) dueTasks(streams *heads) (due []*task, _ error) {
 			r.setAside(t, err)
 		}
 		if head.Sequence <= q.Cursor.Sequence || q.Excludes(streamtypes.EndState(head.Kind), head.Value) {
+			t.values = r.config.MaxValues // what lowered it is delivered
 			continue
 		}
 		switch {

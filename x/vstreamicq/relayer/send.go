@@ -188,6 +188,7 @@ func (r *Relayer) commit(ctx context.Context, draft *draft, updates []sdk.Msg, s
 	case err != nil:
 		return err
 	default:
+		r.batchBytes = min(r.batchBytes+r.batchBytes/16+1, maxBatchBytes) // a node's limit may pass
 		for _, s := range steps {
 			s.task.sent, s.task.sentAt = true, s.from
 			r.report(s, result)

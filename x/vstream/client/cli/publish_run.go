@@ -26,7 +26,6 @@ type publishRun struct {
 	publisher *publish.Publisher
 	out       *publish.Writer
 	name      string // of the only stream, without --many
-	announced int64  // the height from which to resume
 
 	mu      sync.Mutex
 	numbers []int // the line of each group, from the last that is known to be committed
@@ -42,6 +41,11 @@ func (r *publishRun) copy(input io.Reader) error {
 	r.lines.maxBytes, r.lines.limited, r.lines.binaryAdvice = int(params.MaxValueBytes), "the chain's limit for a value", "with --hex or --base64"
 	if r.many {
 		r.lines.maxBytes, r.lines.limited, r.lines.binaryAdvice = maxManyLine, "the limit for a line", `as "value_base64"`
+	}
+	if r.many && r.writer.FirstSequence == 0 {
+		r.writer.OnStart = func(height int64) {
+			fmt.Fprintf(r.cmd.ErrOrStderr(), "If this run is killed, give the same input again with --after-height %d\n", height)
+		}
 	}
 	if r.out, err = r.publisher.NewWriter(ctx, r.writer); err != nil {
 		return err
@@ -118,10 +122,6 @@ func (r *publishRun) write(ctx context.Context, l line, kind types.EndState) (er
 	}
 
 	progress := r.out.Progress()
-	if r.many && !r.writer.DryRun && r.writer.FirstSequence == 0 && progress.Height != cmp.Or(r.announced, r.writer.AfterHeight) {
-		r.announced = progress.Height
-		fmt.Fprintf(r.cmd.ErrOrStderr(), "If this run is killed, give the same input again with --after-height %d\n", progress.Height)
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.out.Write(ctx, entries...); err != nil {

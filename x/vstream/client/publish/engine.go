@@ -34,6 +34,8 @@ type engine struct {
 	unread   []*track        // streams that have entries beyond their sequence, yet to be read
 	flying   []*parcel
 	sent     atomic.Bool // some are flying
+	begun    bool        // one has been, so the height of the progress is fixed
+	doubt    error       // about one that is decided
 
 	progress Progress
 	freed    int // the sizes of the finished groups
@@ -62,7 +64,9 @@ func (e *engine) run(ctx context.Context) (err error) {
 		}
 		e.report()
 	}
-	if err == nil && e.stop != nil {
+	if e.doubt != nil {
+		err = errors.Join(e.doubt, err)
+	} else if err == nil && e.stop != nil {
 		err = e.stop
 	}
 	if err != nil {

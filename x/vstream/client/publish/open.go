@@ -38,14 +38,13 @@ func (e *engine) open(ctx context.Context, streams []*track) error {
 		sequence := head.Sequence
 		if t.resuming = first > 0 || since > 0; first > 0 {
 			sequence = first - 1
-		} else if since > 0 && head.Height > since {
+		} else if since > 0 && head.Height > since && !head.Imported {
 			sequence, t.since = 0, since
 		}
 		if t.assume(sequence, began); sequence < head.Sequence {
 			e.unread = append(e.unread, t)
 		} else {
-			t.ended = hasEnded(head)
-			e.beginAfter(head)
+			t.ended, t.foreign = hasEnded(head), !e.beginAfter(head)
 		}
 	}
 	return nil
@@ -60,11 +59,11 @@ func (e *engine) findMoved(ctx context.Context, p *parcel, refusal error) error 
 	moved := false
 	for _, t := range p.streams {
 		head, fork := heads[t.id], p.shares[t].entries[0].Parent != ""
-		if head.Sequence == t.sequence || e.options.DryRun && !hasEnded(head) && !fork {
+		if head.Sequence <= t.sequence || e.options.DryRun && !hasEnded(head) && !fork {
 			continue
 		}
 		moved = true
-		if head.Sequence > t.sequence && !fork {
+		if !fork {
 			if t.resuming {
 				e.unread = append(e.unread, t)
 				continue
@@ -85,7 +84,7 @@ func (e *engine) findMoved(ctx context.Context, p *parcel, refusal error) error 
 }
 
 // adopt goes on after entries that were committed before the stream was opened, and so were
-// hidden by a node that was behind. It does not if the caller has been told the old sequence.
+// hidden by a node that was behind. It does not once the old sequence was told or sent.
 func (e *engine) adopt(ctx context.Context, t *track, head types.StreamHead) (bool, error) {
 	if hasEnded(head) || !t.assume(t.sequence, t.opened) {
 		return false, nil
@@ -93,16 +92,20 @@ func (e *engine) adopt(ctx context.Context, t *track, head types.StreamHead) (bo
 	committed, err := e.node.CommitTime(ctx, head.Height)
 	if txnode.Withheld(err) {
 		return false, nil
-	} else if err != nil || committed.After(t.opened) || !t.assume(head.Sequence, t.opened) {
+	} else if err != nil {
 		return false, err
 	}
-	e.beginAfter(head)
-	return true, nil
+	return !committed.After(t.opened) && e.beginAfter(head) && t.assume(head.Sequence, t.opened), nil
 }
 
-// beginAfter keeps a repeat of the run from taking a head's entries for this run's own.
-func (e *engine) beginAfter(head types.StreamHead) {
-	if e.options.FirstSequence == 0 && e.progress.Transactions == 0 && len(e.flying) == 0 {
-		e.progress.Height = max(e.progress.Height, head.Height)
+// beginAfter keeps a repeat of the run from taking a head's entries for this run's own. It reports
+// false if it is too late for that.
+func (e *engine) beginAfter(head types.StreamHead) bool {
+	if e.options.FirstSequence > 0 || head.Imported || head.Height <= e.progress.Height {
+		return true
 	}
+	if !e.begun {
+		e.progress.Height = head.Height
+	}
+	return !e.begun
 }

@@ -61,6 +61,7 @@ func (e *engine) commit(p *parcel) {
 		t.reach(max(t.sequence, s.branch) + uint64(len(s.entries)))
 		t.resuming, t.vetted = false, t.vetted || s.values > 0 && s.entries[0].Parent == ""
 	}
+	e.limits.relax()
 	e.progress.Transactions++
 	e.progress.Gas += p.gas
 	e.progress.Fees = e.progress.Fees.Add(e.sender.Fee(p.gas)...)
@@ -109,13 +110,19 @@ func (e *engine) readState(ctx context.Context, p *parcel) error {
 		found[i], err = e.holds(ctx, p, t)
 		return err
 	})
-	switch {
+	switch there := !slices.Contains(found, false); {
 	case err != nil:
 		return err
-	case !slices.Contains(found, false) && (p.Fate == txnode.Committed || !p.hasRival()):
+	case there && (p.Fate == txnode.Committed || !p.Unindexed && !p.hasRival()):
 		p.Fate = txnode.Committed
 	case p.Fate == txnode.Committed:
 		return fmt.Errorf("the node says that a fork succeeded at height %d, but does not have it", p.Height)
+	case there:
+		// A resumed run goes on to compare, as it does not matter to it whose the values are.
+		if p.Fate = txnode.Dropped; slices.ContainsFunc(p.streams, func(t *track) bool { return !t.resuming }) {
+			e.doubt = fmt.Errorf("%w: %s has the values, but the nodes cannot show whose transaction put them there", ErrUnknownOutcome, p.streams[0].id)
+			e.stopAt(p.groups[0], e.doubt)
+		}
 	default:
 		p.Fate, p.Err, p.Result = txnode.Failed, errNoResults, nil
 	}

@@ -52,6 +52,11 @@ func (e *engine) readLimits(ctx context.Context) error {
 	return nil
 }
 
+// relax lets lowered limits grow back, as their cause may pass.
+func (l *limits) relax() {
+	l.bytes, l.weight = min(l.bytes+l.bytes/16+1, maxTxBytes), min(l.weight*1.02, float64(l.blockGas))
+}
+
 func checkValue(params types.Params, value []byte) error {
 	if len(value) > int(params.MaxValueBytes) {
 		return types.ErrValueTooLarge.Wrapf("a value has %d bytes, and the chain's limit is %d", len(value), params.MaxValueBytes)

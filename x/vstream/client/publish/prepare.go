@@ -56,9 +56,14 @@ func (e *engine) launch(p *parcel) error {
 	if err != nil {
 		return pool.Fatal(err)
 	}
+	if !e.begun && e.options.OnStart != nil {
+		e.options.OnStart(e.progress.Height)
+	}
 	for _, t := range p.streams {
+		t.reach(t.sequence) // from now on, further entries may be our own
 		t.flying = true
 	}
+	e.begun = true
 	p.Parcel, e.flying = e.sender.Add(msgs, p.gas), append(e.flying, p)
 	e.sent.Store(true)
 	return nil

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ type track struct {
 	told     bool      // the caller may know the sequence, or have built on it
 	opened   time.Time // zero until the chain was asked
 
+	foreign  bool     // another has written to it since the run began
 	vetted   bool     // the chain has taken an update of it from this engine
 	ended    bool     // at sequence
 	resuming bool     // an earlier run's last transaction may still arrive
@@ -104,6 +106,8 @@ func (q *queue) admit(g *group) {
 		switch {
 		case e.Parent != "" && (t.sequence > 0 || len(t.ahead) > 0 || len(t.waiting) > 0):
 			q.stopAt(g, types.ErrStreamExists.Wrapf("%s is taken, and a fork needs a new name", t.id))
+		case t.foreign:
+			q.stopAt(g, fmt.Errorf("%w: %s was written to after this run began", ErrConflict, t.id))
 		case t.ended:
 			q.stopAt(g, types.ErrStreamEnded.Wrapf("%s took its last entry at sequence %d", t.id, t.sequence))
 		case t.closing:

@@ -106,7 +106,7 @@ func (e *engine) readEntries(ctx context.Context, t *track, height int64) error 
 	var ahead []uint64
 	for sequence := next - 1; sequence >= first; sequence-- {
 		if sequence < cell.FirstSequence() {
-			if t.since > 0 && (cell.Prior.GetStream() != t.id || cell.Prior.Height <= t.since) {
+			if t.since > 0 && (cell.Prior.GetStream() != t.id || cell.Prior.Height <= t.since || cell.Prior.Height >= cell.Height) {
 				first = sequence + 1
 				break
 			}

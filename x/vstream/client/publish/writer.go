@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,7 +33,8 @@ type Entry struct {
 	Value []byte
 	// Kind is types.EndStateFinished or types.EndStateFailed for a value that ends the stream.
 	Kind types.EndState
-	// Parent and ParentSequence create the stream as a fork, as [Stream.Fork] does.
+	// Parent and ParentSequence create the stream as a fork, as [Stream.Fork] does. The fork of one
+	// of the account's streams waits for all earlier groups, and holds up all later ones.
 	Parent         string
 	ParentSequence uint64
 }
@@ -46,6 +49,8 @@ type WriterOptions struct {
 	// AfterHeight places the first value for each stream after what it had at this height. Give
 	// the [Progress.Height] of the run that is repeated.
 	AfterHeight int64
+	// OnStart, if set, gets that height before the first transaction is sent.
+	OnStart func(height int64)
 	// DryRun simulates each transaction, and counts it as committed. Nothing is sent.
 	DryRun bool
 }
@@ -78,8 +83,8 @@ type GroupError struct {
 func (e *GroupError) Error() string { return fmt.Sprintf("group %d: %v", e.Group, e.Err) }
 func (e *GroupError) Unwrap() error { return e.Err }
 
-// Writer appends to any number of streams, of which it must be the only writer. It packs many
-// into each transaction, keeps the order of each, and never splits a group. It is safe for
+// Writer appends to any number of streams, of which it must be the only writer from its start.
+// It packs many into each transaction, keeps the order of each, and never splits a group. It is safe for
 // concurrent use.
 //
 // It stops at the first group that it cannot publish, and returns that error from then on.
@@ -95,6 +100,7 @@ type Writer struct {
 	inbox    []*group
 	arrived  time.Time // the first in the inbox
 	groups   int       // written
+	barrier  int       // the last group that later ones must not overtake
 	written  int       // their sizes
 	freed    int
 	progress Progress
@@ -217,7 +223,12 @@ func (w *Writer) signal() {
 func (w *Writer) Write(ctx context.Context, entries ...Entry) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.await(ctx, func() bool { return w.written-w.freed < queuedBytes }); err != nil {
+	// What a fork inherits depends on its place among the parent's values.
+	barrier := slices.ContainsFunc(entries, func(e Entry) bool { return e.Parent != "" && strings.HasPrefix(e.Parent, w.publisher.address+"/") })
+	err := w.await(ctx, func() bool {
+		return w.written-w.freed < queuedBytes && w.progress.Groups >= w.barrier && (!barrier || w.progress.Groups == w.groups)
+	})
+	if err != nil {
 		return err
 	}
 	if w.closed {
@@ -227,7 +238,9 @@ func (w *Writer) Write(ctx context.Context, entries ...Entry) error {
 	if err != nil {
 		return err
 	}
-	maps.Copy(w.tracks, fresh)
+	if maps.Copy(w.tracks, fresh); barrier {
+		w.barrier = g.number
+	}
 	if w.inbox = append(w.inbox, g); len(w.inbox) == 1 {
 		w.arrived = time.Now()
 		w.signal()
@@ -259,6 +272,11 @@ func (w *Writer) group(entries []Entry) (g *group, fresh map[string]*track, err 
 		}
 		if err := g.entries[i].checkFork(); err != nil {
 			return nil, nil, err
+		}
+	}
+	for _, fork := range g.entries {
+		if fork.Parent != "" && slices.ContainsFunc(g.entries, func(e entry) bool { return e.track.id == fork.Parent }) {
+			return nil, nil, fmt.Errorf("one group cannot both write to %s and fork it", fork.Parent)
 		}
 	}
 	return g, fresh, w.publisher.checkGroup(w.params, g)

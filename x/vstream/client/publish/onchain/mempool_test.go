@@ -45,6 +45,20 @@ func TestMempool(t *testing.T) {
 		f.requireValues("same")
 	})
 
+	run(t, network, "competitors in one block without results", func(f fixture) {
+		f.proxy.Set(fault{Name: faultproxy.DiscardResults})
+		first, second := f.open(publish.Config{}), f.open(publish.Config{})
+		halt(f)
+		won := f.start(first, "same")
+		waitPending(f, 1)
+		lost := f.start(second, "same")
+		waitPending(f, 2)
+		carryOn(f)
+		require.ErrorIs(f, <-won, publish.ErrUnknownOutcome)
+		require.ErrorIs(f, <-lost, publish.ErrUnknownOutcome)
+		f.requireValues("same")
+	})
+
 	run(t, network, "a restart empties the mempool", func(f fixture) {
 		stream := f.open(publish.Config{})
 		halt(f)

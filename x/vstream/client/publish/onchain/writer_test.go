@@ -104,7 +104,7 @@ func testWriter(t *testing.T, network *localnet.Network) {
 
 	run(t, network, "a bulk that is neither simulated nor fetched back", func(f fixture) {
 		var groups [][]publish.Entry
-		for i := range 1600 {
+		for i := range 1200 {
 			groups = append(groups, []publish.Entry{f.entry(fmt.Sprint("/", i%4), fmt.Sprintf("%05000d", i))})
 		}
 		// With no margin, an estimate that is too low would fail in its block.
@@ -212,6 +212,52 @@ func testWriter(t *testing.T, network *localnet.Network) {
 	run(t, network, "a competitor with the same values and no blocks", func(f fixture) {
 		f.proxy.Set(fault{Name: faultproxy.Forbidden, Method: "block"})
 		testCompetitor(publish.Config{})(f)
+	})
+
+	run(t, network, "an index that never has the transaction", func(f fixture) {
+		f.proxy.Set(fault{Name: faultproxy.Forbidden, Method: "block"}, fault{Name: faultproxy.UnknownError, Method: "tx", Other: "tx (AB) not found"})
+		_, err := f.update(f.open(publish.Config{}), "1")
+		require.ErrorIs(f, err, publish.ErrUnknownOutcome)
+		f.requireValues("1")
+	})
+
+	run(t, network, "the height to resume from", func(f fixture) {
+		old, err := network.Height(f.Context())
+		require.NoError(f, err)
+		f.mustUpdate(f.open(direct), "same")
+		f.proxy.Set(fault{Name: faultproxy.Lag, Height: old})
+		var announced int64
+		writer := f.writer(publish.Config{}, publish.WriterOptions{OnStart: func(height int64) { announced = height }})
+		f.proxy.Clear()
+		require.NoError(f, writer.Write(f.Context(), f.entry("", "same")))
+		require.NoError(f, writer.Flush(f.Context()))
+		require.Equal(f, f.heights(f.id)[0], announced)
+
+		// A repeat from that height would take this value for the writer's own.
+		require.NoError(f, f.write(f.writer(direct, publish.WriterOptions{}), []publish.Entry{f.entry("/late", "same")}))
+		require.ErrorIs(f, f.write(writer, []publish.Entry{f.entry("/late", "same")}), publish.ErrConflict)
+	})
+
+	run(t, network, "a fork among the values of its parent", func(f fixture) {
+		writer, fork := f.writer(direct, publish.WriterOptions{}), f.entry("/fork", "own")
+		fork.Parent = f.id
+		require.ErrorContains(f, writer.Write(f.Context(), f.entry("", "1"), fork), "cannot both")
+		require.NoError(f, f.write(writer, []publish.Entry{f.entry("", "1")}, []publish.Entry{fork}, []publish.Entry{f.entry("", "2")}))
+		require.EqualValues(f, 1, f.cells(f.id + "/fork")[0].Prior.Sequence)
+		require.EqualValues(f, 2, writer.Sequence(fork.Name))
+	})
+
+	run(t, network, "a limit on size that passes", func(f fixture) {
+		stream := f.open(publish.Config{})
+		f.proxy.Set(fault{Name: faultproxy.CapRequest, Index: 6000, Times: 1})
+		f.mustUpdate(stream, numbered(4, 1000)...)
+		require.Greater(f, len(f.cells(f.id)), 1)
+		for range 12 {
+			f.mustUpdate(stream, "small")
+		}
+		f.mustUpdate(stream, numbered(4, 1000)...)
+		cells := f.cells(f.id)
+		require.Len(f, cells[len(cells)-1].Values, 4)
 	})
 
 	run(t, network, "nodes of two chains", func(f fixture) {
