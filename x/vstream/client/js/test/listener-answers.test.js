@@ -9,6 +9,7 @@ const token = "s3cr3t-0123456789";
 const entry = { stream: "a/b", sequence: 1, height: 2, time: "2026-01-02T03:04:05Z", kind: "update", value: "v", digest: "ab".repeat(32) };
 const batch = { batch: 1, delivery: 1, partition: 0, ends_block: true, entries: [entry] };
 const notification = (result) => JSON.stringify({ jsonrpc: "2.0", method: "vstream_subscription", params: { subscription: "s", result } });
+const numbered = (number, fields) => notification({ ...batch, batch: number, entries: [{ ...entry, value: `v${number}` }], ...fields });
 
 /** Returns the batches of a server that sends the messages after each subscription, and answers the rest as `answer` says. */
 async function consume(t, messages, answer = () => true) {
@@ -58,7 +59,6 @@ test("what a later server adds is ignored, and gaps are read", async (t) => {
 });
 
 test("only true confirms an ack, and the batches behind one that is not confirmed are left out", async (t) => {
-  const numbered = (number, fields) => notification({ ...batch, batch: number, entries: [{ ...entry, value: `v${number}` }], ...fields });
   const batches = await consume(t, [numbered(1), numbered(2, { previous: 1 }), numbered(3, { partition: 1 })], (method, socket) => {
     if (method !== "vstream_ack") return true;
     for (const message of [numbered(4, { previous: 2 }), numbered(5)]) socket.send(message);
@@ -66,6 +66,14 @@ test("only true confirms an ack, and the batches behind one that is not confirme
   });
   assert.equal(await (await batches.next()).value.ack(), false);
   for (const value of ["v3", "v5"]) assert.equal(text((await batches.next()).value.entries[0]), value);
+});
+
+test("a batch whose predecessor never came is left out, with all that follows it", async (t) => {
+  const batches = await consume(t, [numbered(2, { previous: 1 }), numbered(3), numbered(5, { previous: 4 }), numbered(6, { previous: 5 }), numbered(7, { partition: 1 })]);
+  // Batch 3 may be handed on before the others show it to be void.
+  const { value } = await batches.next();
+  const { entries } = text(value.entries[0]) === "v3" ? (await batches.next()).value : value;
+  assert.equal(text(entries[0]), "v7");
 });
 
 test("an answer to a POST is told from a provider's, and no error has the token", async () => {

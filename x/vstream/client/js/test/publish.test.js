@@ -24,7 +24,7 @@ const resume = (publisher, name, first, values) => Promise.all(values.map((value
 const kindsOf = async (writes) => (await Promise.allSettled(writes)).map(({ reason }) => reason?.kind ?? "published");
 
 test("the publisher", { ...needs(existsSync(binary), 'vstreamd, which "make build" builds'), concurrency: 8 }, async (t) => {
-  const chain = await forPublishing(t, await startDev(t, "--no-server", "--log_level", "disabled"), 30);
+  const chain = await forPublishing(t, await startDev(t, "--no-server", "--log_level", "disabled"), 40);
   const all = (tests) => Promise.all(Object.entries(tests).map(([name, run]) => t.test(name, (t) => run(t, chain))));
   await all(onAnyChain);
   await t.test("outlasts a restart of the node, which then wants fees and has low limits and no results", (t) => restarts(t, chain));
@@ -87,6 +87,7 @@ const onAnyChain = {
       [[undefined], /name is undefined/],
       [[{ ...write, name: "a b" }], /may hold only/],
       [[{ ...write, value: { price: 1 } }], /JSON.stringify/],
+      [[{ ...write, value: "😀".slice(1) }], /half of a surrogate pair/],
       [[{ ...write, kind: "end" }], /must be update, finish or fail/],
       [[{ ...write, sequence: 0 }], /from 1 up/],
       [[write, { ...write, value: new Uint8Array(65_537) }], /limit is 65536/],
@@ -213,6 +214,15 @@ const onAnyChain = {
     const publisher = await chain.connect(t, account, { nodes: [`${echo.url}/${key}`] });
     await assert.rejects(publishAll(publisher, "a", ["x"]), { kind: "refused", codespace: "sdk", code: 4, message: /refused: no \[2J \*\*\*$/ });
     assert.ok(!inspect(publisher, { depth: 20 }).includes(key));
+  },
+
+  async "a gateway that refuses methods in words of its own is worked around"(t, chain) {
+    const refused = ["block", "block_results", "consensus_params"];
+    const gateway = await startRelay(t, chain.node, ({ text }) => (refused.includes(JSON.parse(text).method) ? new Response("no such route", { status: 404 }) : undefined));
+    const publisher = await chain.connect(t, chain.account(), { nodes: [gateway.url] });
+    const [{ height, transaction }] = await publishAll(publisher, "a", ["v1", "v2"]);
+    assert.equal(BigInt((await chain.transaction(transaction.hash)).height), height);
+    assert.deepEqual(await chain.values(`${publisher.address}/a`), ["v1", "v2"]);
   },
 
   async "malformed answers are waited out"(t, chain) {

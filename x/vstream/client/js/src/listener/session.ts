@@ -15,6 +15,8 @@ const abortTimeout = 2000;
 /** The batches of a partition that follow on each other. When one comes back, the server sends all the later ones again. */
 interface Run {
   void: boolean;
+  /** The newest that has arrived. */
+  last: number;
 }
 
 /** One WebSocket with one subscription. */
@@ -159,12 +161,14 @@ export class Session {
 
   private arrive(batch: Delivery): void {
     let run = this.runs.get(batch.partition);
-    if (!run || batch.previous === undefined) {
+    if (!run || batch.previous !== run.last) {
       if (run) run.void = true;
-      this.runs.set(batch.partition, (run = { void: false }));
+      // One that follows a batch which never came would overtake that one's entries.
+      this.runs.set(batch.partition, (run = { void: batch.previous !== undefined, last: 0 }));
       this.arrived = this.arrived.filter((each) => !each.run.void);
       for (const [id, { void: isVoid }] of this.held) if (isVoid) this.held.delete(id);
     }
+    run.last = batch.batch;
     this.arrived.push({ batch, run });
     this.wake();
   }

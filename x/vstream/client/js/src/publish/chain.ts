@@ -10,6 +10,12 @@ const surveyInterval = 1000;
 /** A balancer may answer from a node that is behind, so a stream is opened at the highest of so many heights. */
 const openingSurveys = 6;
 
+// An error in unknown words counts as a refusal once it has come so often, so many milliseconds apart.
+const unknownWordsTries = 3;
+const unknownWordsPause = 100;
+
+const withheld: Declined["meaning"][] = ["refused", "too-large"];
+
 export type Question<T> = (node: TxNode, scope: Scope) => Promise<T>;
 
 /** The nodes of one chain. Its methods throw NoAnswer where trying again may help. */
@@ -49,8 +55,12 @@ export class Chain {
   }
 
   /** Asks for what a provider may refuse or find too large, and returns that answer if no node gives a better one. */
-  askIfAllowed<T>(scope: Scope, question: Question<T>): Promise<T | Declined> {
-    return this.tolerate(scope, (endpoint, scope) => this.put(scope, endpoint, question));
+  async askIfAllowed<T>(scope: Scope, question: Question<T>): Promise<T | Declined> {
+    for (let tries = 1; ; tries++) {
+      const answer = await this.tolerate(scope, [...withheld, "failed"], (endpoint, scope) => this.put(scope, endpoint, question));
+      if (!means(answer, "failed") || tries === unknownWordsTries) return answer;
+      await scope.sleep(unknownWordsPause);
+    }
   }
 
   /** As `askIfAllowed`, but starts with the node that has the transactions, and passes over any below a height. */
@@ -62,7 +72,7 @@ export class Chain {
       this.sender = endpoint;
       return answer;
     };
-    return this.tolerate(scope, op, this.sender);
+    return this.tolerate(scope, withheld, op, this.sender);
   }
 
   /** Gives the next working node its turn at the transactions. */
@@ -72,11 +82,11 @@ export class Chain {
     this.sender = [...sources.slice(next), ...sources].find((endpoint) => endpoint.healthy) ?? this.sender;
   }
 
-  private async tolerate<T>(scope: Scope, op: Op<T>, preferred?: Endpoint): Promise<T | Declined> {
+  private async tolerate<T>(scope: Scope, meanings: Declined["meaning"][], op: Op<T>, preferred?: Endpoint): Promise<T | Declined> {
     let declined: Declined | undefined;
     const noting: Op<T> = (endpoint, scope) =>
       op(endpoint, scope).catch((error: unknown) => {
-        if (!means(error, "refused", "too-large")) throw error;
+        if (!means(error, ...meanings)) throw error;
         declined = new Declined((error as Declined).meaning, `${endpoint.name}: ${endpoint.explain(error)}`);
         throw new Missing(endpoint.explain(error)); // the node works, and must not be rested
       });

@@ -77,7 +77,7 @@ export class Search {
     try {
       results = await this.chain.askIfAllowed(scope, (node, scope) => node.results(scope, height, txs.length));
     } catch (error) {
-      // It may be a refusal in unknown words, so a cell that shows success will do. Anything less waits for the results.
+      // The results may be late, and a cell that shows success will do. Anything less waits for the results.
       const success = await this.withoutResults(scope, height, included, others).catch(() => undefined);
       if (success) return success;
       throw error;

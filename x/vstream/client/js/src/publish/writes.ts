@@ -93,6 +93,7 @@ export interface Group {
 export function itemOf(stream: Stream, { value, kind = "update", sequence }: Write): Item {
   if (!["update", "finish", "fail"].includes(kind)) throw new BadRequestError(`kind is ${quote(kind)}, and must be update, finish or fail`);
   if (typeof value !== "string" && !(value instanceof Uint8Array)) throw new BadRequestError("a value must be a string or a Uint8Array; use JSON.stringify for an object");
+  if (typeof value === "string" && /\p{Surrogate}/u.test(value)) throw new BadRequestError(`a value for ${stream.name} has half of a surrogate pair, which UTF-8 cannot hold`);
   // The copy lets the caller use its buffer again.
   const bytes = typeof value === "string" ? utf8(value) : new Uint8Array(value);
   return { stream, kind, value: bytes, sequence: sequence === undefined ? undefined : toInteger("sequence", sequence, 1n) };
