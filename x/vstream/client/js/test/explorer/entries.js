@@ -128,7 +128,8 @@ async function receipts(t, site, page) {
   await page.getByLabel("Choose its file").setInputFiles({ name: "sent.json", mimeType: "application/json", buffer: Buffer.from(`\ufeff${earlier.text.replaceAll("\n", "\r\n")}`) });
   await verdict("Entry verified", /#8 of log\/long.*proved again.*v8/);
   const renewed = await download("Download the renewed receipt");
-  assert.deepEqual(verifyReceipt(renewed.text, { trust: await site.chain.root(site.chain.height) }).entry, earlier.entry);
+  const [, block] = /under block (\d+)/.exec(await page.locator(".verdict").textContent());
+  assert.deepEqual(verifyReceipt(renewed.text, { trust: await site.chain.root(Number(block)) }).entry, earlier.entry);
 
   // Another chain under the same name has a sound receipt for another value.
   const other = await Site.start(t, site.browser);
