@@ -129,6 +129,12 @@ func underLoad(ctx context.Context, chain *simulated, load publicLoad) (got endu
 		}
 		got.lag = max(got.lag, tip.Load()-1-status.ArchiveHeight)
 	}
+	// What is only late is not missed, and a huge block counts until it has been sent.
+	for giveUp := time.Now().Add(5 * time.Minute); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if min(readers[0].inOrder.Load(), readers[1].inOrder.Load()) == loadedBlocks && (load.emptyValues == 0 || served.Load() > 0) {
+			break
+		}
+	}
 	resident, err := peakResident(process.Process.Pid)
 	stop()
 	running.Wait()
@@ -136,15 +142,16 @@ func underLoad(ctx context.Context, chain *simulated, load publicLoad) (got endu
 		return got, errors.New("the load never reached the server")
 	}
 	for _, p := range readers {
-		got.late, got.lost = max(got.late, p.late), got.lost+loadedBlocks-p.inOrder
+		got.late, got.lost = max(got.late, p.late), got.lost+loadedBlocks-p.inOrder.Load()
 	}
 	return got, err
 }
 
 // punctuality counts the entries that came in order, and how late the latest was.
 type punctuality struct {
-	next          uint64
-	inOrder, late int64
+	next    uint64
+	inOrder atomic.Int64
+	late    int64
 }
 
 func (p *punctuality) measure(tip *atomic.Int64, entries iter.Seq2[client.Entry, error]) {
@@ -152,6 +159,7 @@ func (p *punctuality) measure(tip *atomic.Int64, entries iter.Seq2[client.Entry,
 		if err != nil || entry.Sequence != p.next {
 			return
 		}
-		p.next, p.inOrder, p.late = p.next+1, p.inOrder+1, max(p.late, tip.Load()-1-entry.Height)
+		p.next, p.late = p.next+1, max(p.late, tip.Load()-1-entry.Height)
+		p.inOrder.Add(1)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -61,7 +62,7 @@ func fetchAll(ctx context.Context, method, url, body string) error {
 		return err
 	}
 	defer res.Body.Close()
-	_, _ = io.Copy(io.Discard, res.Body) // a subscription ends with the context
+	_, _ = io.Copy(io.Discard, res.Body) // the context may end first
 	return nil
 }
 
@@ -71,8 +72,24 @@ func posting(path, body string) func(context.Context, victim, int) error {
 	}
 }
 
+// subscribing reads a huge block through its checkpoint.
 func subscribing(ctx context.Context, at victim, _ int) error {
-	return fetchAll(ctx, http.MethodGet, fmt.Sprint(at.url, "/v1/subscribe?prefix=huge/&from_height=", at.height), "")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint(at.url, "/v1/subscribe?prefix=huge/&from_height=", at.height), nil)
+	if err != nil {
+		return err
+	}
+	res, err := loadClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	end := fmt.Sprint("id: ", at.height)
+	for lines := bufio.NewScanner(res.Body); lines.Scan(); {
+		if string(lines.Bytes()) == end {
+			return nil
+		}
+	}
+	return io.ErrUnexpectedEOF
 }
 
 func callingWithManyIDs() func(context.Context, victim, int) error {

@@ -18,8 +18,12 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/listenerrpc"
 )
 
-// unreadBytes is what an HTTP/2 connection may send that no handler has read, and so the gate has not charged.
-const unreadBytes = 64 << 10
+// With TLS comes HTTP/2, where the gate sees a busy connection's bytes only once a handler
+// takes them. These bound the headers and the bodies that none has yet.
+const (
+	maxHTTP2HeaderBytes = 32 << 10
+	unreadBytes         = 64 << 10
+)
 
 // listen binds the ports, and makes the servers for them.
 func (s *Server) listen() (err error) {
@@ -62,7 +66,12 @@ func bind(what, setting, address string) (*net.TCPListener, error) {
 }
 
 func (s *Server) newHTTPServer(secure *tls.Config, handler http.Handler) *http.Server {
+	headerBytes := http.DefaultMaxHeaderBytes
+	if secure != nil {
+		headerBytes = maxHTTP2HeaderBytes
+	}
 	return &http.Server{
+		MaxHeaderBytes:    headerBytes,
 		Handler:           allowOrigins(s.config.CORSOrigins, handler),
 		TLSConfig:         secure.Clone(),
 		HTTP2:             &http.HTTP2Config{MaxReceiveBufferPerConnection: unreadBytes, MaxReceiveBufferPerStream: unreadBytes, MaxReadFrameSize: 16 << 10},

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	sdk "github.com/cosmos/cosmos-sdk/types"
@@ -150,6 +151,10 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 	for i := range ids {
 		ids[i] = fmt.Sprintf("a/%0200d", i)
 	}
+	subscription, err := http.Post(s.URL()+"/v1/subscribe", "", strings.NewReader(`{"filters":[{"streams":["`+strings.Join(ids[:256], `","`)+`"]}]}`))
+	require.NoError(t, err)
+	defer subscription.Body.Close()
+	require.Zero(t, metric(t, s, "vstream_request_memory_bytes"), "an open subscription cannot be crowded out")
 	for name, begin := range map[string]func() net.Conn{
 		"body": func() net.Conn {
 			conn := dialTCP(t, s.URL())
@@ -182,6 +187,33 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 			_ = conn.Close()
 		}
 		eventually(t, func() bool { return metric(t, s, "vstream_request_memory_bytes") == 0 }, "the release of each "+name)
+	}
+}
+
+func TestUnreadAnswersAreBoundedForEachClient(t *testing.T) {
+	chain, s, _ := startWith(t, func(c *server.Config) { c.Subscriptions.TrustedProxies = []string{"127.0.0.1"} })
+	large := strings.Repeat("v", 60_000)
+	chain.Publish("oracle/large", large, large, large, large, large, large, large, large)
+	s.WaitHeight(chain.Advance(1) - 1)
+	request := &serverv1.HistoryRequest{Stream: "oracle/large"}
+	conn, err := grpc.NewClient(s.GRPCAddress(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithInitialWindowSize(1<<16))
+	require.NoError(t, err)
+	defer conn.Close()
+	greedy := metadata.AppendToOutgoingContext(t.Context(), "x-forwarded-for", "192.0.2.1")
+	for unread := 0; ; unread++ {
+		require.Less(t, unread, 80, "a third of 96 MiB")
+		stream, err := conn.NewStream(greedy, &grpc.StreamDesc{}, "/vstream.server.v1.Archive/History")
+		require.NoError(t, err)
+		require.NoError(t, stream.SendMsg(request))
+		if header, _ := stream.Header(); header == nil {
+			require.Equal(t, codes.ResourceExhausted, status.Code(stream.RecvMsg(new(serverv1.HistoryResponse))))
+			break
+		}
+	}
+	others := serverv1.NewArchiveClient(dialGRPC(t, s))
+	for range 100 { // more than its own share, so answers that are read give theirs back
+		_, err = others.History(t.Context(), request)
+		require.NoError(t, err)
 	}
 }
 

@@ -82,6 +82,12 @@ func TestBackupRestoreAndRepair(t *testing.T) {
 	require.Contains(t, home.Output(t, "archive", "repair", "--db", db), `"repaired":1,"given_up":0,"left":[]`)
 	require.Contains(t, home.Output(t, "archive", "verify", "--db", db), `"blocks":15,"cells":30`)
 
+	// A cell without its block stays, too, until a source has it.
+	execute(t, db+"2", "INSERT INTO cells VALUES ('oracle/price', 4, 4, 0, 0, 'junk')")
+	require.Equal(t, 5, home.Run(t, "archive", "repair", "--db", db+"2", "--node", pruned.URL()).Status)
+	require.Contains(t, home.Output(t, "archive", "repair", "--db", db+"2"), `"repaired":1,"given_up":0,"left":[]`)
+	require.Contains(t, home.Output(t, "archive", "status", "--db", db+"2"), `"gaps":[]`)
+
 	refused := home.Run(t, "serve", "--db", "host=db password=hunter2")
 	require.Equal(t, 2, refused.Status)
 	require.NotContains(t, refused.Stderr, "hunter2")

@@ -111,7 +111,7 @@ restore a backup, or accept a gap with --give-up.`,
 		return &outcome{done, text}, err
 	})
 	readercli.AddReaderFlags(cmd)
-	cmd.Flags().BoolVar(&giveUp, "give-up", false, "record a damaged block that no source has as missing, so that readers are told of a gap")
+	cmd.Flags().BoolVar(&giveUp, "give-up", false, "record a damaged block or cell that no source has as missing, so that readers are told of a gap")
 	return cmd
 }
 

@@ -3,9 +3,8 @@ package api
 import (
 	"context"
 	"runtime"
-	"sync"
+	"slices"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
@@ -17,32 +16,36 @@ import (
 const (
 	// outboxBytes bounds the large answers that clients have yet to read. Bulk reads have as much again.
 	outboxBytes = 96 << 20
-	// smallAnswer is the size up to which an answer is always sent.
+	// smallAnswer is how much a connection may always have unread.
 	smallAnswer = 16 << 10
+	// leastBuffer is above the size from which gRPC says when it has sent a buffer.
+	leastBuffer = 2 << 10
 )
 
-var errOutboxFull = status.Error(codes.ResourceExhausted, "too many large answers are waiting to be read; try again")
+var errOutboxFull = status.Error(codes.ResourceExhausted, "too many answers are waiting to be read; try again")
 
 // outbox keeps clients that ask much and read slowly from filling the server's memory.
-type outbox struct {
-	limit int64
-	room  map[bool]*semaphore.Weighted // by whether the request is a bulk read
-}
+type outbox struct{ live, bulk *gate.Quota }
 
-func newOutbox(limit int64) outbox {
-	return outbox{limit, map[bool]*semaphore.Weighted{false: semaphore.NewWeighted(limit), true: semaphore.NewWeighted(limit)}}
-}
+func newOutbox(limit int) outbox { return outbox{gate.NewQuota(limit), gate.NewQuota(limit)} }
 
 // reserve makes room for an answer. Release may be called more than once.
 func (o outbox) reserve(ctx context.Context, size int) (release func(), err error) {
 	if size <= smallAnswer {
 		return func() {}, nil
 	}
-	room, held := o.room[gate.IsBulk(ctx)], min(int64(size), o.limit)
-	if !room.TryAcquire(held) {
+	return o.take(ctx, size)
+}
+
+func (o outbox) take(ctx context.Context, size int) (release func(), err error) {
+	room := o.live
+	if gate.IsBulk(ctx) {
+		room = o.bulk
+	}
+	if release = room.Take(ctx, size); release == nil {
 		return nil, errOutboxFull
 	}
-	return sync.OnceFunc(func() { room.Release(held) }), nil
+	return release, nil
 }
 
 // intercept turns each answer into a [mem.Buffer], for the server's codec to pass on. gRPC
@@ -50,18 +53,25 @@ func (o outbox) reserve(ctx context.Context, size int) (release func(), err erro
 func (o outbox) intercept(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	res, err := handler(ctx, req)
 	message, ok := res.(answer)
-	if err != nil || !ok || message.Size() <= smallAnswer {
+	if err != nil || !ok {
 		return res, err
 	}
 	encoded, err := message.Marshal()
 	if err != nil {
 		return nil, err
 	}
-	release, err := o.reserve(ctx, len(encoded))
-	if err != nil {
-		return nil, err
+	encoded = slices.Grow(encoded, max(leastBuffer-len(encoded), 0))
+	unread, sent := gate.Queue(ctx, cap(encoded))
+	release := sent
+	if unread > smallAnswer {
+		free, err := o.take(ctx, cap(encoded))
+		if err != nil {
+			sent()
+			return nil, err
+		}
+		release = func() { sent(); free() }
 	}
-	runtime.AddCleanup(&encoded[0], func(release func()) { release() }, release) // a broken connection does not free its buffers
+	runtime.AddCleanup(&encoded[:1][0], func(release func()) { release() }, release) // a broken connection does not free its buffers
 	return mem.NewBuffer(&encoded, onFree(release)), nil
 }
 

@@ -89,8 +89,8 @@ func links(older, newer *types.StreamCell) bool {
 	return newer.Prior.GetSequence() == older.Sequence && newer.PriorDigest() == types.Digest(older.Digest)
 }
 
-// cellAfter returns the stream's first cell that starts after a sequence, or nil.
-func (tx *Tx) cellAfter(id string, sequence uint64) (cell *types.StreamCell, err error) {
+// CellAfter returns the stream's first cell that starts after a sequence, or nil.
+func (tx *Tx) CellAfter(id string, sequence uint64) (cell *types.StreamCell, err error) {
 	err = tx.eachCell(func(stream types.Stream) error {
 		cell = stream.Cell
 		return nil
@@ -101,21 +101,41 @@ func (tx *Tx) cellAfter(id string, sequence uint64) (cell *types.StreamCell, err
 // checkLacking fails if the entry before the first cell after a sequence is lost. The
 // archive holds the entry before each of its cells, or has a gap for it, or has removed it.
 func (tx *Tx) checkLacking(id string, sequence uint64) error {
-	next, err := tx.cellAfter(id, sequence)
+	next, err := tx.CellAfter(id, sequence)
 	if next == nil || next.Prior.GetStream() != id {
 		return err
 	}
 	before := next.Prior.Sequence
-	var known bool
-	err = tx.queryRow(`SELECT EXISTS (SELECT 1 FROM gaps WHERE stream = ? AND first_sequence <= ? AND sequence >= ?)
-		OR EXISTS (SELECT 1 FROM pruned WHERE stream = ? AND sequence >= ?)`, id, before, before, id, before).Scan(&known)
-	if err != nil || known {
+	if known, err := tx.knownToLack(id, before); err != nil || known {
 		return err
 	}
 	if held, err := tx.Cell(id, before); held != nil || err != nil {
 		return err
 	}
 	return damagef(Site{Stream: id, Sequence: before}, "it has lost sequence %d of %s", before, id)
+}
+
+func (tx *Tx) knownToLack(id string, sequence uint64) (known bool, _ error) {
+	err := tx.queryRow(`SELECT EXISTS (SELECT 1 FROM gaps WHERE stream = ? AND first_sequence <= ? AND sequence >= ?)
+		OR EXISTS (SELECT 1 FROM pruned WHERE stream = ? AND sequence >= ?)`, id, sequence, sequence, id, sequence).Scan(&known)
+	return known, err
+}
+
+// checkHint checks the stream that a valid cell's prior names, which no digest covers. Only
+// a stream's first cell names another, and the archive knows of that one's entry. A
+// transaction that writes history may be between the two, and checks nothing.
+func (tx *Tx) checkHint(id string, cell *types.StreamCell) error {
+	prior := cell.Prior
+	if prior == nil || prior.Stream == id || tx.state != nil {
+		return nil
+	}
+	earlier, ownErr := tx.rowAtOrBefore(id, prior.Sequence)
+	inherited, parentErr := tx.rowAtOrBefore(prior.Stream, prior.Sequence)
+	lacking, err := tx.knownToLack(prior.Stream, prior.Sequence)
+	if err = cmp.Or(ownErr, parentErr, err); err != nil || earlier == nil && (lacking || inherited != nil) {
+		return err
+	}
+	return damagef(Site{Stream: id, Sequence: cell.FirstSequence()}, "its cell of %s at sequence %d cannot go on from %s", id, cell.FirstSequence(), prior.Stream)
 }
 
 // noteDamage remembers and logs the damage that an error shows, and returns the error.

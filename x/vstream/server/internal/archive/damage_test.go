@@ -102,6 +102,19 @@ var checking = map[string]func(t *testing.T, location string){
 			a.Repaired(a.Damage()[0].Site)
 		}
 	},
+	"a changed hint is no fork": func(t *testing.T, location string) {
+		a, h := open(t, location), newHistory(6)
+		add(t, a, h.blocks...)
+		for _, other := range []string{"a/y", "b/y"} {
+			raw, err := h.blocks[2].Cell("a/x").Marshal()
+			require.NoError(t, err)
+			exec(t, a, "UPDATE cells SET cell = ? WHERE stream = 'a/x' AND first_sequence = 5", bytes.Replace(raw, []byte("a/x"), []byte(other), 1))
+			require.Equal(t, []uint64{2, 4}, sequences(t, a, archive.CellQuery{Stream: "a/x", Forward: true}))
+			require.Equal(t, []uint64{12, 10, 8}, sequences(t, a, archive.CellQuery{Stream: "a/x"}))
+			require.ErrorIs(t, a.Check(t.Context(), archive.Site{Stream: "a/x", Sequence: 6}), archive.ErrDamaged)
+			require.Equal(t, 1, repair(t, a, h))
+		}
+	},
 	"a block that is given up is missing, and its sound cells stay": func(t *testing.T, location string) {
 		a, h := open(t, location), newHistory(5)
 		add(t, a, h.blocks...)

@@ -67,7 +67,7 @@ func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 		if !q.Forward {
 			older, newer = cell, previous
 		}
-		if previous != nil && !links(older, newer) || !q.Forward && last < q.Until {
+		if previous != nil && (!links(older, newer) || newer.Prior.Stream != q.Stream) || !q.Forward && last < q.Until {
 			return errEnough
 		}
 		cells, previous = append(cells, raw), cell
@@ -76,6 +76,11 @@ func (tx *Tx) Cells(q CellQuery) (cells []serverv1.RawCell, err error) {
 		}
 		return nil
 	}, query, args...)
+	if err == nil && len(cells) > 0 { // only a page's oldest cell can name another stream, and going forward that was checked
+		if err = tx.checkHint(q.Stream, previous); err != nil {
+			cells = cells[:len(cells)-1]
+		}
+	}
 	if len(cells) > 0 && errors.Is(err, ErrDamaged) { // the next page meets it
 		return cells, nil
 	}
@@ -109,7 +114,14 @@ func (tx *Tx) CellAtOrBefore(stream string, sequence uint64) (*types.StreamCell,
 	if row == nil {
 		return nil, err
 	}
-	return checkRow(stream, row.first, row.last, row.raw)
+	cell, err := checkRow(stream, row.first, row.last, row.raw)
+	if err == nil {
+		err = tx.checkHint(stream, cell)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cell, nil
 }
 
 // cellRow is a cell as it is stored.

@@ -120,7 +120,7 @@ func (tx *Tx) BlockOf(site Site) (position uint64, err error) {
 		if err != nil {
 			return 0, err
 		} else if !held {
-			next, err := tx.cellAfter(site.Stream, site.Sequence)
+			next, err := tx.CellAfter(site.Stream, site.Sequence)
 			if next == nil || next.Prior == nil {
 				return 0, err
 			}
@@ -214,7 +214,7 @@ func (tx *Tx) GiveUpCell(site Site) error {
 		return err
 	}
 	tx.state.Holes, tx.dirty = tx.state.Holes+1, true
-	next, err := tx.cellAfter(site.Stream, site.Sequence)
+	next, err := tx.CellAfter(site.Stream, site.Sequence)
 	if next == nil || next.Prior == nil {
 		return err
 	}

@@ -86,12 +86,13 @@ func (b *budget) drop(c *charge) {
 	delete(b.holders, c)
 }
 
-// clear gives back all that the charge holds.
-func (c *charge) clear() {
+// clear gives back all that the charge holds, and returns how much that was.
+func (c *charge) clear() (bytes int) {
 	c.budget.mu.Lock()
 	defer c.budget.mu.Unlock()
 	c.budget.drop(c)
-	c.bytes, c.since = 0, time.Time{}
+	bytes, c.bytes, c.since = c.bytes, 0, time.Time{}
+	return bytes
 }
 
 // close is clear, after which evict is no longer called.

@@ -27,6 +27,7 @@ type conn struct {
 	growth   int   // the memory that a byte of such a request may take
 	excess   error // why its requests are refused, if they are
 	awaited  atomic.Int64
+	unread   atomic.Int64 // bytes of answers that gRPC has queued
 	unparsed *charge
 	leave    func()
 }

@@ -34,7 +34,7 @@ type Limits struct {
 	Rate, Burst int
 	// MaxConnections and MaxPerClient bound connections and, apart from them, requests under way.
 	MaxConnections, MaxPerClient int
-	// RequestBytes is the memory that all requests may hold.
+	// RequestBytes is the memory that all requests may hold. Open subscriptions have twice that.
 	RequestBytes int
 	Proxies      Proxies
 }
@@ -43,6 +43,7 @@ type Limits struct {
 type Gate struct {
 	limits  Limits
 	budget  *budget
+	lasting *Quota
 	metrics *metrics
 
 	mu      sync.Mutex
@@ -61,7 +62,7 @@ type client struct {
 
 // New returns a gate, and registers its metrics.
 func New(limits Limits, registry prometheus.Registerer) *Gate {
-	g := &Gate{limits: limits, budget: newBudget(limits.RequestBytes), clients: map[string]*client{}}
+	g := &Gate{limits: limits, budget: newBudget(limits.RequestBytes), lasting: NewQuota(2 * limits.RequestBytes), clients: map[string]*client{}}
 	g.metrics = newMetrics(registry, g)
 	return g
 }
@@ -101,6 +102,14 @@ type visitKey struct{}
 func visitOf(ctx context.Context) *visit {
 	v, _ := ctx.Value(visitKey{}).(*visit)
 	return v
+}
+
+// clientOf returns nil for the server's own work.
+func clientOf(ctx context.Context) *client {
+	if v := visitOf(ctx); v != nil {
+		return v.client
+	}
+	return nil
 }
 
 // begin counts a request, which must then be ended whether or not it is refused.

@@ -2,6 +2,9 @@ package gate
 
 import (
 	"context"
+	"io"
+	"net"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,6 +71,24 @@ func TestTheBudgetEndsWhoHeldTheMostForTheLongest(t *testing.T) {
 		require.Equal(t, []string{"stalled"}, evicted)
 		later.close()
 		require.Equal(t, 550<<10, b.bytes())
+	})
+}
+
+func TestAConnectionThatLeavesAnswersUnreadIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		var closed atomic.Bool
+		c := &conn{Conn: ours, unparsed: newBudget(1).open(nil), leave: func() { closed.Store(true) }}
+		ctx := context.WithValue(t.Context(), callKey{}, &call{conn: c})
+		_, sent := Queue(ctx, 100)
+		sent()
+		time.Sleep(2 * TransferTime)
+		Queue(ctx, 200)
+		unread, _ := Queue(ctx, 300)
+		require.Equal(t, 500, unread)
+		require.False(t, closed.Load())
+		_, err := theirs.Read(make([]byte, 1))
+		require.ErrorIs(t, err, io.EOF)
 	})
 }
 

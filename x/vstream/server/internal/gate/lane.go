@@ -34,10 +34,7 @@ func NewLane(work string, width int) *Lane {
 
 // Enter waits for a turn, and refuses the request if none comes soon.
 func (l *Lane) Enter(ctx context.Context) (leave func(), _ error) {
-	var c *client
-	if v := visitOf(ctx); v != nil {
-		c = v.client
-	}
+	c := clientOf(ctx)
 	waiting, cancel := context.WithTimeout(ctx, lanePatience)
 	defer cancel()
 	q := l.join(c)

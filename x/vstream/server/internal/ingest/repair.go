@@ -30,8 +30,8 @@ type Repairs struct {
 	Left []string `json:"left"`
 }
 
-// RepairAll reads the whole archive, and fetches again whatever is damaged. With giveUp, a
-// block that the sources deny is recorded as missing. It needs only Archive, Reader and Logger.
+// RepairAll reads the whole archive, and fetches again whatever is damaged. With giveUp, what
+// the sources deny becomes a gap. It needs only Archive, Reader and Logger.
 func (in *Ingester) RepairAll(ctx context.Context, giveUp bool) (Repairs, error) {
 	tables, err := in.Archive.Salvage(ctx)
 	if err != nil {
@@ -152,8 +152,27 @@ func (r *repair) cell(ctx context.Context, site archive.Site) error {
 	if err != nil || r.Archive.Check(ctx, site) == nil {
 		return err
 	}
-	r.gaveUp = true
-	if err := r.Archive.Update(ctx, func(tx *archive.Tx) error { return tx.GiveUpCell(site) }); err != nil {
+	// It is held without its block.
+	later, err := archive.Read(ctx, r.Archive, func(tx *archive.Tx) (*types.StreamCell, error) { return tx.CellAfter(site.Stream, site.Sequence) })
+	if err != nil && !errors.Is(err, archive.ErrDamaged) {
+		return err
+	}
+	cell, err := r.walkTo(ctx, site.Stream, site.Sequence, later)
+	var sound []types.Stream
+	if r.gaveUp = isDenial(err) && r.giveUp; err == nil {
+		sound = append(sound, types.Stream{ID: site.Stream, Cell: cell})
+		err = r.settleForks(ctx, sound)
+	}
+	if err != nil && !r.gaveUp {
+		return err
+	}
+	err = r.Archive.Update(ctx, func(tx *archive.Tx) error {
+		if err := tx.GiveUpCell(site); err != nil {
+			return err
+		}
+		return tx.AddCells(sound...)
+	})
+	if err != nil {
 		return err
 	}
 	return r.Archive.Check(ctx, site)
@@ -199,22 +218,28 @@ func (r *repair) journalCell(ctx context.Context, position uint64) (*types.Strea
 	if err != nil || journal.Holds(later, position) {
 		return later, err
 	}
+	return r.walkTo(ctx, types.JournalID, position, later)
+}
+
+// walkTo fetches the cell that holds a stream's sequence, by its link to a later one or, if
+// that is nil, to the proved head.
+func (r *repair) walkTo(ctx context.Context, id string, sequence uint64, later *types.StreamCell) (*types.StreamCell, error) {
 	if later == nil {
-		proved, err := r.prove(ctx, types.JournalID)
+		proved, err := r.prove(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		later = proved.Cell(types.JournalID)
+		later = proved.Cell(id)
 	}
-	if later.GetSequence() >= position {
+	if later.GetSequence() >= sequence {
 		options := r.walkOptions()
 		options.Patience = r.Reader.Config.Timeout
-		history := walk.FromCell(options, types.Stream{ID: types.JournalID, Cell: later})
-		for stream, err := range wholeCells(types.JournalID, history.Back(ctx, position-1)) {
-			if err != nil || journal.Holds(stream.Cell, position) {
+		history := walk.FromCell(options, types.Stream{ID: id, Cell: later})
+		for stream, err := range wholeCells(id, history.Back(ctx, sequence-1)) {
+			if err != nil || journal.Holds(stream.Cell, sequence) {
 				return stream.Cell, err
 			}
 		}
 	}
-	return nil, fmt.Errorf("the sources have not reached the journal's entry %d", position)
+	return nil, fmt.Errorf("the sources have not reached sequence %d of %s", sequence, id)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/internal/sse"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/gate"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -69,6 +70,11 @@ func (h *Hub) serve(ctx context.Context, client string, as format, t transport, 
 	if err != nil {
 		return refused(err)
 	}
+	release, err := gate.Settle(ctx)
+	if err != nil {
+		return refused(refusalOf(err))
+	}
+	defer release()
 	open := h.metrics.subscribers.WithLabelValues(formatNames[as])
 	open.Inc()
 	defer open.Dec()
