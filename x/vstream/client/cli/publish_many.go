@@ -66,16 +66,27 @@ func (m member) text(name string) (text string, _ error) {
 	return text, nil
 }
 
-// parseMany reads a line of --many. Its errors complete a sentence that starts with the line's number.
-func parseMany(text []byte, owner string) ([]publish.Entry, error) {
+// manyParser reads the lines of --many. They share a decoder, and so its buffer.
+type manyParser struct {
+	line    bytes.Reader
+	decoder *json.Decoder // nil after a bad line, of which it may hold the rest
+}
+
+// parse's errors complete a sentence that starts with the line's number.
+func (p *manyParser) parse(text []byte, owner string) ([]publish.Entry, error) {
 	text = bytes.TrimSpace(text)
 	objects := make([]manyEntry, 1)
 	var into any = &objects[0]
 	if text[0] == '[' {
 		into = &objects
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
+	decoder := p.decoder
+	if p.line.Reset(text); decoder == nil {
+		decoder = json.NewDecoder(&p.line)
+		decoder.DisallowUnknownFields()
+	}
+	start := decoder.InputOffset()
+	p.decoder = nil
 	switch err := decoder.Decode(into); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errors.New("ends in the middle of its JSON; " + manyForm + `, as "jq -c" does`)
@@ -85,8 +96,8 @@ func parseMany(text []byte, owner string) ([]publish.Entry, error) {
 		return nil, errors.New("is neither an object nor an array of objects; " + manyForm)
 	case err != nil:
 		return nil, fmt.Errorf("has an %.80s; the fields are stream, value or value_base64, and kind", strings.TrimPrefix(err.Error(), "json: "))
-	case decoder.InputOffset() < int64(len(text)):
-		return nil, fmt.Errorf("goes on after its JSON, with %.20q; %s", text[decoder.InputOffset():], manyForm)
+	case decoder.InputOffset()-start < int64(len(text)):
+		return nil, fmt.Errorf("goes on after its JSON, with %.20q; %s", text[decoder.InputOffset()-start:], manyForm)
 	}
 
 	entries := make([]publish.Entry, len(objects))
@@ -98,6 +109,7 @@ func parseMany(text []byte, owner string) ([]publish.Entry, error) {
 			return nil, err
 		}
 	}
+	p.decoder = decoder
 	return entries, nil
 }
 

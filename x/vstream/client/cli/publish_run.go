@@ -24,6 +24,7 @@ type publishRun struct {
 	*publishOptions
 	cmd       *cobra.Command
 	publisher *publish.Publisher
+	parser    manyParser
 	out       *publish.Writer
 	name      string // of the only stream, without --many
 
@@ -108,7 +109,7 @@ func (r *publishRun) feed(ctx context.Context, input io.Reader) error {
 func (r *publishRun) write(ctx context.Context, l line, kind types.EndState) (err error) {
 	entries := []publish.Entry{{Name: r.name, Value: l.text, Kind: kind}}
 	if r.many {
-		if entries, err = parseMany(l.text, r.publisher.Address()); err != nil {
+		if entries, err = r.parser.parse(l.text, r.publisher.Address()); err != nil {
 			return badLine{l.number, err}
 		}
 	} else if len(r.numbers) == 0 {
