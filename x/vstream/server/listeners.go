@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -81,7 +83,11 @@ func (s *Server) mountListeners() error {
 	s.private.Handle(listenerrpc.Path, listenerrpc.NewHandler(s.ctx, engine, listenerrpc.Config{
 		Tokens: tokens, Origins: s.config.CORSOrigins, MaxConnections: c.MaxConnections,
 	}))
-	s.metrics.MustRegister(engine)
+	s.listenerMetrics = func(r *http.Request) prometheus.Gatherer {
+		ctx, cancel := context.WithTimeout(r.Context(), probeTime)
+		defer cancel()
+		return engine.Metrics(tokens.MaySeeAll(ctx, listenerrpc.TokenOf(r)))
+	}
 	s.run(func(ctx context.Context) error { engine.Run(ctx); return nil })
 	s.run(func(ctx context.Context) error { tokens.Run(ctx); return nil })
 	return nil

@@ -41,7 +41,9 @@ func (s *Server) mountOperations(service *api.Service) {
 			fmt.Fprintln(w, "ok")
 		})
 	}
-	s.private.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+	s.private.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		promhttp.HandlerFor(prometheus.Gatherers{s.metrics, s.listenerMetrics(r)}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
 
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := promauto.With(s.metrics)

@@ -48,6 +48,8 @@ type Server struct {
 	grpc    *grpc.Server
 	metrics *prometheus.Registry
 	panics  prometheus.Counter
+	// listenerMetrics depend on who asks.
+	listenerMetrics func(*http.Request) prometheus.Gatherer
 
 	httpListener, grpcListener, privateListener net.Listener
 	certificate                                 atomic.Pointer[tls.Certificate]

@@ -103,16 +103,16 @@ func addOptionFlags(set *pflag.FlagSet, o *listener.Options) {
 	duration := func(value *listener.Duration, name, usage string) {
 		set.DurationVar((*time.Duration)(value), name, 0, usage)
 	}
-	set.IntVar(&o.BatchSize, "batch-size", 0, "send at most `N` entries in a batch (at first 100)")
-	set.IntVar(&o.Window, "window", 0, "keep up to `N` batches of each partition in flight (at first 1)")
-	set.IntVar(&o.Partitions, "partitions", 0, "spread the streams over `N` places, for so many consumers at once (at first 1)")
+	set.IntVar(&o.BatchSize, "batch-size", 0, "send at most `N` entries in a batch (a new listener: 100)")
+	set.IntVar(&o.Window, "window", 0, "keep up to `N` batches of each partition in flight (a new listener: 1)")
+	set.IntVar(&o.Partitions, "partitions", 0, "spread the streams over `N` places, for so many consumers at once (a new listener: 1)")
 	set.StringVar(&o.Webhook.URL, flagWebhook, "", "have the server POST each batch to `URL`, which its --webhook-allow must allow")
 	set.StringVar((*string)(&o.OnGap), "on-gap", "",
-		"`policy` where the archive lacks entries: block_stream (at first) waits for them, report sends a notice and goes on")
-	set.IntVar(&o.MaxDeliveries, "max-deliveries", 0, "park an entry that fails `N` times; with 0 (at first) never give up")
-	duration(&o.AckTimeout, "ack-timeout", "send a batch again if it is not answered in this time (at first 30s)")
-	duration(&o.RetryDelay, "retry-delay", "pause so long before a batch comes again, and double that with each failure (at first 250ms)")
-	duration(&o.MaxRetryDelay, "max-retry-delay", "never pause for longer (at first 30s)")
+		"`policy` where the archive lacks entries: block_stream waits for them, report sends a notice and goes on (a new listener: block_stream)")
+	set.IntVar(&o.MaxDeliveries, "max-deliveries", 0, "park an entry that fails `N` times; with 0 never give up (a new listener: 0)")
+	duration(&o.AckTimeout, "ack-timeout", "send a batch again if it is not answered in this time (a new listener: 30s)")
+	duration(&o.RetryDelay, "retry-delay", "pause so long before a batch comes again, and double that with each failure (a new listener: 250ms)")
+	duration(&o.MaxRetryDelay, "max-retry-delay", "never pause for longer (a new listener: 30s)")
 }
 
 // checkOptionFlags refuses what was given, but would pass for a default.

@@ -52,7 +52,7 @@ A listener is in the token's scope if its name starts with --listeners, and all 
 	cmd.Flags().StringVar((*string)(&token.Role), "role", "", "`ROLE` of the token: manage or consume")
 	cmd.Flags().StringVar(&token.Listeners, "listeners", "", "allow only listeners whose names start with `PREFIX` (default: all)")
 	cmd.Flags().StringArrayVar(&token.Prefixes, flagPrefix, nil, "allow only streams whose IDs start with `P`; may be repeated (default: all)")
-	cmd.MarkFlagsOneRequired("role")
+	_ = cmd.MarkFlagRequired("role") // It fails only for an unknown flag.
 	return cmd
 }
 

@@ -70,3 +70,14 @@ func TestAProvidersAnswersAreNotTheServers(t *testing.T) {
 		require.Len(t, server.urls, 1)
 	}
 }
+
+func TestABatchWhosePreviousNeverCameIsLeftOut(t *testing.T) {
+	s := &session{runs: map[int]*run{}}
+	s.receive(&Batch{ID: 1})
+	require.EqualValues(t, 1, s.next().ID)
+	s.receive(&Batch{ID: 3, Previous: 2})
+	s.receive(&Batch{ID: 4, Previous: 3})
+	require.Nil(t, s.next())
+	s.receive(&Batch{ID: 5})
+	require.EqualValues(t, 5, s.next().ID)
+}

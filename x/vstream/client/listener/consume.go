@@ -78,7 +78,8 @@ func (s *session) consume(ctx context.Context, yield func(*Batch, error) bool) e
 // server voids all the others that are in flight.
 type run struct {
 	void       bool
-	unanswered int // of those that were yielded
+	last       uint64 // the newest batch
+	unanswered int    // of those that were yielded
 }
 
 // receive queues a batch. One with none ahead of it ends its partition's earlier run.
@@ -91,6 +92,10 @@ func (s *session) receive(batch *Batch) {
 		present = new(run)
 		s.runs[batch.Partition] = present
 	}
+	if batch.Previous != present.last { // the batch ahead of it never came
+		s.void(present)
+	}
+	present.last = batch.ID
 	if batch.session, batch.run = s, present; !present.void {
 		s.batches = append(s.batches, batch)
 	}

@@ -55,7 +55,7 @@ func subscribe(ctx context.Context, server *transport.Client, name string) (*ses
 	}()
 	go func() { s.close(s.ping()) }()
 
-	id, err := s.call(ctx, "subscribe", name)
+	id, err := s.callWithFlag(ctx, "subscribe", name, true)
 	if err == nil {
 		err = json.Unmarshal(id, &s.subscription)
 	}
@@ -75,9 +75,16 @@ func (s *session) unsubscribe() {
 		unread = unread && (r.void || r.unanswered == 0)
 	}
 	s.mutex.Unlock()
-	if _, err := s.call(ctx, "unsubscribe", s.subscription, unread); errors.Is(err, ErrInvalid) { // from a server of the first release
-		_, _ = s.call(ctx, "unsubscribe", s.subscription) // Closing ends it too.
+	_, _ = s.callWithFlag(ctx, "unsubscribe", s.subscription, unread) // Closing ends it too.
+}
+
+// callWithFlag leaves the flag out for a server of the first release, which refuses it.
+func (s *session) callWithFlag(ctx context.Context, method, param string, flag bool) (json.RawMessage, error) {
+	result, err := s.call(ctx, method, param, flag)
+	if errors.Is(err, ErrInvalid) {
+		return s.call(ctx, method, param)
 	}
+	return result, err
 }
 
 func (s *session) close(cause error) {

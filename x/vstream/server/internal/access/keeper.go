@@ -63,6 +63,16 @@ func (k *Keeper) Authenticate(ctx context.Context, secret string) (*Grant, error
 	return k.used[h], nil
 }
 
+// MaySeeAll reports whether a caller may learn of every listener: the operator always, and
+// anybody else only while there is no named token with a scope to keep.
+func (k *Keeper) MaySeeAll(ctx context.Context, secret string) bool {
+	if grant, _ := k.Authenticate(ctx, secret); grant == Operator { // An error is no right.
+		return true
+	}
+	stored, err := archive.Read(ctx, k.archive, (*archive.Tx).Tokens)
+	return err == nil && len(stored) == 0
+}
+
 // Run notices what other servers revoke, until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	for retry.Sleep(ctx, pollInterval) == nil {

@@ -63,7 +63,7 @@ func NewHandler(ctx context.Context, engine *listeners.Engine, config Config) ht
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), methodTimeout)
-	grant, err := h.Tokens.Authenticate(ctx, tokenOf(r))
+	grant, err := h.Tokens.Authenticate(ctx, TokenOf(r))
 	cancel()
 	switch {
 	case err != nil:
@@ -94,8 +94,8 @@ func withQuota(quota chan struct{}, w http.ResponseWriter, serve func()) {
 	}
 }
 
-// tokenOf returns a request's token, or "". Authorization comes last, since it may be meant for a provider.
-func tokenOf(r *http.Request) string {
+// TokenOf returns a request's token, or "". Authorization comes last, since it may be meant for a provider.
+func TokenOf(r *http.Request) string {
 	if token := r.Header.Get(tokenfile.Header); token != "" {
 		return token
 	}

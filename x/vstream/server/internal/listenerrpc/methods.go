@@ -116,7 +116,9 @@ func (h *handler) lookUp(method string, grant *access.Grant, s *socket) call {
 	case "ping":
 		return with(consume, func(context.Context) (any, error) { return true, nil })
 	case "subscribe":
-		return with(consume, func(ctx context.Context) (any, error) { return s.subscribe(ctx, grant, name) }, named)
+		var several bool
+		return with(consume, func(ctx context.Context) (any, error) { return s.subscribe(ctx, grant, name, several) },
+			named, field{name: "several", into: &several, optional: true})
 	case "unsubscribe":
 		var id string
 		var unread bool

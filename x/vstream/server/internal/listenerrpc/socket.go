@@ -98,14 +98,14 @@ func (s *socket) settle(ctx context.Context) {
 	}
 }
 
-func (s *socket) subscribe(ctx context.Context, grant *access.Grant, name string) (string, error) {
+func (s *socket) subscribe(ctx context.Context, grant *access.Grant, name string, several bool) (string, error) {
 	if len(s.subscriptions) >= maxSubscriptions {
 		maps.DeleteFunc(s.subscriptions, func(_ string, subscription *listeners.Subscription) bool { return subscription.Ended() })
 	}
 	if len(s.subscriptions) >= maxSubscriptions {
 		return "", jsonrpc.Refuse(listener.ErrLimit, "this connection has its limit of %d subscriptions", maxSubscriptions)
 	}
-	subscription, err := s.engine.Subscribe(ctx, grant, name, s.writer.ready)
+	subscription, err := s.engine.Subscribe(ctx, grant, name, several, s.writer.ready)
 	if err != nil {
 		return "", err
 	}

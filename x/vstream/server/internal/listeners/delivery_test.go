@@ -44,7 +44,7 @@ func TestTeams(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, newDB func(testing.TB) string) {
 		tests := map[string]func(*testing.T, *server){
 			"window": testWindow, "consumer with a window": testConsumerWithAWindow, "clean exits": testCleanExits, "partitions": testPartitions,
-			"extension": testExtension, "outage": testOutage, "ends block": testEndsBlock, "skip and discard": testSkipAndDiscard,
+			"one at a time": testOneAtATime, "extension": testExtension, "outage": testOutage, "ends block": testEndsBlock, "skip and discard": testSkipAndDiscard,
 			"update inside a block": testUpdateInsideABlock, "update of a clause": testUpdateOfAClause, "update of an offset": testUpdateOfAnOffset,
 			"update behind a hole": testUpdateBehindAHole, "update to report gaps": testUpdateToReportGaps,
 			"start after": testStartAfter, "start with the next": testStartWithTheNext, "start after retention by prefix": testStartAfterRetentionByPrefix,

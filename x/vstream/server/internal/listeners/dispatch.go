@@ -29,7 +29,8 @@ type lane struct {
 	// urgent, it is ahead of the database only by blocks that had nothing to deliver.
 	archive.Move
 	unsaved, urgent bool
-	acks            int // that are not stored yet, and so still count toward the window
+	acks            int    // that are not stored yet, and so still count toward the window
+	lastSent        uint64 // its newest batch
 	// leaving has it send no more, and be released once nothing is in flight.
 	leaving bool
 	// spent says that its queue is of no more use, so the next epoch must plan anew.
@@ -97,7 +98,7 @@ func (l *lane) triesOf(s *step) *archive.Tries {
 // next returns the step that a lane would send next, if any, and the time before which it must not.
 func (d *dispatcher) next(l *lane) (s *step, notBefore time.Time) {
 	switch sent := len(l.flight); {
-	case !l.Started || l.leaving || len(d.subscribers) == 0:
+	case !l.Started || l.leaving || len(d.subscribers) == 0 || d.receiver(l).full():
 		return nil, notBefore
 	case l.replay != nil && sent == 0:
 		return l.replay, l.replay.parked.Tries.RetryAt
@@ -113,32 +114,38 @@ func (d *dispatcher) next(l *lane) (s *step, notBefore time.Time) {
 	return l.queue[len(l.flight)], notBefore
 }
 
+// receiver returns who would get a lane's next batch.
+func (d *dispatcher) receiver(l *lane) *Subscription {
+	if len(l.flight) > 0 {
+		return l.flight[0].to
+	}
+	return d.leastBusy()
+}
+
 // leastBusy passes over the subscribers that are stalled, if it can.
 func (d *dispatcher) leastBusy() *Subscription {
 	load := func(s *Subscription) int {
 		if s.stalled {
-			return s.lanes + maxPartitions + 1
+			return s.lanes + maxPartitions + 2
+		} else if s.full() {
+			return maxPartitions + 1
 		}
 		return s.lanes
 	}
 	return slices.MinFunc(d.subscribers, func(a, b *Subscription) int { return cmp.Compare(load(a), load(b)) })
 }
 
-// send offers all the batches that are due.
+// send offers all the batches that are due, first those of the lanes that have waited longest.
 func (d *dispatcher) send(now time.Time) {
-	for _, l := range d.lanes {
+	for _, l := range slices.SortedFunc(slices.Values(d.lanes), func(a, b *lane) int { return cmp.Compare(a.lastSent, b.lastSent) }) {
 		for s, notBefore := d.next(l); s != nil && !now.Before(notBefore); s, notBefore = d.next(l) {
 			b := &Batch{id: d.nextBatch(), delivery: 1, step: s, lane: l, definition: d.definition, deadline: now.Add(d.ackTimeout())}
-			if len(l.flight) > 0 {
-				ahead := l.flight[len(l.flight)-1]
-				b.to, b.previous = ahead.to, ahead.id
+			if b.to, l.lastSent = d.receiver(l), b.id; len(l.flight) > 0 {
+				b.previous = l.flight[len(l.flight)-1].id
 			} else {
-				b.to, b.delivery = d.leastBusy(), l.triesOf(s).Returns+1
+				b.delivery = l.triesOf(s).Returns + 1
 				b.to.lanes++
 				d.subscribers = append(without(d.subscribers, b.to), b.to)
-			}
-			if earlier := b.to.flight; len(earlier) > 0 {
-				b.extendTo(earlier[len(earlier)-1].deadline)
 			}
 			l.flight, b.to.flight = append(l.flight, b), append(b.to.flight, b)
 			b.to.offer(b)
@@ -150,19 +157,19 @@ func without[T comparable](all []T, one T) []T {
 	return slices.DeleteFunc(all, func(other T) bool { return other == one })
 }
 
-// land ends the flight of a lane's oldest batch.
-func (l *lane) land() {
-	b := l.flight[0]
-	if l.flight, b.to.flight = slices.Delete(l.flight, 0, 1), without(b.to.flight, b); len(l.flight) == 0 {
+// land ends the flight of one of a lane's batches.
+func (l *lane) land(b *Batch) {
+	if l.flight, b.to.flight = without(l.flight, b), without(b.to.flight, b); len(l.flight) == 0 {
 		b.to.lanes--
 	}
 	b.to.withdraw(b)
 }
 
-// void ends the flight of all a lane's batches.
+// void ends the flight of all a lane's batches. It starts with the newest, so that none
+// can still be sent once an older one is withdrawn.
 func (l *lane) void() {
 	for len(l.flight) > 0 {
-		l.land()
+		l.land(l.flight[len(l.flight)-1])
 	}
 }
 
@@ -172,18 +179,23 @@ func (d *dispatcher) drop(l *lane) {
 	d.lanes = without(d.lanes, l)
 }
 
-// extend gives a batch in flight at least until a time, and returns it. A subscriber may
-// handle its batches in turn, so the same goes for all that it was sent later.
-func (s *Subscription) extend(id uint64, until time.Time) (*Batch, error) {
+// from returns a batch in flight, and those that the subscriber was sent later.
+func (s *Subscription) from(id uint64) ([]*Batch, error) {
 	s.stalled = false
 	i := slices.IndexFunc(s.flight, func(b *Batch) bool { return b.id == id })
 	if i < 0 {
 		return nil, stale(id)
 	}
-	for _, b := range s.flight[i:] {
-		b.extendTo(until)
+	return s.flight[i:], nil
+}
+
+// extend gives a batch in flight at least until a time.
+func (s *Subscription) extend(id uint64, until time.Time) error {
+	batches, err := s.from(id)
+	if err == nil {
+		batches[0].extendTo(until)
 	}
-	return s.flight[i], nil
+	return err
 }
 
 func (b *Batch) extendTo(until time.Time) {
@@ -196,22 +208,27 @@ func stale(batch uint64) error {
 	return refuse(listener.ErrStale, "batch %d is not in flight to this subscription: it was answered, timed out or followed one that failed, or the listener was changed or moved", batch)
 }
 
-// answered returns the lane of a batch that a subscriber may answer now.
+// answered returns the lane of a batch that a subscriber may answer now. A subscriber may handle
+// its batches in turn, so the time of the later ones starts again.
 func (d *dispatcher) answered(s *Subscription, id uint64, now time.Time) (*lane, error) {
-	if i := slices.IndexFunc(s.flight, func(b *Batch) bool { return b.id == id }); i >= 0 && s.flight[i].lane.flight[0].id != id {
-		return nil, refuse(listener.ErrStale, "batch %d is not the oldest of its partition: answer batch %d first", id, s.flight[i].lane.flight[0].id)
-	}
-	b, err := s.extend(id, now.Add(d.ackTimeout()))
+	batches, err := s.from(id)
 	if err != nil {
 		return nil, err
 	}
-	return b.lane, nil
+	l := batches[0].lane
+	if oldest := l.flight[0].id; oldest != id {
+		return nil, refuse(listener.ErrStale, "batch %d is not the oldest of its partition: answer batch %d first", id, oldest)
+	}
+	for _, b := range batches {
+		b.extendTo(now.Add(d.ackTimeout()))
+	}
+	return l, nil
 }
 
 // acknowledge moves a lane past its oldest batch.
 func (l *lane) acknowledge() {
 	s := l.flight[0].step
-	l.land()
+	l.land(l.flight[0])
 	if l.LastError = ""; s.parked != nil {
 		l.Unpark = s.parked.Number
 	}

@@ -133,7 +133,7 @@ func (m *model) disturb() {
 	p := pick(m, m.parts)
 	switch n := m.random.IntN(30); {
 	case n < 2 && len(m.subscribers) < 4:
-		m.attach(&Subscription{})
+		m.attach(&Subscription{single: m.random.IntN(4) == 0})
 	case n == 2 && len(m.subscribers) > 0:
 		m.leave(pick(m, m.subscribers), pick(m, []blame{unread, handedBack, fault}))
 	case n == 3 && len(m.history) > 0:
@@ -142,9 +142,10 @@ func (m *model) disturb() {
 		pick(m, p.parked).Replaying = true
 	case n == 5 && len(p.flight) > 0:
 		b, until := pick(m, p.flight), m.now.Add(time.Minute)
-		_, err := b.to.extend(b.id, until)
-		m.demand(err == nil, "a batch in flight cannot be extended")
-		m.allow(b, until)
+		m.demand(b.to.extend(b.id, until) == nil, "a batch in flight cannot be extended")
+		if until.After(b.safe) {
+			b.safe = until
+		}
 	case n == 6 && m.random.IntN(4) == 0:
 		m.reached["crash"]++
 		m.turn(false, false) // answers that were not stored were not confirmed either
@@ -253,7 +254,7 @@ func (m *model) turn(shed, linger bool) {
 		if len(p.flight) > 0 && !p.flight[0].InFlight() {
 			m.reached["time-out"]++
 			m.demand(m.now.After(p.flight[0].safe), "a batch timed out early")
-		} else if len(p.flight) > 0 {
+		} else if len(p.flight) > 0 && p.flight[0].Batch == p.flight[0].to.flight[0] {
 			m.demand(!m.now.After(p.flight[0].safe), "a batch did not time out")
 		}
 	}
@@ -347,13 +348,7 @@ func (m *model) receive() {
 			m.demand(uint64(b.step.entries[0]) == next, fmt.Sprintf("entry %d came in place of %d", b.step.entries[0], next))
 			m.demand(!m.now.Before(p.quietUntil), "a batch came again before its pause was over")
 		}
-		for _, other := range m.parts {
-			for _, earlier := range other.flight {
-				if earlier.to == b.to && earlier.safe.After(s.safe) {
-					s.safe = earlier.safe
-				}
-			}
-		}
+		m.demand(!b.to.single || len(b.to.flight) == 1, "a subscriber got several batches, and had not asked for that")
 		m.checkBalance(s)
 		if p.flight, m.history = append(p.flight, s), append(m.history, s); len(p.flight) == m.Options.Window {
 			m.reached["full window"]++

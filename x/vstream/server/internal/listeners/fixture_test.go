@@ -204,7 +204,7 @@ func (s *server) lose(p *peer) {
 func subscribe(t *testing.T, url, token string) *peer {
 	p, status := dial(t, url, http.Header{"Authorization": {"Bearer " + token}})
 	require.Equal(t, http.StatusSwitchingProtocols, status)
-	result, err := p.call("vstream_subscribe", "l")
+	result, err := p.call("vstream_subscribe", "l", true)
 	require.NoError(t, err)
 	require.Empty(t, p.unread, "a notification came before its subscription's ID")
 	require.NoError(t, json.Unmarshal(result, &p.subscription))

@@ -51,27 +51,40 @@ var (
 	}
 )
 
-// Describe implements [prometheus.Collector].
-func (e *Engine) Describe(descs chan<- *prometheus.Desc) {
+// Metrics returns those of the listeners. Unless it may name them, it only counts them.
+func (e *Engine) Metrics(mayName bool) prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{e, mayName})
+	return registry
+}
+
+type collector struct {
+	*Engine
+	mayName bool
+}
+
+func (collector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- countDesc
 	for _, m := range metrics {
 		descs <- m.desc
 	}
 }
 
-// Collect implements [prometheus.Collector]. It gives nothing while the database is away.
-func (e *Engine) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(e.running, scrapeTimeout)
+// Collect gives nothing while the database is away.
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(c.running, scrapeTimeout)
 	defer cancel()
-	_ = e.archive.View(ctx, func(tx *archive.Tx) error { // An error would fail the whole scrape.
+	_ = c.archive.View(ctx, func(tx *archive.Tx) error { // An error would fail the whole scrape.
 		count, err := tx.CountListeners()
 		if err != nil {
 			return err
 		}
-		out <- prometheus.MustNewConstMetric(countDesc, prometheus.GaugeValue, float64(count))
-		names, err := tx.ListenersBehind(e.MaxMetrics)
+		if out <- prometheus.MustNewConstMetric(countDesc, prometheus.GaugeValue, float64(count)); !c.mayName {
+			return nil
+		}
+		names, err := tx.ListenersBehind(c.MaxMetrics)
 		for _, name := range names {
-			info, err := e.get(tx, access.Operator, name)
+			info, err := c.get(tx, access.Operator, name)
 			if err != nil {
 				return err
 			}

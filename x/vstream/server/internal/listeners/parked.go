@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -99,7 +100,13 @@ func (e *Engine) Skip(ctx context.Context, grant *access.Grant, name string, ski
 			partitions, err := tx.Partitions(d.id)
 			if err != nil {
 				return err
-			} else if d.id != seen.Listener || d.revision != seen.Revision || !reflect.DeepEqual(partitions[seen.Index].At, seen.At) {
+			} else if d.id != seen.Listener || d.revision != seen.Revision {
+				return errMoved
+			}
+			marks, err := tx.Marks(seen.ID) // which are all that a held stream's acks move
+			if err != nil {
+				return err
+			} else if !reflect.DeepEqual(partitions[seen.Index].At, seen.At) || !maps.Equal(marks, seen.Marks) {
 				return errMoved
 			}
 			move := &archive.Move{Partition: partitions[seen.Index], Release: true, Park: &archive.Parked{Entry: entry, Reason: "skip", At: time.Now()}}
@@ -113,18 +120,17 @@ func (e *Engine) Skip(ctx context.Context, grant *access.Grant, name string, ski
 	}
 }
 
-// findDue returns an entry as JSON, and its partition, if it is within a window of the checkpoint.
-func (e *Engine) findDue(ctx context.Context, grant *access.Grant, name string, wanted listener.EntryID) (p archive.Partition, entry []byte, err error) {
+// findDue returns an entry as JSON, and its partition with all its marks, if it is within a window of the checkpoint.
+func (e *Engine) findDue(ctx context.Context, grant *access.Grant, name string, wanted listener.EntryID) (p archive.Move, entry []byte, err error) {
 	var d *definition
-	var marks map[string]archive.Mark
 	err = e.archive.View(ctx, func(tx *archive.Tx) (err error) {
 		if d, err = find(tx, grant, name); err != nil {
 			return err
 		}
 		partitions, err := tx.Partitions(d.id)
 		if err == nil {
-			p = partitions[d.partitionOf(wanted.Stream)]
-			marks, err = tx.Marks(p.ID)
+			p.Partition = partitions[d.partitionOf(wanted.Stream)]
+			p.Marks, err = tx.Marks(p.ID)
 		}
 		return err
 	})
@@ -132,7 +138,7 @@ func (e *Engine) findDue(ctx context.Context, grant *access.Grant, name string, 
 		return p, nil, err
 	}
 	left, next := d.Options.BatchSize*d.Options.Window, "nothing"
-	err = newPlanner(e.archive, d, p, marks, func(s *step) error {
+	err = newPlanner(e.archive, d, p.Partition, maps.Clone(p.Marks), func(s *step) error {
 		var entries []client.Entry
 		if err := json.Unmarshal(slices.Concat([]byte("["), s.entries, []byte("]")), &entries); err != nil {
 			return err

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/x/vstream/client/listener"
+	"github.com/vstream-zone/vstream/x/vstream/server/internal/access"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
@@ -35,10 +35,8 @@ func (l *logBuffer) has(text string) bool {
 }
 
 // metrics returns each value by its name, and its listener's if it has one.
-func (s *server) metrics() map[string]float64 {
-	registry := prometheus.NewPedanticRegistry()
-	require.NoError(s.t, registry.Register(s.engine))
-	families, err := registry.Gather()
+func (s *server) metrics(secret string) map[string]float64 {
+	families, err := s.engine.Metrics(access.NewKeeper(s.archive, token).MaySeeAll(s.t.Context(), secret)).Gather()
 	require.NoError(s.t, err)
 	values := map[string]float64{}
 	for _, family := range families {
@@ -78,7 +76,7 @@ func testMetricsAndRetention(t *testing.T, s *server) {
 		require.Equal(t, []any{"l", uint64(1)}, []any{holder, keep})
 		return err
 	}))
-	least, values := time.Since(oldest).Seconds(), s.metrics()
+	least, values := time.Since(oldest).Seconds(), s.metrics("")
 	require.GreaterOrEqual(t, values["oldest_unacked_seconds l"], least)
 	require.LessOrEqual(t, values["oldest_unacked_seconds l"], time.Since(oldest).Seconds())
 	delete(values, "oldest_unacked_seconds l")
@@ -87,6 +85,11 @@ func testMetricsAndRetention(t *testing.T, s *server) {
 		"lag_blocks l":      2, "redeliveries_total l": 1, "parked_entries l": 1, "subscribers l": 1, "holds_retention l": 1,
 		"lag_blocks a": 0, "redeliveries_total a": 0, "parked_entries a": 0, "subscribers a": 0, "holds_retention a": 0, "oldest_unacked_seconds a": 0,
 	}, values)
+
+	for _, secret := range []string{s.newToken(listener.Token{Name: "team", Role: listener.RoleManage, Listeners: "a"}), ""} {
+		require.Equal(t, map[string]float64{"vstream_listeners": 3}, s.metrics(secret))
+	}
+	require.Contains(t, s.metrics(token), "lag_blocks l")
 }
 
 func TestDamageIsNeitherDeliveredNorSkipped(t *testing.T) {

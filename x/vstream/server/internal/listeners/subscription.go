@@ -31,10 +31,11 @@ type Subscription struct {
 	worker  *worker
 	grant   *access.Grant
 	webhook bool // the server itself is the subscriber
+	single  bool // it takes one batch at a time, as the first release's clients must
 	ready   chan<- struct{}
 
 	// These are the dispatcher's.
-	flight  []*Batch // in the order of sending, which is also that of their deadlines
+	flight  []*Batch // in the order of sending; only the first can time out
 	lanes   int      // how many they belong to
 	stalled bool     // it let a batch time out, and has not been heard from since
 
@@ -42,6 +43,8 @@ type Subscription struct {
 	unsent []*Batch
 	ended  error
 }
+
+func (s *Subscription) full() bool { return s.single && len(s.flight) > 0 }
 
 // timed reports whether a time-out is running. A webhook's request has its own.
 func (s *Subscription) timed() bool { return len(s.flight) > 0 && !s.webhook }
@@ -89,12 +92,13 @@ func (s *step) appendContent(text []byte) []byte {
 
 // Subscribe attaches a subscriber, who must call [Subscription.End] or [Subscription.Lose].
 // Ready gets a signal whenever [Subscription.Take] has something. It has a buffer of one, and may be shared.
-func (e *Engine) Subscribe(ctx context.Context, grant *access.Grant, name string, ready chan<- struct{}) (*Subscription, error) {
+// Unless the subscriber asks for several, it has one batch in flight, whatever the window and partitions.
+func (e *Engine) Subscribe(ctx context.Context, grant *access.Grant, name string, several bool, ready chan<- struct{}) (*Subscription, error) {
 	d, err := archive.Read(ctx, e.archive, func(tx *archive.Tx) (*definition, error) { return find(tx, grant, name) })
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{ID: rand.Text(), grant: grant, ready: ready}
+	s := &Subscription{ID: rand.Text(), grant: grant, single: !several, ready: ready}
 	return s, e.attach(s, d)
 }
 
@@ -218,8 +222,7 @@ func (s *Subscription) Extend(batch uint64, by time.Duration) *Outcome {
 		} else if by == 0 {
 			by = s.worker.ackTimeout()
 		}
-		_, err := s.extend(batch, now.Add(by))
-		return nil, err
+		return nil, s.extend(batch, now.Add(by))
 	})
 }
 

@@ -180,7 +180,7 @@ func (s *sweeper) warnOfRetention(ctx context.Context) error {
 			slowest = p
 		}
 	}
-	if s.Retention == 0 || slowest == nil || slowest.Listener == s.holder && time.Since(s.warnedAt) < remindEvery {
+	if s.Retention == 0 || slowest == nil || time.Since(s.warnedAt) < time.Minute || slowest.Listener == s.holder && time.Since(s.warnedAt) < remindEvery {
 		return nil
 	}
 	holds, err := archive.Read(ctx, s.archive, func(tx *archive.Tx) (bool, error) { return s.holdsRetention(tx, slowest.At.Keep) })

@@ -21,6 +21,9 @@ func (e *Engine) Update(ctx context.Context, grant *access.Grant, name string, u
 	if update.Reset != nil && *update.Reset < 0 {
 		return listener.Info{}, refuse(listener.ErrInvalid, "height must not be negative")
 	}
+	if policy := update.Options.OnGap; policy != nil && *policy == "" { // which would pass for the default
+		return listener.Info{}, refuse(listener.ErrInvalid, "options.on_gap must be %s or %s", listener.BlockStream, listener.Report)
+	}
 	if update.Filters != nil {
 		if err := vet(update.Filters); err != nil {
 			return listener.Info{}, err
@@ -124,6 +127,9 @@ func (e *Engine) revise(ctx context.Context, tx *archive.Tx, old, d *definition)
 			}
 		}
 		if refiltered {
+			if err := checkRetained(tx, move.At, old, d); err != nil {
+				return err
+			}
 			if err := old.placeOffsets(ctx, e.archive, move.At); err != nil {
 				return err
 			}
@@ -132,6 +138,21 @@ func (e *Engine) revise(ctx context.Context, tx *archive.Tx, old, d *definition)
 			}
 		}
 		err = tx.MovePartitions(move)
+	}
+	return err
+}
+
+// checkRetained refuses new streams from which retention has taken cells in blocks that are still
+// to be read. Those blocks would count as missing, for the old streams too.
+func checkRetained(tx *archive.Tx, at archive.Checkpoint, old, d *definition) error {
+	before, err := tx.Removed(old.selection)
+	if err != nil {
+		return err
+	}
+	removed, err := tx.Removed(d.selection)
+	if err == nil && removed.Last > max(before.Last, at.Unread[0].After) {
+		err = refuse(listener.ErrInvalid, "filters: retention has removed entries of the new streams through height %d, which the listener "+
+			"has yet to read; update it once it has passed that, or with a reset", removed.LastHeight)
 	}
 	return err
 }

@@ -206,5 +206,8 @@ func testStartAfterRetentionByPrefix(t *testing.T, s *server) {
 	s.define(listener.Definition{Filters: streams("a/x"), After: listener.EntryID{Stream: "a/x", Sequence: 1}})
 	s.takeOnce("x2 x3")
 	s.change(listener.Update{Filters: prefix("b/"), Reset: new(int64(1))})
+	_, err := s.Update(t.Context(), "l", listener.Update{Filters: prefix("")})
+	require.ErrorContains(t, err, "has yet to read", "y1 would be lost")
 	s.takeOnce("y1 y2")
+	s.change(listener.Update{Filters: prefix("")})
 }

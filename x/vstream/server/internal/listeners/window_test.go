@@ -7,6 +7,7 @@ import (
 	"hash/fnv"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -243,4 +244,23 @@ func TestPingsKeepAProxyOpen(t *testing.T) {
 	result, err := p.call("vstream_ping")
 	require.NoError(t, err)
 	require.Equal(t, json.RawMessage("true"), result)
+}
+
+// testOneAtATime subscribes as the first release's clients do, which keep only their newest batch.
+func testOneAtATime(t *testing.T, s *server) {
+	streams := streamsOf(2)
+	s.publish(flush{streams[0]: {"1", "2"}, streams[1]: {"1", "2"}})
+	s.create(0, listener.Options{BatchSize: 1, Window: 8, Partitions: 2})
+	p, _ := dial(t, s.url, http.Header{"Authorization": {"Bearer " + token}})
+	id, err := p.call("vstream_subscribe", "l")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(id, &p.subscription))
+	got := map[int]string{}
+	for range 4 {
+		batch := p.next()
+		p.quiet()
+		got[batch.Partition] += values(batch)
+		p.ack(batch)
+	}
+	require.Equal(t, map[int]string{0: "12", 1: "12"}, got)
 }

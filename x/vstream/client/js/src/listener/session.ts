@@ -72,7 +72,7 @@ export class Session {
   }
 
   async subscribe(scope: Scope, name: string): Promise<void> {
-    this.subscription = await scope.race(this.call("subscribe", [name], text));
+    this.subscription = await scope.race(this.call("subscribe", [name, true], text));
   }
 
   /** Returns the next batch that can still be acknowledged. */
