@@ -16,8 +16,10 @@ import (
 	"github.com/vstream-zone/vstream/x/vstream/internal/source"
 )
 
-// quorumGrace is how long the slower sources have once a quorum has answered.
-const quorumGrace = time.Second
+const (
+	quorumGrace = time.Second // for the slower sources, once a quorum has answered
+	closeBlocks = 10          // by which honest sources' heights may differ
+)
 
 // QuorumRoot returns a header on which a quorum of the config's nodes and servers agree: that
 // at a height, or for 0 the newest that so many have. It trusts no validator and no earlier
@@ -41,6 +43,7 @@ func QuorumRoot(ctx context.Context, config Config, quorum int, height int64) (T
 	hosts := map[string]bool{}
 	for _, address := range slices.Concat(config.Servers, config.Nodes) {
 		_, host, _ := strings.Cut(strings.ToLower(transport.Name(address)), "://")
+		host = strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
 		if hosts[host] {
 			return TrustRoot{}, reader.BadRequestf("%s is named twice, and a quorum needs independent sources", host)
 		}
@@ -59,7 +62,7 @@ type vote struct {
 }
 
 func (v vote) hold(ctx context.Context, sources []source.Source, height int64) (TrustRoot, error) {
-	tips := gather(ctx, v, sources, source.Source.Height, func(tips map[source.Source]int64) bool { return len(tips) >= v.quorum })
+	tips := gather(ctx, v, sources, source.Source.Height, v.areClose)
 	for s, tip := range tips {
 		v.said[s.Name()] = fmt.Sprintf("it is at height %d", tip)
 	}
@@ -70,7 +73,7 @@ func (v vote) hold(ctx context.Context, sources []source.Source, height int64) (
 	}
 	for _, height := range slices.Backward(heights) {
 		ask := func(s source.Source, ctx context.Context) (TrustRoot, error) { return v.ballot(ctx, s, height) }
-		roots := gather(ctx, v, slices.Collect(maps.Keys(tips)), ask, func(roots map[source.Source]TrustRoot) bool { return len(v.agreed(roots)) > 0 })
+		roots := gather(ctx, v, sources, ask, func(roots map[source.Source]TrustRoot) bool { return len(v.agreed(roots)) > 0 })
 		for s, root := range roots {
 			v.said[s.Name()] = fmt.Sprintf("it has %X at height %d", root.Hash, height)
 		}
@@ -94,6 +97,13 @@ func (v vote) hold(ctx context.Context, sources []source.Source, height int64) (
 		failure.Reasons = append(failure.Reasons, s.Name()+": "+v.said[s.Name()])
 	}
 	return TrustRoot{}, fmt.Errorf("no %d sources agree on a header: %w", v.quorum, failure)
+}
+
+// areClose reports whether a quorum is about as far as the furthest. Until then a slow source
+// is waited for, or a liar that answers first could choose an old height.
+func (v vote) areClose(tips map[source.Source]int64) bool {
+	heights := slices.Sorted(maps.Values(tips))
+	return len(heights) >= v.quorum && heights[len(heights)-v.quorum] >= heights[len(heights)-1]-closeBlocks
 }
 
 func (v vote) ballot(ctx context.Context, s source.Source, height int64) (TrustRoot, error) {

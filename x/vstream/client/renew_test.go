@@ -142,6 +142,8 @@ func TestAQuorumOutvotesAndWaitsForNoSingleSource(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, rootOf(chain, 2), root)
 
+	_, err = ask(2, 0, "https://127.0.0.1", "https://127.0.0.1:443")
+	require.ErrorContains(t, err, "named twice")
 	_, err = ask(2, 0, a, forked)
 	require.ErrorIs(t, err, client.ErrUnavailable)
 	require.ErrorContains(t, err, "no 2 sources agree")
@@ -152,5 +154,34 @@ func TestAQuorumOutvotesAndWaitsForNoSingleSource(t *testing.T) {
 	for quorum, nodes := range map[int][]string{1: {a, b}, 2: {a, a}, 3: {a, b, b + "/other-key"}, 4: {a, b}} {
 		_, err = ask(quorum, 0, nodes...)
 		require.ErrorIs(t, err, client.ErrBadRequest, nodes)
+	}
+}
+
+func TestAStuckSourceDoesNotHoldUpRenewal(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 6, 1)
+	pruned, stuck := chain.Node(), chain.Node()
+	pruned.PruneBlocks(5)
+	stuck.StandAt(1)
+	config := configFor(chain, pruned.URL(), stuck.URL())
+	config.Trust = rootOf(chain, 2)
+	config.TrustFunc = func(context.Context) (client.TrustRoot, error) { return rootOf(chain, 6), nil }
+	value, err := latestValue(t, config)
+	require.NoError(t, err)
+	require.Equal(t, "v6", value)
+}
+
+func TestAQuickLiarDoesNotKeepASlowSourceFromAQuorum(t *testing.T) {
+	t.Parallel()
+	chain := feedChain(t, 20, 1)
+	branch := chain.Branch(10)
+	branch.Advance(int(chain.Height()) - 10)
+	old, slow := chain.Node(), faultproxy.Start(t, chain.Node().URL())
+	old.StandAt(3)
+	slow.Set(fault{Name: faultproxy.Delay, Millis: 1300})
+	for _, liar := range []string{old.URL(), branch.Node().URL()} {
+		root, err := client.QuorumRoot(deadline(t), configFor(chain, liar, chain.Node().URL(), slow.URL()), 2, 0)
+		require.NoError(t, err)
+		require.Equal(t, rootOf(chain, chain.Height()), root)
 	}
 }

@@ -35,10 +35,12 @@ func (c *Client) UnbondingTime(ctx context.Context) (time.Duration, error) {
 		if err != nil {
 			return err
 		}
-		return c.reader.Pool.Among(ctx, nodes, nil, func(ctx context.Context, e *source.Endpoint) error {
+		refused := false
+		err = c.reader.Pool.Among(ctx, nodes, nil, func(ctx context.Context, e *source.Endpoint) error {
 			proof, err := e.Source.(*source.Node).ProveStakingParams(ctx, snapshot.Height)
 			if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.Meaning == transport.Refused && refusal.Answer.From == transport.Application {
-				return nil
+				refused = true
+				return pool.Missingf("it has no x/staking") // nothing proves that, so the others are asked
 			} else if err != nil {
 				return err
 			}
@@ -50,6 +52,10 @@ func (c *Client) UnbondingTime(ctx context.Context) (time.Duration, error) {
 			}
 			return nil
 		})
+		if refused && errors.Is(err, pool.ErrUnavailable) {
+			return nil
+		}
+		return err
 	})
 	if err == nil && params.UnbondingTime <= 0 {
 		return 0, fmt.Errorf("%w: the chain has no x/staking", errors.ErrUnsupported)

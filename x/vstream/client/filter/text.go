@@ -22,14 +22,15 @@ var (
 	andWord    = regexp.MustCompile(`(?i)(^|` + space + `)and(` + space + `|$)|&&`)
 	orWord     = regexp.MustCompile(`(?i)(^|` + space + `)or(` + space + `|$)|\|`)
 	curlyQuote = regexp.MustCompile(`[\p{Pi}\p{Pf}„‚]`)
-	oddField   = regexp.MustCompile(`[` + punctuation + `+]|^/|^@\.`)
+	oddField   = regexp.MustCompile(`[` + punctuation + `+*%]|^/|^@\.`)
 	// oddWord leaves alone the padding of base64.
 	oddWord    = regexp.MustCompile(`[` + punctuation + `<>!*%$\[\]{}\\]|=[^=]|[^\P{Z} ]|(?i:^not )`)
 	numberLike = regexp.MustCompile(`^[-+−–\p{Sc}]?[\d.,]*\d[\d.,]*( |$)|^\d+(_\d+)+$`)
 	dotted     = regexp.MustCompile(`^\d+(\.\d+){2,}$`)
 	thousands  = regexp.MustCompile(`^\d{1,3}(\.\d{3})+$`)
 	literal    = regexp.MustCompile(`^(?i:true|false|null|nil|none|undefined|nan)( |$)`)
-	date       = regexp.MustCompile(`^\d{4}-\d\d(-\d\d(T[\d:.]+(Z|[+-][\d:]+)?)?)?$`)
+	date       = regexp.MustCompile(`^\d{4}-\d\d(-\d\d(T[\d:.]+Z?)?)?$`)
+	zonedTime  = regexp.MustCompile(`^\d{4}-\d\d-\d\dT[\d:.]+[+-]`)
 )
 
 // ParseClause reads one clause as people type it: FIELD OP VALUE, as in
@@ -71,7 +72,7 @@ func parseClause(text string) (c Clause, err error) {
 		return c, errors.New(`there is no "and": all clauses must hold, so give each on its own, as in --where 'price > 5' --where 'price < 20'; put text in double quotes`)
 	case curlyQuote.MatchString(c.Field + unquoted):
 		return c, errors.New(`it has curly quotes; text takes straight double ones, as in side == "buy", and a field takes none`)
-	case oddField.MatchString(c.Field) && !foreignPath.MatchString(c.Field):
+	case oddField.MatchString(escaped.ReplaceAllString(c.Field, "_")) && !foreignPath.MatchString(c.Field):
 		return c, fmt.Errorf(`the field %q is not keys joined by dots, such as bid.price; for a key with such characters, write the clause as {"field": …, "op": …, "value": …}`, c.Field)
 	case value == "":
 	case strings.ContainsAny(value[:1], `"'[{`), json.Valid([]byte(value)) && c.Op != "starts_with":
@@ -94,6 +95,8 @@ func vetWords(op, words string) error {
 		return errors.New(numberForm)
 	case op != "starts_with" && numberLike.MatchString(words) && !isVersion:
 		return fmt.Errorf("%s; %s", numberForm, asText)
+	case isOrder(op) && zonedTime.MatchString(words):
+		return fmt.Errorf("times are compared as text, so write it in the values' own zone, such as 2026-01-02T14:04:05Z; %s", asText)
 	case isOrder(op) && !date.MatchString(words):
 		return fmt.Errorf("%s compares with a value, never with another field: %s; %s", op, numberForm, asText)
 	case oddWord.MatchString(words):

@@ -65,7 +65,6 @@ type Light struct {
 // NewLight returns a light client that resumes from the saved state, if there is any.
 func NewLight(pool *source.Pool, opts Options) (*Light, error) {
 	l := &Light{rules: rules{opts.ChainID, opts.TrustingPeriod, clockDrift, time.Now}, opts: opts, pool: pool}
-	l.renewal.pruned = map[*source.Endpoint]int64{}
 	var err error
 	if l.trusted, err = LoadState(opts); err != nil {
 		return nil, err

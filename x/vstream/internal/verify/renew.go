@@ -20,6 +20,9 @@ const (
 	failureKept = 2 * time.Second
 )
 
+// prunedPatience is how long the other sources have to supply a header that one has pruned.
+const prunedPatience = 10 * time.Second
+
 var errPruned = errors.New("it lacks a header that trust depends on, so a newer trust root may be needed")
 
 // asPruned marks a source's lack of a header below the one that is being verified.
@@ -33,8 +36,12 @@ func asPruned(err error) error {
 // renewal is what a [Light] knows of newer roots. Its lock is held while one is asked for.
 type renewal struct {
 	sync.Mutex
-	pruned  map[*source.Endpoint]int64 // the trusted height from which each source had no way on
-	adopted int64                      // the height of the last root that was taken
+	adopted int64 // the height of the last root that was taken
+
+	// The sources that have no way on from a trusted height, and when the first said so.
+	pruned      map[*source.Endpoint]bool
+	prunedAt    int64
+	prunedSince time.Time
 
 	// The last answer.
 	height int64
@@ -70,8 +77,14 @@ func (l *Light) renew(ctx context.Context, e *source.Endpoint, height, newest in
 	case l.Height() > newest:
 		return nil
 	case errors.Is(cause, errPruned):
-		r.pruned[e] = newest
-		if slices.ContainsFunc(l.pool.Sources(), func(other *source.Endpoint) bool { return other.Healthy() && r.pruned[other] != newest }) {
+		if r.prunedAt != newest {
+			r.pruned, r.prunedAt, r.prunedSince = map[*source.Endpoint]bool{}, newest, time.Now()
+		}
+		r.pruned[e] = true
+		hopeful := func(other *source.Endpoint) bool {
+			return other.Healthy() && other.Height() > newest && !r.pruned[other]
+		}
+		if time.Since(r.prunedSince) < prunedPatience && slices.ContainsFunc(l.pool.Sources(), hopeful) {
 			return cause
 		}
 	}

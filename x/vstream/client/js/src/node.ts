@@ -7,7 +7,7 @@
 /// <reference types="node" />
 import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { type CursorStore, formatCursor, type KeyValueStorage, parseCursor } from "./cursor.js";
 import { BadRequestError } from "./errors.js";
 import { ignore } from "./scope.js";
@@ -80,7 +80,15 @@ function replace(path: string, text: string): Promise<void> {
   const draft = draftOf(path);
   const written = (lanes.shift() as Promise<void>)
     .then(() => fs.promises.writeFile(draft, text, { flush: true }))
-    .then(() => fs.promises.rename(draft, path));
+    .then(() => fs.promises.rename(draft, path))
+    .then(() => syncFolder(dirname(path)));
   lanes.push(written.catch(() => fs.promises.rm(draft, { force: true })).catch(ignore));
   return written;
+}
+
+/** Makes a rename outlast a loss of power. Windows cannot open a folder for that. */
+async function syncFolder(path: string): Promise<void> {
+  if (process.platform === "win32") return;
+  const folder = await fs.promises.open(path);
+  await folder.sync().finally(() => folder.close());
 }

@@ -75,6 +75,8 @@ test("a root that is pruned is renewed only if every source lacks it", async (t)
   await client.latest("vstream/journal");
   assert.equal(trust.renewals, 0);
   assert.deepEqual([await latest(t, chain, [pruned], { trust }), trust.renewals], ["v6", 1]);
+  await full.standAt(1);
+  assert.deepEqual([await latest(t, chain, [pruned, full], { trust }), trust.renewals], ["v6", 2], "one that is stuck is not waited for");
 });
 
 test("a saved header serves after the sources have pruned it", async (t) => {
@@ -98,6 +100,31 @@ test("a function that gives a new root each time fills no storage, and inherits 
     assert.equal(await latest(t, on, [await on.node()], { trust: () => on.root(height), trustStorage, timeout: 0 }), value);
   }
   assert.equal(trustStorage.items.size, 1);
+});
+
+test("a conflict outlasts a function's next root, until its key is removed", async (t) => {
+  const chain = await feedChain(3);
+  const branch = await chain.branch();
+  for (const each of [chain, branch]) await each.publish(update(feed, each === chain ? "true" : "false"));
+  const [honest, forked] = [await chain.node(), await branch.node()];
+  const trustStorage = memoryStorage();
+  const read = (height, options) => latest(t, chain, [honest], { trust: () => chain.root(height), trustStorage, ...options });
+  await assert.rejects(read(1, { witnesses: [forked.url] }), { message: /both are validly signed/ });
+  await assert.rejects(read(2), { kind: "verification", message: /"vstream-conflict:simchain", so remove it/ });
+  trustStorage.items.delete("vstream-conflict:simchain");
+  assert.equal(await read(2), "true");
+});
+
+test("a quick liar can neither age a quorum's root nor keep a slow source from voting", async (t) => {
+  const chain = await feedChain(20);
+  const branch = await chain.branch(10);
+  await branch.advance(chain.height - 10);
+  const [honest, old, slow] = [await chain.node(), await chain.node(), await startProxy(await chain.node())];
+  await old.standAt(3);
+  await slow.set({ name: "delay", millis: 1300 });
+  const ask = (liar) => quorumRoot({ chainId: "simchain", nodes: [liar.url, honest.url, slow.url], quorum: 2, requestTimeout: patience, onWarning() {} });
+  const { hash } = await chain.root(chain.height);
+  for (const root of await Promise.all([old, await branch.node()].map(ask))) assert.equal(root.hash, hash);
 });
 
 test("a quorum outvotes, and waits for, no single source", async (t) => {

@@ -5,6 +5,9 @@ import { type Endpoint, grace } from "../source/endpoint.js";
 import { type Op, ping, type Pool } from "../source/pool.js";
 import { headerHash } from "../verify/block.js";
 
+/** By how much honest sources' heights may differ. */
+const closeBlocks = 10n;
+
 /** Returns the root that an endpoint has at a height. Nothing checks it. */
 export async function rootAt({ source }: Endpoint, scope: Scope, height: bigint): Promise<{ chainId: string; height: bigint; hash: string }> {
   const header = (await source.lightBlock(scope, height)).signedHeader?.header;
@@ -41,13 +44,16 @@ export async function agreedRoot(pool: Pool, scope: Scope, quorum: number, wante
   };
   const agreed = (hashes: string[]) => [...new Set(hashes)].filter((hash) => hashes.filter((other) => other === hash).length >= quorum);
 
-  const tips = await gather(sources, ping, (heights) => heights.length >= quorum);
+  const falling = (heights: Iterable<bigint>) => [...heights].sort((a, b) => Number(b - a));
+  // Until a quorum is about as far as the furthest, a slow source is waited for. Otherwise a quick liar could choose an old height.
+  const close = ([highest = 0n, ...rest]: bigint[]) => rest.filter((height) => height >= highest - closeBlocks).length >= quorum - 1;
+  const tips = await gather(sources, ping, (heights) => close(falling(heights)));
   for (const [endpoint, tip] of tips) said.set(endpoint, `it is at height ${tip}`);
   // A false height among the highest only leads to the next.
-  const reached = [...tips.values()].sort((a, b) => Number(b - a)).slice(quorum - 1);
+  const reached = falling(tips.values()).slice(quorum - 1);
   for (const height of wanted ? [wanted] : new Set(reached.filter((tip) => tip > 0n))) {
     const hashOf: Op<string> = async (endpoint, scope) => (await rootAt(endpoint, scope, height)).hash;
-    const hashes = await gather([...tips.keys()], hashOf, (hashes) => agreed(hashes).length > 0);
+    const hashes = await gather(sources, hashOf, (hashes) => agreed(hashes).length > 0);
     for (const [endpoint, hash] of hashes) said.set(endpoint, `it has ${hash} at height ${height}`);
     const [hash, rival] = agreed([...hashes.values()]);
     if (rival) throw new VerificationError("the quorum", `${quorum} sources have ${hash} at height ${height}, and as many have ${rival}`);

@@ -17,6 +17,8 @@ const keptHeaders = 16;
 const maxSkipFetches = 2000;
 /** How long a header waits to be compared with the other sources. A slower answer is still compared when it comes. */
 const otherSourcesWait = 1000;
+/** How long the other sources have to supply a header that one has pruned, before a newer root is asked for. */
+const prunedPatience = 10_000;
 
 export interface LightOptions {
   /** The user's. */
@@ -43,6 +45,7 @@ export class Light {
   private clockWarned = false;
   /** The sources that have pruned the way on from the newest trusted header. */
   private readonly pruned = new Set<Endpoint>();
+  private prunedSince = 0;
   /** The height of the last root that the user's function has supplied. */
   private renewed = 0n;
 
@@ -90,7 +93,7 @@ export class Light {
       if (!renewal || !(expired || error instanceof Pruned)) throw error;
       if (height < this.renewed) throw new NotYet(`trust was renewed at height ${this.renewed}, and nothing vouches for height ${height}`);
       if (height < newest) throw error;
-      if (!expired && this.pool.sources.some((other) => other.healthy && !this.pruned.add(endpoint).has(other))) throw error;
+      if (!expired && this.othersMayLeadOn(endpoint)) throw error;
       // Another read may have got further meanwhile.
       const root = this.height === newest ? await renewal.above(newest) : undefined;
       if (root) {
@@ -100,6 +103,14 @@ export class Light {
       if (this.height === newest) throw error;
       return this.verifyOrRenew(endpoint, height);
     }
+  }
+
+  /** Records that a source has pruned the way on, and reports whether another is still worth waiting for. */
+  private othersMayLeadOn(endpoint: Endpoint): boolean {
+    if (this.pruned.size === 0) this.prunedSince = Date.now();
+    this.pruned.add(endpoint);
+    const hopeful = (other: Endpoint) => other.healthy && other.height > this.height && !this.pruned.has(other);
+    return Date.now() - this.prunedSince < prunedPatience && this.pool.sources.some(hopeful);
   }
 
   private async verify(endpoint: Endpoint, height: bigint): Promise<Block> {
@@ -255,7 +266,7 @@ export class Light {
     if (equal(rival.validators.hash, block.validators.hash)) {
       return judge(`its header at height ${rival.height} is not signed`, () => checkCommit(rival), () => evidence(rival.message));
     }
-    if (this.root === this.options.root) return void (await this.skip(endpoint, trusted, rival));
+    if (this.root === this.options.root || this.renewed > 0n) return void (await this.skip(endpoint, trusted, rival));
     // The saved header may itself be on the false branch, so only the user's root can judge.
     try {
       await this.skip(endpoint, await this.fetchRoot(endpoint, this.options.root), rival);

@@ -1,5 +1,5 @@
 // Keeps the newest verified header with its validators, to stand in for the trust root next time,
-// and any conflict. Both are kept under the root's name, so a new root starts afresh.
+// and any conflict. Both are kept under the root's name, so a new root starts afresh, unless a function gave it.
 import { equal, fromBase64, toBase64, toHex } from "../bytes.js";
 import type { KeyValueStorage } from "../cursor.js";
 import { BadRequestError, describe, quote, VerificationError } from "../errors.js";
@@ -39,13 +39,14 @@ export class SavedTrust {
   constructor(
     private readonly storage: KeyValueStorage,
     private readonly root: Root,
-    /** A function may give another root each time, so all of those share one key. */
-    fromFunction: boolean,
+    /** A function may give another root each time, so all of those share their keys: a reload must not clear a conflict. */
+    private readonly fromFunction: boolean,
     private readonly warn: (message: string) => void,
   ) {
     this.name = `${root.chainId}:${root.height}:${toHex(root.hash)}`;
-    this.key = `vstream-trust:${fromFunction ? root.chainId : this.name}`;
-    this.conflictKey = `vstream-conflict:${this.name}`;
+    const keptUnder = fromFunction ? root.chainId : this.name;
+    this.key = `vstream-trust:${keptUnder}`;
+    this.conflictKey = `vstream-conflict:${keptUnder}`;
   }
 
   load(): Start {
@@ -61,9 +62,10 @@ export class SavedTrust {
   }
 
   loadConflict(): VerificationError | undefined {
-    return this.read("conflict", this.conflictKey, "set a new trust root", ({ source, reason, headers }: SavedConflict) => {
+    const advice = this.fromFunction ? "remove it once you know which chain is true" : "set a new trust root";
+    return this.read("conflict", this.conflictKey, advice, ({ source, reason, headers }: SavedConflict) => {
       const [evidence, conflicting] = headers.map(fromBase64);
-      return new VerificationError(source, `${reason}; an earlier run saved this under "${this.conflictKey}"`, evidence, conflicting);
+      return new VerificationError(source, `${reason}; an earlier run saved this under "${this.conflictKey}"${this.fromFunction ? `, so ${advice}` : ""}`, evidence, conflicting);
     });
   }
 
