@@ -115,7 +115,7 @@ test("a conflict outlasts a function's next root, until its key is removed", asy
   assert.equal(await read(2), "true");
 });
 
-test("a quick liar can neither age a quorum's root nor keep a slow source from voting", async (t) => {
+test("a quick liar can neither age a quorum's root nor keep a slow source from voting", async () => {
   const chain = await feedChain(20);
   const branch = await chain.branch(10);
   await branch.advance(chain.height - 10);
