@@ -129,7 +129,7 @@ func underLoad(ctx context.Context, chain *simulated, load publicLoad) (got endu
 		}
 		got.lag = max(got.lag, tip.Load()-1-status.ArchiveHeight)
 	}
-	// What is only late is not missed, and a huge block counts until it has been sent.
+	// What is only late is not missed, and a huge block counts until much of it has been sent.
 	for giveUp := time.Now().Add(5 * time.Minute); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		if min(readers[0].inOrder.Load(), readers[1].inOrder.Load()) == loadedBlocks && (load.emptyValues == 0 || served.Load() > 0) {
 			break

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -72,7 +71,7 @@ func posting(path, body string) func(context.Context, victim, int) error {
 	}
 }
 
-// subscribing reads a huge block through its checkpoint.
+// subscribing reads over half a million entries of a huge block, which is twice what the cache holds.
 func subscribing(ctx context.Context, at victim, _ int) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint(at.url, "/v1/subscribe?prefix=huge/&from_height=", at.height), nil)
 	if err != nil {
@@ -83,13 +82,8 @@ func subscribing(ctx context.Context, at victim, _ int) error {
 		return err
 	}
 	defer res.Body.Close()
-	end := fmt.Sprint("id: ", at.height)
-	for lines := bufio.NewScanner(res.Body); lines.Scan(); {
-		if string(lines.Bytes()) == end {
-			return nil
-		}
-	}
-	return io.ErrUnexpectedEOF
+	_, err = io.CopyN(io.Discard, res.Body, 128<<20)
+	return err
 }
 
 func callingWithManyIDs() func(context.Context, victim, int) error {
