@@ -94,7 +94,9 @@ func TestWhatPrecedesTheLogIsWalked(t *testing.T) {
 	values = append(values, fill(chain, feed, 101, 200)...)
 	chain.Advance(1)
 	var walked uint64
-	r := dial(t, throughServers(chain, serverOf(t, chain)))
+	config := throughServers(chain, serverOf(t, chain))
+	config.MemoryBudget = 512 << 10 // so that the first page ends before the log, and has no path
+	r := dial(t, config)
 	require.Equal(t, values, mustRead(t, r.Since(deadline(t), start, client.OnProgress(func(_, total uint64) { walked = max(walked, total) })), 200))
 	require.EqualValues(t, 100, walked, "from the first entry with a path, not from the head")
 }
