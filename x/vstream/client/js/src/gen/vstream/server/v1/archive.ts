@@ -71,13 +71,11 @@ export const HeadsResponse = /* @__PURE__ */ message<HeadsResponse>({
 export interface WatchRequest {
   after: bigint;
   ids: string[];
-  prefixes: string[];
 }
 
 export const WatchRequest = /* @__PURE__ */ message<WatchRequest>({
   after: [1, "int64"],
   ids: [2, "string", "repeated"],
-  prefixes: [3, "string", "repeated"],
 });
 
 export interface WatchResponse {
