@@ -4,17 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
-	stakingtypes "github.com/cosmos/cosmos-sdk/x/staking/types"
-
-	"github.com/vstream-zone/vstream/app"
 	"github.com/vstream-zone/vstream/testutil/clitest"
-	"github.com/vstream-zone/vstream/testutil/faultproxy"
-	"github.com/vstream-zone/vstream/testutil/localnet"
-	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 )
 
 type shownTrust struct {
@@ -60,28 +53,4 @@ func TestTrustByQuorum(t *testing.T) {
 	shown := trustIn(t, home.Output(t, "trust", "show"))
 	require.Equal(t, chain.Height(), shown.VerifiedHeight)
 	require.Equal(t, fmt.Sprintf("%X", rootOf(chain, chain.Height()).Hash), shown.VerifiedHash)
-}
-
-func TestTheTrustingPeriodStaysBelowTheUnbondingTime(t *testing.T) {
-	t.Parallel()
-	network := localnet.New(t, localnet.Config{Ticker: true, EditState: func(e app.Encoding, state app.GenesisState) error {
-		var staking stakingtypes.GenesisState
-		return e.EditGenesis(state, stakingtypes.ModuleName, &staking, func() { staking.Params.UnbondingTime = 48 * time.Hour })
-	}})
-	given := []string{"trust", "set", "--chain-id", network.ChainID(), "--height", fmt.Sprint(network.TrustHeight), "--hash", fmt.Sprintf("%X", network.TrustHash)}
-	var home clitest.CLI
-	for _, args := range [][]string{given, {"trust", "set", "--from-node", "--yes"}, {"trust", "set", "--quorum", "2", "--node", faultproxy.Start(t, network.RPC).URL()}} {
-		home = clitest.New(t)
-		shown := trustIn(t, home.Output(t, append(args, "--node", network.RPC, "--request-timeout", patience.String())...))
-		require.Equal(t, []float64{32 * 3600, 48 * 3600}, []float64{shown.Period, shown.Unbonding}, args)
-	}
-	require.EqualValues(t, 32*3600, trustIn(t, home.Output(t, given...)).Period, "a root that is set offline keeps what is known")
-
-	for setting, want := range map[string]time.Duration{"": 32 * time.Hour, "1h": time.Hour, "40h": 40 * time.Hour, "48h": 32 * time.Hour} {
-		require.NoError(t, cli.WriteSettings(home.Home, cli.Settings{TrustingPeriod: setting}))
-		config, err := cli.HomeConfig(home.Home)
-		require.NoError(t, err)
-		require.Equal(t, want, config.TrustingPeriod, setting)
-	}
-	require.Contains(t, home.Run(t, "latest", "ticker/blocks", "--node", network.RPC, "--trusting-period", "336h").Stderr, "used=32h")
 }

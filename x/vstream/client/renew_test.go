@@ -142,7 +142,9 @@ func TestAQuorumOutvotesAndWaitsForNoSingleSource(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, rootOf(chain, 2), root)
 
-	_, err = ask(2, 0, "https://127.0.0.1", "https://127.0.0.1:443")
+	ended, end := context.WithCancel(t.Context()) // so that nothing can be dialled
+	end()
+	_, err = client.QuorumRoot(ended, configFor(chain, "https://127.0.0.1", "https://127.0.0.1:443"), 2, 0)
 	require.ErrorContains(t, err, "named twice")
 	_, err = ask(2, 0, a, forked)
 	require.ErrorIs(t, err, client.ErrUnavailable)
