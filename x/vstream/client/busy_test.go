@@ -97,8 +97,12 @@ func TestASubscriptionOnABusyChain(t *testing.T) {
 	require.Equal(t, numbered(1, 3), texts(got))
 
 	for _, lie := range []fault{
-		{Name: faultproxy.HideLeaf, Stream: "dex/b"}, {Name: faultproxy.HideLeaf, Stream: "aaa/2499", From: 2}, {Name: faultproxy.HideLeaf, Stream: "zzz/0000", From: 2},
-		{Name: faultproxy.OmitLeaf, Stream: "dex/b"}, {Name: faultproxy.ReorderLeaves, From: 2}, {Name: faultproxy.OmitStream, Stream: "dex/b"},
+		{Name: faultproxy.HideLeaf, Stream: "dex/b"},
+		{Name: faultproxy.HideLeaf, Stream: "aaa/2499", From: 2},
+		{Name: faultproxy.HideLeaf, Stream: "zzz/0000", From: 2},
+		{Name: faultproxy.OmitLeaf, Stream: "dex/b"},
+		{Name: faultproxy.ReorderLeaves, From: 2},
+		{Name: faultproxy.OmitStream, Stream: "dex/b"},
 	} {
 		liar := faultproxy.Start(t, server)
 		liar.Set(lie)
@@ -135,7 +139,9 @@ func TestAWatchHasOnlyTheWantedStreams(t *testing.T) {
 
 func TestManyFollowersShareRequests(t *testing.T) {
 	const streams, blocks = 300, 6
-	prepare := func(chain *simchain.Chain) { chain.Block(publishing(t, chain, valueForEach("many/", streams, "v1")...)) }
+	prepare := func(chain *simchain.Chain) {
+		chain.Block(publishing(t, chain, valueForEach("many/", streams, "v1")...))
+	}
 	eachSource(t, prepare, func(t *testing.T, chain *simchain.Chain, proxy *faultproxy.Proxy, config client.Config) {
 		config.PollInterval = time.Second
 		r := dial(t, config)

@@ -23,8 +23,8 @@ func rootOf(chain *simchain.Chain, height int64) client.TrustRoot {
 // oldChain returns a chain whose first two blocks have expired.
 func oldChain(t *testing.T) *simchain.Chain {
 	chain := simchain.New(t, simchain.Options{})
-	for _, days := range []time.Duration{20, 19} {
-		chain.Commit(simchain.Block{Time: time.Now().Add(-days * 24 * time.Hour)})
+	for _, days := range []int{20, 19} {
+		chain.Commit(simchain.Block{Time: time.Now().UTC().AddDate(0, 0, -days)})
 	}
 	chain.Publish(feed, "v1")
 	chain.Advance(3)

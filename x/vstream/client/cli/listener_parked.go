@@ -42,7 +42,7 @@ func listenerReplayCommand() *cobra.Command {
 		Short:   "Deliver some parked entries again, or all",
 		Example: cmdline.Examples("listener replay ticks", "listener replay ticks 3 4"),
 		Args:    cobra.MinimumNArgs(1),
-		RunE: onParked(func(server *listener.Client, ctx context.Context, name string, ids ...int64) (listener.Info, error) { //nolint:revive // as a method's
+		RunE: onParked(func(server *listener.Client, ctx context.Context, name string, ids ...int64) (listener.Info, error) {
 			if len(ids) == 0 {
 				return server.Replay(ctx, name)
 			}

@@ -145,7 +145,7 @@ func (d *decoder) plain(after string) []byte {
 func (d *decoder) unescape() {
 	text, values := d.rest, d.values
 	if end := bytes.IndexByte(text, '"'); end >= 0 && bytes.IndexByte(text[:end], '\\') < 0 {
-		d.values, d.rest = append(values, text[:end]...), text[end+1:]
+		d.values, d.rest = append(d.values, text[:end]...), text[end+1:]
 		return
 	}
 	for i := 0; i+1 < len(text); i++ {

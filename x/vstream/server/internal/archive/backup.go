@@ -194,7 +194,7 @@ func (tx *Tx) checksum() ([]byte, error) {
 	sum := sha256.New()
 	for _, table := range tables() {
 		fmt.Fprintln(sum, table)
-		rows, err := tx.sql.QueryContext(tx.ctx, "SELECT * FROM "+table+" NOT INDEXED") //nolint:rowserrcheck // eachRow does
+		rows, err := tx.sql.QueryContext(tx.ctx, "SELECT * FROM "+table+" NOT INDEXED")
 		if err == nil {
 			err = eachRow(rows, func(row []any) error {
 				for _, value := range row {

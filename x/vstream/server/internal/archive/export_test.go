@@ -13,7 +13,7 @@ func (tx *Tx) Exec(query string, args ...any) (int64, error) { return tx.exec(qu
 func (tx *Tx) Rows() (map[string][]string, error) {
 	all := map[string][]string{}
 	for _, table := range tables() {
-		rows, err := tx.sql.QueryContext(tx.ctx, "SELECT * FROM "+table) //nolint:rowserrcheck // eachRow does
+		rows, err := tx.sql.QueryContext(tx.ctx, "SELECT * FROM "+table)
 		if err == nil {
 			err = eachRow(rows, func(row []any) error {
 				all[table] = append(all[table], strings.NewReplacer("true", "1", "false", "0").Replace(fmt.Sprintln(row...)))

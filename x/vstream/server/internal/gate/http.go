@@ -119,7 +119,7 @@ func (b *body) Read(p []byte) (int, error) {
 	if errors.Is(context.Cause(b.ctx), errCrowdedOut) {
 		return 0, errCrowdedOut
 	}
-	if err == io.EOF { //nolint:errorlint // only the bare one is the body's end
+	if err == io.EOF { // only the bare one is the body's end
 		_ = b.control.SetReadDeadline(time.Time{}) // or the server would end the request then
 	}
 	return n, err

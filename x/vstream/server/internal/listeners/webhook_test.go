@@ -211,7 +211,9 @@ func TestWebhookSignatures(t *testing.T) {
 	definition, err := json.Marshal(d)
 	require.NoError(t, err)
 	for _, request := range [][2]string{
-		{"createListener", "[" + string(definition) + "]"}, {"getListener", `["l"]`}, {"listListeners", `[]`},
+		{"createListener", "[" + string(definition) + "]"},
+		{"getListener", `["l"]`},
+		{"listListeners", `[]`},
 		{"updateListener", `["l",{"options":{"webhook":{"url":"` + e.URL + `/moved"}},"reset":0}]`},
 	} {
 		_, response := s.post(token, call(request[0], request[1]))
