@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -145,6 +146,16 @@ func (tx *Tx) setMarks(partition int64, marks map[string]Mark) (err error) {
 		}
 	}
 	return nil
+}
+
+// NextHeight returns the height of the block that follows a position, or 0 if that very
+// block cannot be read.
+func (tx *Tx) NextHeight(position uint64) int64 {
+	blocks, err := tx.journalCells(Query{After: position, MaxBlocks: 1}, math.MaxInt64)
+	if err != nil {
+		return 0
+	}
+	return blocks[0].Height()
 }
 
 // BlockTimeAfter returns the time of the first block after a position, or the zero time.

@@ -46,13 +46,14 @@ func (e *Engine) describePlace(tx *archive.Tx, partitions []archive.Partition, s
 		return err
 	}
 	front, keep := uint64(math.MaxInt64), uint64(math.MaxInt64)
-	status.Checkpoint = state.Height // empty blocks never move a stored height
+	// Empty blocks never move a stored height, so they are counted here: else the next full one would set the checkpoint back.
+	status.Checkpoint = state.Height
 	for _, p := range partitions {
 		after := p.At.Front().After
 		if after+1 < state.Boundary {
 			status.Checkpoint = 0
 		} else if after < state.Position {
-			status.Checkpoint = min(status.Checkpoint, p.At.Height)
+			status.Checkpoint = min(status.Checkpoint, max(p.At.Height, tx.NextHeight(after)-1))
 		}
 		front, keep = min(front, after), min(keep, p.At.Keep)
 		status.LastError, status.Problem = cmp.Or(status.LastError, p.LastError), cmp.Or(status.Problem, p.Problem)

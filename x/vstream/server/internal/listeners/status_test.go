@@ -92,6 +92,18 @@ func testMetricsAndRetention(t *testing.T, s *server) {
 	require.Contains(t, s.metrics(token), "lag_blocks l")
 }
 
+func TestTheCheckpointDoesNotFallAfterEmptyBlocks(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, dbtest.SQLite(t))
+	s.publish(flush{"a/x": {"1"}})
+	s.create(0, listener.Options{})
+	s.subscribe().take("1")
+	s.Height = 5 // the blocks since then were empty
+	s.publish(flush{"a/x": {"2"}})
+	require.EqualValues(t, 5, s.status().Checkpoint)
+	require.EqualValues(t, 1, s.status().Lag)
+}
+
 func TestDamageIsNeitherDeliveredNorSkipped(t *testing.T) {
 	t.Parallel()
 	location := dbtest.SQLite(t)
