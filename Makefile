@@ -9,6 +9,9 @@ LDFLAGS := -X github.com/cosmos/cosmos-sdk/version.Version=$(VERSION) \
 	-X github.com/cosmos/cosmos-sdk/version.Commit=$(COMMIT)
 
 BINARY := $(CURDIR)/build/vstreamd
+# The release of format 1, which the campaign upgrades from.
+FORMAT_1 := 51773aca66a75ded5ac8eb32d3f6d169edd33ff8
+FORMAT_1_BINARY := $(CURDIR)/build/vstreamd-$(FORMAT_1)
 JS := x/vstream/client/js
 
 DIST ?= $(CURDIR)/build/dist
@@ -48,9 +51,12 @@ race: ## Run the tests of readers, server and relayer under the race detector, w
 fuzz: ## Fuzz each parser for FUZZTIME, ten minutes by default. ONLY=pattern picks some.
 	scripts/fuzz.sh '$(or $(FUZZTIME),10m)' '$(ONLY)'
 
-soak: build ## Run the long fault campaign. SEED=n repeats one, and FAULTS=n sets its length.
+soak: build $(FORMAT_1_BINARY) ## Run the long fault campaign. SEED=n repeats one, and FAULTS=n sets its length.
 	VSTREAM_TEST_BINARY='$(BINARY)' VSTREAM_TEST_NO_SKIP=1 go test -count 1 -v -timeout 0 ./testutil/soak \
-		-args -seed $(or $(SEED),0) -faults $(or $(FAULTS),200)
+		-args -seed $(or $(SEED),0) -faults $(or $(FAULTS),200) -release '$(FORMAT_1_BINARY)'
+
+$(FORMAT_1_BINARY):
+	scripts/release-binary.sh $(FORMAT_1) '$@' -ldflags '-s -w'
 
 build-js: $(JS)/node_modules/.package-lock.json ## Compile the TypeScript package.
 	cd $(JS) && npm run build

@@ -20,6 +20,7 @@ import (
 
 	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/testutil/dbtest"
+	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 )
@@ -27,6 +28,7 @@ import (
 var (
 	seed       = flag.Uint64("seed", 7, "the seed of the faults; 0 draws one")
 	faultCount = flag.Int("faults", 12, "how many faults to inject")
+	release    = flag.String("release", "", "the path of a vstreamd of format 1, to start the chain and the servers with and to run more readers")
 )
 
 type campaign struct {
@@ -44,7 +46,12 @@ type campaign struct {
 	histories []*history
 	injected  map[string]int
 	database  *dbtest.Postgres
-	servers   []string // host:port
+	archive   string // its URL
+	servers   []*server
+	providers []*faultproxy.Proxy
+
+	upgradeHeight   int64 // 0 without a release
+	serversUpgraded atomic.Bool
 
 	height    atomic.Int64 // the highest that any node has committed
 	mu        sync.Mutex
@@ -59,17 +66,22 @@ func TestCampaign(t *testing.T) {
 	const operator = "operator"
 	c.buildJavaScript()
 	c.database = dbtest.StartPostgres(t)
-	c.startChain(slices.Concat(publisherKeys, []string{forker, operator}))
+	c.startChain(append(ownerKeys(), operator))
 	require.NoError(t, cli.WriteTrustRoot(c.home, c.trust))
 	c.joinByStateSync()
 	c.startServers()
 	observer, seen := c.startLossyReaders()
 	c.startFollowers()
-	c.startServerReaders()
+	from := c.height.Load() // the archive begins before the first publisher does, and not at the chain's start
+	c.startServerReaders(from)
 	readMirror := c.startMirror()
 	publishers := c.startPublishers(seen)
-	c.await("the first values", func() bool { return len(seen.reached()) == len(publisherKeys) })
+	c.await("the first values", func() bool { return len(seen.reached()) == len(c.inputIDs()) })
 
+	if *release != "" {
+		c.startReleaseReaders(from)
+		c.proposeUpgrade()
+	}
 	var changes sync.WaitGroup
 	changes.Go(func() { c.changeValidators(operator) })
 	changes.Go(func() {
@@ -78,16 +90,31 @@ func TestCampaign(t *testing.T) {
 			c.sleep(time.Duration(*faultCount) * 200 * time.Millisecond)
 		}
 	})
-	c.inject(rand.New(rand.NewPCG(*seed, 0)), *faultCount)
+	random := rand.New(rand.NewPCG(*seed, 0))
+	if *release != "" {
+		c.inject(random, random.IntN(min(*faultCount, faultsAroundUpgrade)+1))
+		c.upgradeServers()
+	}
+	// The release's servers have none of what these need.
+	c.startLists()
+	checkRefusals := c.startReceipts(seen)
+	c.startPartitionedListener(from)
+	c.startWebhook(from)
+	c.inject(random, *faultCount-c.injectedTotal())
+	c.clearProviders()
 	changes.Wait()
+	c.awaitUpgrade()
 	c.input.end()
 	for _, publisher := range publishers {
 		c.await(publisher.name, publisher.finished)
 	}
 
 	truth := c.readTruth(observer)
+	c.startLateReaders(from)
 	c.awaitReaders(truth)
 	readMirror(truth)
+	checkRefusals(truth)
+	c.checkArchive()
 	c.check(truth)
 }
 
@@ -96,6 +123,7 @@ func newCampaign(t *testing.T) *campaign {
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	c := &campaign{t: t, ctx: ctx, home: t.TempDir(), logs: logs, injected: map[string]int{}}
+	c.serversUpgraded.Store(*release == "")
 	clitest.Binary(t)
 	t.Cleanup(func() {
 		cancel()
@@ -113,7 +141,7 @@ func newCampaign(t *testing.T) *campaign {
 func (c *campaign) awaitReaders(t truth) {
 	unfinished := func(h *history) bool {
 		reached := h.reached()
-		return slices.ContainsFunc(h.streams, func(id string) bool { return reached[id] < uint64(len(t[id].entries)) })
+		return !h.sampled && slices.ContainsFunc(h.streams, func(id string) bool { return reached[id] < uint64(len(t[id].entries)) })
 	}
 	for deadline := time.Now().Add(clitest.Patience); time.Now().Before(deadline) && slices.ContainsFunc(c.histories, unfinished); {
 		c.sleep(100 * time.Millisecond)
@@ -126,16 +154,18 @@ func (c *campaign) check(t truth) {
 		entries += len(stream.entries)
 	}
 	c.t.Logf("seed %d: faults %v; %d blocks; %d entries in %d streams", *seed, c.injected, c.height.Load(), entries, len(t))
+	c.t.Logf("the providers' faults fired: %v", c.providerFaultsFired())
 	for _, h := range c.histories {
 		for _, name := range slices.Sorted(maps.Keys(guarantees)) {
 			assert.NoError(c.t, guarantees[name](h, t), "%s broke the guarantee %q", h.name, name)
 		}
+		assert.NotEmpty(c.t, h.reached(), "%s read nothing", h.name)
 		counts := map[eventKind]int{}
 		for _, e := range h.snapshot() {
 			counts[e.kind]++
 		}
-		c.t.Logf("%s: %d deliveries, %d resumptions, %d cursors or acks, %d checkpoints, %d gaps",
-			h.name, counts[delivered], counts[resumed], counts[madeDurable], counts[checkpointed], counts[gapReported])
+		c.t.Logf("%s: %d deliveries, %d resumptions, %d cursors or acks, %d checkpoints, %d views, %d gaps",
+			h.name, counts[delivered], counts[resumed], counts[madeDurable], counts[checkpointed], counts[viewed], counts[gapReported])
 	}
 
 	c.mu.Lock()

@@ -13,6 +13,9 @@ var guarantees = map[string]func(*history, truth) error{
 	"no repeat":            checkNoRepeat,
 	"never backward":       checkNeverBackward,
 	"honest checkpoints":   checkCheckpoints,
+	"no false gap":         checkNoFalseGap,
+	"atomic groups":        checkAtomicGroups,
+	"complete lists":       checkCompleteLists,
 }
 
 // checkVerified demands that every entry is the published one, in each field.
@@ -24,6 +27,9 @@ func checkVerified(h *history, t truth) error {
 		got, entries := e.entry, t[e.entry.Stream].entries
 		if got.Sequence < 1 || got.Sequence > uint64(len(entries)) {
 			return fmt.Errorf("%s #%d was never published", got.Stream, got.Sequence)
+		}
+		if h.ownOnly && got.Sequence <= t[got.Stream].inherited {
+			return fmt.Errorf("%s #%d was inherited, and not published by that stream", got.Stream, got.Sequence)
 		}
 		want := entries[got.Sequence-1]
 		if !bytes.Equal(got.Value, want.Value) || got.Digest != want.Digest || got.Kind != want.Kind || got.Height != want.Height || !got.Time.Equal(want.Time) {
@@ -66,7 +72,7 @@ func checkGapFree(h *history, t truth) error {
 		covered[id] = max(covered[id], last)
 	}
 	for _, id := range h.streams {
-		if length := uint64(len(t[id].entries)); covered[id] < length {
+		if length := uint64(len(t[id].entries)); covered[id] < length && !h.sampled {
 			return fmt.Errorf("%s stopped at #%d of %d", id, covered[id], length)
 		}
 	}
@@ -92,7 +98,7 @@ func checkNeverBackward(h *history, _ truth) error {
 	newest, durable := map[string]uint64{}, map[string]uint64{}
 	for _, e := range h.snapshot() {
 		switch id := e.entry.Stream; {
-		case e.kind == delivered && h.lossy:
+		case e.kind == delivered && h.lossy && !h.sampled:
 			if e.entry.Sequence < newest[id] {
 				return fmt.Errorf("the newest entry of %s fell from #%d to #%d", id, newest[id], e.entry.Sequence)
 			}
@@ -131,7 +137,49 @@ func checkCheckpoints(h *history, t truth) error {
 					return fmt.Errorf("the checkpoint at height %d came before %s #%d of height %d", e.height, id, rest[0].Sequence, rest[0].Height)
 				}
 			}
-		case resumed:
+		case resumed, viewed:
+		}
+	}
+	return nil
+}
+
+// checkNoFalseGap demands that no gap is reported, since one node keeps all that was published.
+func checkNoFalseGap(h *history, _ truth) error {
+	for _, e := range h.snapshot() {
+		if e.kind == gapReported {
+			return fmt.Errorf("history that a node has was reported missing: %s", e.words)
+		}
+	}
+	return nil
+}
+
+// checkAtomicGroups demands that a group's entries share a block, and that no view has only some of them.
+func checkAtomicGroups(h *history, t truth) error {
+	for _, e := range h.snapshot() {
+		if got, partner := e.entry, t[e.entry.Stream].partner; e.kind == delivered && partner != "" {
+			if others := t[partner].entries; got.Sequence > uint64(len(others)) || others[got.Sequence-1].Height != got.Height {
+				return fmt.Errorf("%s #%d is in block %d, and that of %s is not", got.Stream, got.Sequence, got.Height, partner)
+			}
+		}
+		for id, sequence := range e.view {
+			if partner := t[id].partner; partner != "" && e.view[partner] != sequence {
+				return fmt.Errorf("at height %d, %s was seen at #%d and %s at #%d", e.height, id, sequence, partner, e.view[partner])
+			}
+		}
+	}
+	return nil
+}
+
+// checkCompleteLists demands that a view has each stream that existed at its height, as it was then.
+func checkCompleteLists(h *history, t truth) error {
+	for _, e := range h.snapshot() {
+		if e.kind != viewed {
+			continue
+		}
+		for _, id := range h.streams {
+			if want := t[id].sequenceAt(e.height); e.view[id] != want {
+				return fmt.Errorf("at height %d, %s was at #%d and was seen at #%d", e.height, id, want, e.view[id])
+			}
 		}
 	}
 	return nil

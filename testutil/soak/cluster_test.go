@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/viper"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/app/devnet"
 	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/testutil/localnet"
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -38,9 +39,14 @@ type node struct {
 
 // startChain runs the validators as processes, joined only by links.
 func (c *campaign) startChain(keys []string) {
-	network, err := localnet.Start(c.ctx, localnet.Config{Home: c.home, PortBase: clitest.FreePortBase(c.t), Validators: validators, Keys: keys})
+	joiner := clitest.CLI{Home: c.t.TempDir(), Binary: *release}
+	joiner.Output(c.t, "init", "joiner", "--chain-id", devnet.DefaultChainID)
+	config := localnet.Config{Home: c.home, PortBase: clitest.FreePortBase(c.t), Validators: validators, Keys: keys}
+	if *release != "" {
+		config.EditState = c.genesisOfRelease(joiner.Home)
+	}
+	network, err := localnet.Start(c.ctx, config)
 	require.NoError(c.t, err)
-	c.trust = client.TrustRoot{ChainID: network.ChainID(), Height: network.TrustHeight, Hash: network.TrustHash}
 	c.addresses = map[string]string{}
 	for _, key := range keys {
 		c.addresses[key] = network.Address(key)
@@ -51,8 +57,6 @@ func (c *campaign) startChain(keys []string) {
 	for i := 1; i < validators; i++ {
 		homes = append(homes, filepath.Join(c.home, "validators", strconv.Itoa(i)))
 	}
-	joiner := clitest.New(c.t)
-	joiner.Output(c.t, "init", "joiner", "--chain-id", c.trust.ChainID)
 	genesis, err := os.ReadFile(filepath.Join(c.home, "config", "genesis.json"))
 	require.NoError(c.t, err)
 	require.NoError(c.t, os.WriteFile(filepath.Join(joiner.Home, "config", "genesis.json"), genesis, 0o600))
@@ -64,7 +68,7 @@ func (c *campaign) startChain(keys []string) {
 		n := &node{name: fmt.Sprint("node", i), home: home, rpc: loopback(ports + 2*i), p2p: loopback(ports + 2*i + 1), id: key.ID()}
 		n.client, err = rpchttp.NewWithTimeout("http://"+n.rpc, "/websocket", 2)
 		require.NoError(c.t, err)
-		n.service = &service{name: n.name, command: func(ctx context.Context) *exec.Cmd { return c.vstreamd(ctx, n.home, "start") }}
+		n.service = &service{name: n.name, command: func(ctx context.Context) *exec.Cmd { return command(ctx, c.binaryOf(n), n.home, "start") }}
 		c.nodes = append(c.nodes, n)
 	}
 	for _, n := range c.nodes {
@@ -72,11 +76,22 @@ func (c *campaign) startChain(keys []string) {
 	}
 	for _, n := range c.nodes[:validators] {
 		c.edit(n, "app.toml", map[string]any{"pruning": "custom", "pruning-keep-recent": keptVersions, "pruning-interval": 10, "state-sync.snapshot-interval": 10})
+		if *release != "" { // which has to run the genesis itself
+			clitest.CLI{Home: n.home, Binary: *release}.Output(c.t, "comet", "unsafe-reset-all")
+		}
 		c.supervise(n.service)
 	}
 	for _, n := range c.nodes {
 		c.tasks.Go(func() { c.recordAppHashes(n) })
 	}
+	c.edit(c.nodes[0], "client.toml", map[string]any{"node": "tcp://" + c.nodes[0].rpc})
+	c.await("the first block", func() bool {
+		status, err := c.nodes[0].client.Status(c.ctx)
+		if err == nil {
+			c.trust = client.TrustRoot{ChainID: network.ChainID(), Height: status.SyncInfo.EarliestBlockHeight, Hash: status.SyncInfo.EarliestBlockHash}
+		}
+		return c.trust.Validate() == nil
+	})
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }

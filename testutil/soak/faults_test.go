@@ -2,13 +2,15 @@ package soak
 
 import (
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
 // fault harms a service and returns how to undo that, or nil if there was nothing to harm.
 type fault struct {
-	name  string
+	name  string // its kind, and after a colon any detail
 	apply func(*service, *rand.Rand) (undo func())
 }
 
@@ -28,6 +30,25 @@ var faults = []fault{
 		delay := int64(20*time.Millisecond) + random.Int64N(int64(200*time.Millisecond))
 		return eachLink(s, func(l *link) { l.delay.Add(delay) }, func(l *link) { l.delay.Add(-delay) })
 	}},
+}
+
+// draw returns a fault and whom it harms. The release's servers are spared providers and
+// damage, which they were not made to survive.
+func (c *campaign) draw(s *service, random *rand.Rand) (fault, *service) {
+	f, provider, turn := faults[random.IntN(len(faults))], random.IntN(2) == 0, c.injectedTotal()
+	switch {
+	case turn%databaseOutageEvery == 5:
+		return fault{"database outage", func(*service, *rand.Rand) func() { return c.stopDatabase() }}, &service{name: "postgres"}
+	case !c.serversUpgraded.Load():
+	case turn%damageEvery == 2:
+		return c.drawDamage(random), &service{name: "archive"}
+	case turn%ingestFaultEvery == 0: // both servers', since either may be the one that ingests
+		s = &service{name: "servers", providers: slices.Concat(c.servers[0].providers, c.servers[1].providers)}
+		return drawProviderFault(s, random), s
+	case provider && len(s.providers) > 0:
+		return drawProviderFault(s, random), s
+	}
+	return f, s
 }
 
 func keepDown(s *service, signal syscall.Signal) func() {
@@ -53,8 +74,12 @@ func eachLink(s *service, harm, mend func(*link)) func() {
 	}
 }
 
-// databaseOutageEvery is how many faults there are for each outage of the database.
-const databaseOutageEvery = 20
+// So many faults come for each outage of the database, damage to the archive, and fault of ingest's providers.
+const (
+	databaseOutageEvery = 20
+	damageEvery         = 10
+	ingestFaultEvery    = 10
+)
 
 // inject applies so many faults, drawn from the seed, two at a time and each for up
 // to two seconds.
@@ -62,15 +87,14 @@ func (c *campaign) inject(random *rand.Rand, count int) {
 	for count > 0 && !c.t.Failed() {
 		var undos []func()
 		for _, i := range random.Perm(len(c.services))[:min(2, count)] {
-			s, f := c.services[i], faults[random.IntN(len(faults))]
-			var undo func()
-			if c.injectedTotal()%databaseOutageEvery == 5 {
-				s, f.name, undo = &service{name: "postgres"}, "database outage", c.stopDatabase()
-			} else if undo = f.apply(s, random); undo == nil {
+			f, s := c.draw(c.services[i], random)
+			undo := f.apply(s, random)
+			if undo == nil {
 				continue
 			}
-			c.t.Logf("%s %s: %s", time.Now().Format(time.TimeOnly), f.name, s.name)
-			c.injected[f.name]++
+			c.t.Logf("%s %s: %s", time.Now().Format(time.TimeOnly), s.name, f.name)
+			kind, _, _ := strings.Cut(f.name, ":")
+			c.injected[kind]++
 			undos, count = append(undos, undo), count-1
 		}
 		c.sleep(time.Duration(300+random.IntN(1700)) * time.Millisecond)

@@ -3,6 +3,7 @@ package soak
 import (
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
@@ -21,6 +22,8 @@ const (
 	madeDurable
 	// checkpointed claims that everything through the height was delivered.
 	checkpointed
+	// viewed claims the newest sequence of all the reader's streams after the block at the height.
+	viewed
 )
 
 type event struct {
@@ -29,6 +32,8 @@ type event struct {
 	stream      string
 	first, last uint64
 	height      int64
+	view        map[string]uint64 // without the streams that do not exist
+	words       string            // in which a gap was reported
 }
 
 // history is what one reader saw. It is safe for concurrent use.
@@ -37,6 +42,8 @@ type history struct {
 	streams []string
 	// lossy readers may skip, and may see the same entry again.
 	lossy bool
+	// sampled readers are lossy ones that take entries in any order, and need not reach the end.
+	sampled bool
 	// ownOnly readers get what a fork published, and not what it inherited.
 	ownOnly bool
 
@@ -59,6 +66,16 @@ func (h *history) deliver(entry client.Entry) {
 		h.highest = map[string]uint64{}
 	}
 	h.highest[entry.Stream] = max(h.highest[entry.Stream], entry.Sequence)
+}
+
+// see delivers the newest entries of all streams, as read at one height.
+func (h *history) see(height int64, newest []client.Entry) {
+	view := map[string]uint64{}
+	for _, entry := range newest {
+		h.deliver(entry)
+		view[entry.Stream] = entry.Sequence
+	}
+	h.add(event{kind: viewed, height: height, view: view})
 }
 
 func (h *history) snapshot() []event {
@@ -85,6 +102,17 @@ func (h *history) allDurable() {
 type published struct {
 	entries   []client.Entry // from sequence 1
 	inherited uint64
+	// partner is the stream whose entry of each sequence is in one atomic group with this one's.
+	partner string
+}
+
+// sequenceAt returns the newest sequence after a block, or 0 if the stream did not exist yet.
+func (p published) sequenceAt(height int64) uint64 {
+	count := uint64(sort.Search(len(p.entries), func(i int) bool { return p.entries[i].Height > height }))
+	if count <= p.inherited {
+		return 0
+	}
+	return count
 }
 
 // truth is every stream of the campaign, by ID.

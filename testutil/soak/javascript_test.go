@@ -16,7 +16,7 @@ import (
 // followInNode prints every entry after the given sequences, as the command line does.
 const followInNode = `
 import { writeSync } from "node:fs";
-import { connect, text } from "@vstream/client";
+import { connect, GapError, text } from "@vstream/client";
 
 const { options, after } = JSON.parse(process.argv[1]);
 const client = await connect(options);
@@ -25,7 +25,10 @@ await Promise.all(Object.entries(after).map(async ([id, sequence]) => {
     const fields = { ...entry, sequence: Number(entry.sequence), height: Number(entry.height), value: text(entry) };
     writeSync(1, JSON.stringify(fields) + "\n");
   }
-}));
+})).catch((error) => {
+  console.error(error);
+  process.exit(error instanceof GapError ? 4 : 1);
+});
 client.close();
 `
 
@@ -38,11 +41,15 @@ func (c *campaign) buildJavaScript() {
 
 // startJavaScript follows all streams in Node, from one server and one node.
 func (c *campaign) startJavaScript() {
-	s := &service{name: "javascript", ended: func(status int, _ bool) bool { return status == 0 }}
+	s := &service{name: "javascript"}
 	h := c.newHistory(&history{name: s.name})
+	s.ended = func(status int, _ bool) bool {
+		h.noteExit(status)
+		return status == 0
+	}
 	options := map[string]any{
-		"servers": c.serverURLs(s)[:1],
-		"nodes":   []string{c.linkFrom(s, c.nodes[validators].rpc)},
+		"servers": []string{c.provide(s, c.servers[0].address)},
+		"nodes":   []string{c.provide(s, c.nodes[validators].rpc)},
 		"trust":   map[string]any{"chainId": c.trust.ChainID, "height": c.trust.Height, "hash": fmt.Sprintf("%X", c.trust.Hash)},
 	}
 	s.line = c.entryLines(h)

@@ -2,92 +2,106 @@ package soak
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"io"
+	"maps"
 	"os/exec"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/vstream-zone/vstream/x/vstream/client"
-	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
 const (
 	feedName = "feed"
-	lineTime = 70 * time.Millisecond
 	forks    = 3
 	forker   = "forker"
+	oracle   = "oracle"
+
+	bid, ask, volume = "bid", "ask", "volume" // the oracle's streams
 )
 
 var publisherKeys = []string{"alpha", "beta"}
 
-func (c *campaign) feedID(key string) string { return c.addresses[key] + "/" + feedName }
-func (c *campaign) forkID(n int) string      { return fmt.Sprint(c.addresses[forker], "/fork", n) }
+// ownerKeys are all that have streams.
+func ownerKeys() []string { return append([]string{forker, oracle}, publisherKeys...) }
 
-func (c *campaign) streamIDs() (ids []string) {
+func (c *campaign) feedID(key string) string    { return c.addresses[key] + "/" + feedName }
+func (c *campaign) oracleID(name string) string { return c.addresses[oracle] + "/" + name }
+func (c *campaign) forkID(n int) string         { return fmt.Sprint(c.addresses[forker], "/fork", n) }
+
+// inputIDs returns the streams that get a value for each line of input, with the name in those values.
+func (c *campaign) inputIDs() map[string]string {
+	names := map[string]string{c.oracleID(bid): bid, c.oracleID(ask): ask, c.oracleID(volume): volume}
 	for _, key := range publisherKeys {
-		ids = append(ids, c.feedID(key))
+		names[c.feedID(key)] = key
 	}
+	return names
+}
+
+func (c *campaign) streamIDs() []string {
+	ids := slices.Sorted(maps.Keys(c.inputIDs()))
 	for n := range forks {
 		ids = append(ids, c.forkID(n))
 	}
 	return ids
 }
 
+func (c *campaign) prefixes() (prefixes []string) {
+	for _, key := range ownerKeys() {
+		prefixes = append(prefixes, c.addresses[key]+"/")
+	}
+	return prefixes
+}
+
 func line(key string, n uint64) string { return fmt.Sprintf(`{"from":%q,"n":%d}`, key, n) }
 
-// input is a publisher's lines, which appear one by one as time passes. Any run may
-// read it from any line.
-type input struct {
-	began time.Time
-	last  atomic.Uint64 // 0 while the input goes on
-}
-
-func (in *input) available() uint64 { return uint64(time.Since(in.began) / lineTime) }
-
-func (in *input) end() { in.last.Store(in.available() + 2) }
-
-func (in *input) writeFrom(ctx context.Context, out io.WriteCloser, key string, n uint64) {
-	defer out.Close()
-	for ; in.last.Load() == 0 || n <= in.last.Load(); n++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Until(in.began.Add(time.Duration(n) * lineTime))):
-		}
-		if last := in.last.Load(); last != 0 && n > last {
-			return
-		}
-		if _, err := fmt.Fprintln(out, line(key, n)); err != nil {
-			return
-		}
-	}
-}
-
-// startPublishers runs "publish" for each key. After any failure it runs again, on the
-// next node, from a line that may well be published already.
+// startPublishers runs "publish" for each key, and the oracle. After any failure each runs
+// again, from a line that may well be published already.
 func (c *campaign) startPublishers(seen *history) (publishers []*service) {
 	c.input.began = time.Now()
 	for _, key := range publisherKeys {
-		s := &service{name: "publisher-" + key, ended: func(status int, interrupted bool) bool { return status == 0 && !interrupted }}
+		s := &service{name: "publisher-" + key}
 		nodes, runs := c.nodeFlags(s), 0
-		s.command = func(ctx context.Context) *exec.Cmd {
-			runs++
-			first := max(seen.reached()[c.feedID(key)], 1)
-			cmd := c.vstreamd(ctx, c.home, "publish", feedName, "--from", key, "--finish", "--first-sequence", fmt.Sprint(first),
-				"--timeout", "15s", "--node", nodes[1+2*(runs%len(c.nodes))])
-			if stdin, err := cmd.StdinPipe(); err == nil { // without a pipe it publishes nothing, and the campaign fails
-				go c.input.writeFrom(ctx, stdin, key, first)
-			}
-			return cmd
-		}
-		publishers = append(publishers, c.supervise(s))
+		publishers = append(publishers, c.publish(s, func(n uint64, _ bool) string { return line(key, n) }, func() (uint64, []string) {
+			runs++ // it has one node, so each run takes the next
+			return seen.reached()[c.feedID(key)], []string{feedName, "--from", key, "--finish", "--node", nodes[1+2*(runs%len(c.nodes))]}
+		}))
 	}
-	return publishers
+
+	s := &service{name: "publisher-" + oracle, publishes: true}
+	args := append([]string{"--many", "--from", oracle}, repeated("--node", c.nodeProviders(s))...)
+	return append(publishers, c.publish(s, oracleLines, func() (uint64, []string) {
+		reached := seen.reached()
+		return min(reached[c.oracleID(bid)], reached[c.oracleID(ask)], reached[c.oracleID(volume)]), args
+	}))
+}
+
+// publish feeds the input to the command. For each run, next returns a sequence that is known
+// to be published, and the arguments.
+func (c *campaign) publish(s *service, text lineText, next func() (published uint64, args []string)) *service {
+	s.ended = func(status int, interrupted bool) bool { return status == 0 && !interrupted }
+	s.command = func(ctx context.Context) *exec.Cmd {
+		published, args := next()
+		first := max(published, 1)
+		cmd := c.vstreamd(ctx, c.home, append([]string{"publish", "--first-sequence", fmt.Sprint(first), "--timeout", "15s"}, args...)...)
+		if stdin, err := cmd.StdinPipe(); err == nil { // without a pipe it publishes nothing, and the campaign fails
+			go c.input.writeFrom(ctx, stdin, text, first)
+		}
+		return cmd
+	}
+	return c.supervise(s)
+}
+
+// oracleLines are an atomic group of a bid and an ask, and then a volume by itself.
+func oracleLines(n uint64, last bool) string {
+	kind := client.KindUpdate
+	if last {
+		kind = client.KindFinish
+	}
+	entry := func(name string) string {
+		return fmt.Sprintf(`{"stream":%q,"value":%q,"kind":%q}`, name, line(name, n), kind)
+	}
+	return "[" + entry(bid) + "," + entry(ask) + "]\n" + entry(volume)
 }
 
 // forkParent makes the second fork one of a fork.
@@ -106,47 +120,4 @@ func (c *campaign) fork(n int, seen *history) {
 	first := seen.reached()[id]
 	c.repeatUntil("the end of "+name, func() bool { return seen.reached()[id] > first },
 		"tx", "vstream", "finish", name, line(name, 2), "--from", forker)
-}
-
-// readTruth returns the streams as they must be. Values come from the publishers'
-// input. Heights and times come from a reader, and count only because together they
-// hash to the digest that a validator has in its own store.
-func (c *campaign) readTruth(reader *client.Client) truth {
-	values := map[string][]string{}
-	for _, key := range publisherKeys {
-		for n := range c.input.last.Load() {
-			values[c.feedID(key)] = append(values[c.feedID(key)], line(key, n+1))
-		}
-	}
-	t := truth{}
-	for i, id := range c.streamIDs() {
-		var stream published
-		for entry, err := range reader.Since(c.ctx, client.Cursor{Stream: id}) {
-			require.NoError(c.t, err)
-			stream.entries = append(stream.entries, entry)
-		}
-		if n := i - len(publisherKeys); n >= 0 {
-			stream.inherited = uint64(len(stream.entries) - 2)
-			name := fmt.Sprint("fork", n)
-			values[id] = slices.Concat(values[c.forkParent(n)][:stream.inherited], []string{line(name, 1), line(name, 2)})
-		}
-
-		require.Len(c.t, stream.entries, len(values[id]), "%s has as many entries as were given to its publisher", id)
-		var digest types.Digest
-		for i, entry := range stream.entries {
-			require.Equal(c.t, values[id][i], string(entry.Value), "%s #%d", id, i+1)
-			digest = digest.Next(uint64(i+1), entry.Height, entry.Time.UnixNano(), types.EndState(entry.Kind), sha256.Sum256(entry.Value))
-			require.Equal(c.t, digest, entry.Digest)
-		}
-		c.await("the validator's cell of "+id, func() bool {
-			res, err := c.nodes[0].client.ABCIQuery(c.ctx, "/store/vstream/key", types.StreamKey(id))
-			if err != nil {
-				return false
-			}
-			cell, err := types.DecodeCell(res.Response.Value)
-			return err == nil && types.Digest(cell.Digest) == digest
-		})
-		t[id] = stream
-	}
-	return t
 }

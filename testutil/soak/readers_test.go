@@ -1,48 +1,62 @@
 package soak
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
-	"os/exec"
-	"path/filepath"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/vstream-zone/vstream/testutil/faultproxy"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 )
+
+// dial returns a reader in this process, of sources that are honest.
+func (c *campaign) dial(config client.Config) *client.Client {
+	config.Trust, config.RequestTimeout, config.Logger = c.trust, 5*time.Second, slog.New(slog.DiscardHandler)
+	config.OnLiar = func(lie *client.VerificationError) { c.t.Errorf("an honest source was called a liar: %v", lie) }
+	var reader *client.Client
+	var err error
+	c.await("a source", func() bool {
+		reader, err = client.Dial(c.ctx, config)
+		return !errors.Is(err, client.ErrUnavailable)
+	})
+	require.NoError(c.t, err)
+	c.t.Cleanup(reader.Close)
+	return reader
+}
+
+// poll records a snapshot every second.
+func (c *campaign) poll(h *history, read func() (*client.Snapshot, error)) {
+	c.tasks.Go(func() {
+		for c.sleep(time.Second) {
+			snapshot, err := read()
+			if errors.Is(err, client.ErrUnavailable) || c.ctx.Err() != nil || !assert.NoError(c.t, err, h.name) {
+				continue
+			}
+			var newest []client.Entry
+			for _, id := range snapshot.Streams() {
+				entry, err := snapshot.Latest(id)
+				assert.NoError(c.t, err, h.name)
+				newest = append(newest, entry)
+			}
+			h.see(snapshot.Height, newest)
+		}
+	})
+}
 
 // startLossyReaders polls Snapshot and follows Updates in this process, from all nodes.
 // It returns their client, and the history of Updates.
 func (c *campaign) startLossyReaders() (*client.Client, *history) {
-	config := client.Config{Trust: c.trust, RequestTimeout: 5 * time.Second, Logger: slog.New(slog.DiscardHandler)}
+	var nodes []string
 	for _, n := range c.nodes {
-		config.Nodes = append(config.Nodes, n.rpc)
+		nodes = append(nodes, n.rpc)
 	}
-	config.OnLiar = func(lie *client.VerificationError) { c.t.Errorf("an honest node was called a liar: %v", lie) }
-	reader, err := client.Dial(c.ctx, config)
-	require.NoError(c.t, err)
-	c.t.Cleanup(reader.Close)
-
+	reader := c.dial(client.Config{Nodes: nodes})
 	snapshots, updates := c.newHistory(&history{name: "Snapshot", lossy: true}), c.newHistory(&history{name: "Updates", lossy: true})
-	c.tasks.Go(func() {
-		for c.sleep(time.Second) {
-			snapshot, err := reader.Snapshot(c.ctx, snapshots.streams...)
-			if errors.Is(err, client.ErrUnavailable) || c.ctx.Err() != nil || !assert.NoError(c.t, err) {
-				continue
-			}
-			for _, id := range snapshots.streams {
-				if entry, err := snapshot.Latest(id); err == nil {
-					snapshots.deliver(entry)
-				}
-			}
-		}
-	})
+	c.poll(snapshots, func() (*client.Snapshot, error) { return reader.Snapshot(c.ctx, snapshots.streams...) })
 	for _, id := range updates.streams {
 		c.tasks.Go(func() {
 			for entry, err := range reader.Updates(c.ctx, id) {
@@ -55,56 +69,23 @@ func (c *campaign) startLossyReaders() (*client.Client, *history) {
 	return reader, updates
 }
 
-// startFollowers runs "follow --cursor" on the nodes, with a liar as its first source.
-func (c *campaign) startFollowers() {
-	liar := faultproxy.Start(c.t, "http://"+c.nodes[validators].rpc)
-	liar.Set(faultproxy.Fault{Name: faultproxy.ChangeValue, Consistent: true})
-	c.t.Cleanup(func() { c.t.Logf("the liar changed %d cells", liar.Fired(faultproxy.ChangeValue)) })
+// startLists polls List and follows ListUpdates, from the servers.
+func (c *campaign) startLists() {
+	reader := c.dial(client.Config{Servers: c.serverProviders(c.inProcess("lists"))})
+	c.poll(c.newHistory(&history{name: "List", lossy: true}), func() (*client.Snapshot, error) { return reader.List(c.ctx, c.prefixes()) })
 
-	s := &service{name: "follow-nodes"}
-	c.follow(s, &history{}, slices.Concat([]string{"--node", liar.URL()}, c.nodeFlags(s), c.streamIDs()))
-}
-
-// follow runs the command with a cursor file, and records what it prints.
-func (c *campaign) follow(s *service, h *history, args []string) {
-	h.name = s.name
-	c.newHistory(h)
-	cursors := filepath.Join(c.logs, s.name+".cursor")
-	var started time.Time
-	s.command = func(ctx context.Context) *exec.Cmd {
-		started = time.Now()
-		file, err := client.OpenCursorFile(cursors)
-		if assert.NoError(c.t, err, "a kill must not damage the cursor file") {
-			for _, id := range file.Streams() {
-				if cursor, _ := file.Load(ctx, id); slices.Contains(h.streams, id) && !h.ownOnly {
-					h.add(event{kind: madeDurable, stream: id, last: cursor.Sequence})
-				}
+	h := c.newHistory(&history{name: "ListUpdates", lossy: true})
+	c.tasks.Go(func() {
+		var height int64
+		newest := map[string]client.Entry{}
+		for changed, err := range reader.ListUpdates(c.ctx, c.prefixes()...) {
+			if c.ctx.Err() != nil || !assert.NoError(c.t, err, h.name) {
+				return
 			}
+			for _, entry := range changed {
+				newest[entry.Stream], height = entry, max(height, entry.Height)
+			}
+			h.see(height, slices.Collect(maps.Values(newest)))
 		}
-		h.add(event{kind: resumed})
-		return c.vstreamd(ctx, c.home, append([]string{"follow", "--cursor", cursors}, args...)...)
-	}
-	s.line = c.entryLines(h)
-	s.ended = func(status int, interrupted bool) bool {
-		// A signal kills it early on. It gives up only if the sources that it needs are down from its start.
-		allowed := []int{-1, 0}
-		if time.Since(started) < 30*time.Second {
-			allowed = append(allowed, 1, 4)
-		}
-		assert.Contains(c.t, allowed, status, "%s's exit status", s.name)
-		if status == 0 { // a clean end has saved all that it printed
-			h.allDurable()
-		}
-		return status == 0 && !interrupted
-	}
-	c.supervise(s)
-}
-
-func (c *campaign) entryLines(h *history) func([]byte) {
-	return func(line []byte) {
-		var entry client.Entry
-		if assert.NoError(c.t, json.Unmarshal(line, &entry), "%s printed %s", h.name, line) {
-			h.deliver(entry)
-		}
-	}
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/vstream-zone/vstream/testutil/clitest"
+	"github.com/vstream-zone/vstream/testutil/faultproxy"
 )
 
 // restartDelay keeps a process that cannot start yet from taking the cores.
@@ -30,6 +31,10 @@ type service struct {
 	ended func(status int, interrupted bool) (done bool)
 	// links carry what the service sends to others.
 	links []*link
+	// providers stand between those links and the service's sources.
+	providers []*faultproxy.Proxy
+	// publishes says that its providers can mishandle transactions too.
+	publishes bool
 
 	held sync.Mutex // while locked, no run starts
 	done chan struct{}
@@ -60,6 +65,13 @@ func (c *campaign) supervise(s *service) *service {
 			c.sleep(restartDelay)
 		}
 	})
+	return s
+}
+
+// inProcess returns a service with no process, so that only its links and providers are harmed.
+func (c *campaign) inProcess(name string) *service {
+	s := &service{name: name}
+	c.services = append(c.services, s)
 	return s
 }
 
@@ -109,7 +121,11 @@ func (s *service) signal(signal syscall.Signal) bool {
 
 // vstreamd returns a command with the given home, which is killed when ctx ends.
 func (c *campaign) vstreamd(ctx context.Context, home string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, clitest.Binary(c.t), append([]string{"--home", home}, args...)...)
+	return command(ctx, clitest.Binary(c.t), home, args...)
+}
+
+func command(ctx context.Context, binary, home string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, append([]string{"--home", home}, args...)...)
 	cmd.Env = append(os.Environ(), "DBUS_SESSION_BUS_ADDRESS=disabled:")
 	cmd.WaitDelay = time.Second
 	return cmd
