@@ -17,8 +17,13 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// headerGrowth allows for a header of countless tiny fields.
-const headerGrowth = 8
+const (
+	// headerGrowth allows for a header of countless tiny fields.
+	headerGrowth = 8
+	// drainedBytes is how much of a refused body is thrown away. Closing a connection with
+	// bytes unread resets it, and its client would not learn the cause.
+	drainedBytes = 2 << 20
+)
 
 type connKey struct{}
 
@@ -113,6 +118,7 @@ func (b *body) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	counted := b.items.count
 	if b.items.scan(p[:n]); b.items.count > maxItems {
+		_, _ = io.CopyN(io.Discard, b.ReadCloser, drainedBytes) // the refusal is the answer, whatever else goes wrong
 		return 0, errTooManyItems
 	}
 	b.memory.add(2*n + itemBytes*(b.items.count-counted)) // as it came, and decoded
