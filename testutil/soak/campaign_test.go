@@ -110,6 +110,11 @@ func TestCampaign(t *testing.T) {
 	}
 
 	truth := c.readTruth(observer)
+	began := time.Now()
+	if !c.awaitReaders(truth) { // before the servers are killed, which would hide that one hangs
+		t.Error("the readers did not finish once the faults had ended")
+	}
+	t.Logf("The readers finished %s after the publishers.", time.Since(began).Round(time.Second))
 	c.startLateReaders(from)
 	c.awaitReaders(truth)
 	readMirror(truth)
@@ -137,8 +142,8 @@ func newCampaign(t *testing.T) *campaign {
 	return c
 }
 
-// awaitReaders gives the readers time to finish. One that does not is left to the checkers.
-func (c *campaign) awaitReaders(t truth) {
+// awaitReaders gives the readers time to finish, and reports whether all did.
+func (c *campaign) awaitReaders(t truth) bool {
 	unfinished := func(h *history) bool {
 		reached := h.reached()
 		return !h.sampled && slices.ContainsFunc(h.streams, func(id string) bool { return reached[id] < uint64(len(t[id].entries)) })
@@ -146,6 +151,7 @@ func (c *campaign) awaitReaders(t truth) {
 	for deadline := time.Now().Add(clitest.Patience); time.Now().Before(deadline) && slices.ContainsFunc(c.histories, unfinished); {
 		c.sleep(100 * time.Millisecond)
 	}
+	return !slices.ContainsFunc(c.histories, unfinished)
 }
 
 func (c *campaign) check(t truth) {

@@ -147,11 +147,13 @@ func TestManyFollowersShareRequests(t *testing.T) {
 		r := dial(t, config)
 		var delivered atomic.Int64
 		var followers sync.WaitGroup
-		got := make([][]client.Entry, streams)
+		got, ids, resume := make([][]client.Entry, streams), make([]string, streams), make(chan struct{})
 		for i := range got {
+			ids[i] = fmt.Sprintf("many/%04d", i)
 			followers.Go(func() {
-				for entry, err := range r.Since(deadline(t), client.Cursor{Stream: fmt.Sprintf("many/%04d", i)}) {
+				for entry, err := range r.Since(deadline(t), client.Cursor{Stream: ids[i]}) {
 					delivered.Add(1)
+					<-resume
 					if got[i] = append(got[i], entry); err != nil || len(got[i]) == blocks {
 						return
 					}
@@ -161,12 +163,14 @@ func TestManyFollowersShareRequests(t *testing.T) {
 		eventually(t, func() bool { return delivered.Load() == streams })
 		require.Less(t, proxy.Counts().Requests, streams/2)
 
-		// The blocks come at once, so the followers are several behind.
-		proxy.ResetCounts()
-		for n := 2; n <= blocks; n++ {
+		// The followers fall several blocks behind. A read after each makes sure that they hear of it.
+		for n := 2; n <= blocks+1; n++ {
 			chain.Block(publishing(t, chain, valueForEach("many/", streams, fmt.Sprint("v", n))...))
+			_, err := r.Provable(deadline(t), ids...)
+			require.NoError(t, err)
 		}
-		chain.Advance(1)
+		proxy.ResetCounts()
+		close(resume)
 		followers.Wait()
 		for _, entries := range got {
 			require.Equal(t, numbered(1, blocks), texts(entries))
