@@ -134,7 +134,7 @@ func TestAWatchHasOnlyTheWantedStreams(t *testing.T) {
 		return ids
 	}
 	require.Len(t, strings.Fields(changed("")), 5)
-	require.ElementsMatch(t, []string{"dex/b"}, strings.Fields(changed("&ids=dex/b&ids=dex/none")))
+	require.ElementsMatch(t, []string{"dex/b"}, strings.Fields(changed("&ids=dex/b,dex/none")))
 }
 
 func TestManyFollowersShareRequests(t *testing.T) {

@@ -92,7 +92,7 @@ func TestItemsAreCountedBeforeTheyAreDecoded(t *testing.T) {
 		{"/v1/subscribe", "application/json", filters},
 		{"/v1/subscribe", source.Protobuf, filters},
 		{"/v1/heads", "application/json", `{"ids":[` + strings.Repeat(`"",`, many) + `""]}`},
-		{"/v1/watch", source.Protobuf, strings.Repeat("\x12\x00", many)},
+		{"/v1/proofs", source.Protobuf, strings.Repeat("\x12\x00", many)},
 		{"/v1/heads", source.Protobuf, string(encoded)},
 		{"/v1/subscribe?filters=[" + strings.Repeat("{}%2C", many) + "{}]", "", ""},
 	} {

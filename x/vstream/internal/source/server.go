@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -129,7 +130,7 @@ func (s *Server) await(ctx context.Context, after int64, ids []string) (res serv
 	if len(ids) > types.MaxQueryHeads {
 		ids = nil
 	}
-	err := s.call(ctx, "watch", &serverv1.WatchRequest{After: after, Ids: ids}, &res)
+	err := s.call(ctx, "watch", &serverv1.WatchRequest{After: after, Ids: strings.Join(ids, ",")}, &res)
 	return res, err
 }
 

@@ -115,7 +115,11 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 	if req.After < 0 {
 		return nil, invalidf("after: %d is negative", req.After)
 	}
-	if err := checkIDs(req.Ids, types.MaxQueryHeads); err != nil {
+	if count := strings.Count(req.Ids, ",") + 1; count > types.MaxQueryHeads {
+		return nil, invalidf("ids: there are %d, and the limit is %d", count, types.MaxQueryHeads)
+	}
+	ids := strings.FieldsFunc(req.Ids, func(c rune) bool { return c == ',' })
+	if err := checkIDs(ids, types.MaxQueryHeads); err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, source.WatchTime)
@@ -128,7 +132,7 @@ func (s *Service) Watch(ctx context.Context, req *serverv1.WatchRequest) (*serve
 		}
 	}
 	// With no height given, the newest block is still news: it cannot be proved yet.
-	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2), req.Ids)
+	tip, changes := s.Relay.Changes(cmp.Or(req.After, tip-2), ids)
 	return &serverv1.WatchResponse{Height: tip, Changes: changes[max(0, len(changes)-maxChanges):]}, ctx.Err()
 }
 

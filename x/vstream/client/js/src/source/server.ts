@@ -96,7 +96,7 @@ export class ServerSource implements Source {
     for (let after = 0n, again = false; ; ) {
       const ids = new Set(wanted());
       const all = ids.size > headsPerCall;
-      const { height, changes } = await this.call(scope, methods.watch, { after, ids: all ? [] : [...ids] });
+      const { height, changes } = await this.call(scope, methods.watch, { after, ids: all ? "" : [...ids].join(",") });
       // Each stream's earliest change, and then its latest, which may not be provable yet.
       for (const ordered of [[...changes].reverse(), changes]) each({ height, changes: new Map(ordered.map((change) => [change.stream, change])) });
       // The answer says nothing of a stream that came to be wanted while the request was held.

@@ -70,12 +70,12 @@ export const HeadsResponse = /* @__PURE__ */ message<HeadsResponse>({
 
 export interface WatchRequest {
   after: bigint;
-  ids: string[];
+  ids: string;
 }
 
 export const WatchRequest = /* @__PURE__ */ message<WatchRequest>({
   after: [1, "int64"],
-  ids: [2, "string", "repeated"],
+  ids: [2, "string"],
 });
 
 export interface WatchResponse {
