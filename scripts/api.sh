@@ -5,6 +5,12 @@
 #   api.sh baseline COMMIT [FLAG...]  writes the baselines from COMMIT, which it builds with Go's FLAGs
 #
 # It takes apidiff from PATH and TypeScript from the package's node_modules (the Makefile installs both).
+# The baselines are committed, so the check needs no git history. It has two blind spots:
+#
+# - Go: the members of a type that has moved behind an alias. apidiff reports the move as a break,
+#   so compare them yourself, and list its lines in api-accepted.txt.
+# - TypeScript: code that reads an options object whose type has widened. The check demands only that
+#   every export and member is still there, accepts all that it did, and returns nothing new.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
