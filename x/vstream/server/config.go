@@ -26,14 +26,14 @@ type Config struct {
 	// RetentionByPrefix replaces Retention for the streams under some prefixes. The longest counts.
 	RetentionByPrefix map[string]time.Duration
 	// KeepHeaders is how long light blocks are kept, for readers whose trust root the nodes
-	// have pruned. With 0 none is.
+	// have pruned. That of the server's own root stays for good. With 0 none is kept.
 	KeepHeaders time.Duration
 	// CacheMiB bounds the cache of proofs and light blocks.
 	CacheMiB int
 
 	// HTTPAddress and GRPCAddress are host:port to listen on. Port 0 takes a free one.
 	HTTPAddress, GRPCAddress string
-	// PrivateAddress, if set, serves metrics and listeners in place of HTTPAddress.
+	// PrivateAddress, if set, serves metrics and listeners in place of HTTPAddress. Limits do not apply there.
 	PrivateAddress string
 	// TLSCert and TLSKey are PEM files. With them, all ports serve only TLS.
 	TLSCert, TLSKey string

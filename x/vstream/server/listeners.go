@@ -23,8 +23,8 @@ const minListenerLease = 100 * time.Millisecond
 
 // ListenerConfig holds the settings of durable listeners.
 type ListenerConfig struct {
-	// TokenFile holds the operator's token, and is made if it does not exist. Servers that
-	// share an archive should have copies of one.
+	// TokenFile holds the operator's token, which is never logged. If it does not exist, it is
+	// made readable by its owner only. Servers that share an archive should have copies of one.
 	TokenFile string
 	// MaxListeners bounds the listeners in the archive, and MaxConnections this
 	// server's WebSockets and, apart from them, its POSTs under way.

@@ -20,7 +20,9 @@ type SubscriptionConfig struct {
 	Max, MaxPerClient int
 	// MaxCatchingUp is how many subscribers read the archive at once. The others wait.
 	MaxCatchingUp int
-	// MaxBehind and MaxAhead are how many blocks a start may be from the newest.
+	// MaxBehind and MaxAhead are how many blocks a start may be from the newest. For a cursor
+	// they count journal entries. MaxBehind does not apply while retention by prefix has cut
+	// into blocks, since a client could then not read whole blocks instead.
 	MaxBehind, MaxAhead int64
 	// MaxRequestKiB bounds a request.
 	MaxRequestKiB int

@@ -15,13 +15,21 @@ type Definition struct {
 	// Name is 1 to 128 characters of A-Z a-z 0-9 . _ - and starts with a letter or digit.
 	Name    string          `json:"name"`
 	Filters []filter.Filter `json:"filters"`
-	// FromHeight is the first block to deliver. Zero is the start of the archive.
+	// FromHeight is the first block to deliver, which may lie in the future. Zero is the start of
+	// the archive, or of what retention has left of all the listener's streams. On a server that
+	// was started late, that is the oldest block that backfill found in its first search.
 	FromHeight int64 `json:"from_height,omitempty"`
 	// FromNext starts with the next block that the archive gets.
 	FromNext bool `json:"from_next,omitempty"`
-	// Since starts with the first block whose time is at or after it.
+	// Since starts with the first block whose time is at or after it, and may lie in the future.
+	// All later blocks come too, even a restarted chain's first, which has its genesis time.
+	//
+	// Missing blocks that may hold that first one are a gap, and so is all that precedes a late
+	// server's oldest block. Those that arrive and turn out to be earlier are left out, unless
+	// the chain restarted among them: then all from the restart on is delivered.
 	Since time.Time `json:"since,omitzero"`
-	// After starts with the block of an entry, and leaves out that stream's entries through it.
+	// After starts with the block of an entry that the archive has, and leaves out that stream's
+	// entries through it.
 	After   EntryID `json:"after,omitzero"`
 	Options Options `json:"options"`
 }
@@ -125,7 +133,8 @@ type Info struct {
 // Status says how far a listener has come. With several partitions, that is the slowest.
 type Status struct {
 	// Checkpoint is the height through which every matching entry is acknowledged,
-	// parked, in a gap or in a held stream.
+	// parked, in a gap or in a held stream. It passes blocks with no match within about
+	// a second, with or without subscribers.
 	Checkpoint int64 `json:"checkpoint"`
 	// Lag is the archive's height minus Checkpoint.
 	Lag int64 `json:"lag"`

@@ -55,7 +55,10 @@ The exit status is 5 if anything is wrong, and 4 if nothing is but the archive h
 			Long: `Add an archive's export, or the streams of an exported genesis. With - it reads standard input.
 
 After a restart from an export, import the genesis file that the new chain started from: it alone
-has the old chain's last block. If the file is damaged or contradicts the archive, nothing changes.`,
+has the old chain's last block. If the file is damaged or contradicts the archive, nothing changes.
+
+The file is not checked against the chain, so run verify after importing someone else's. It is added
+in one transaction, for which a live server's ingest waits.`,
 			Example: cmdline.Examples("archive import history.bin", "archive import genesis.json"), Args: cobra.ExactArgs(1),
 			PreRunE: func(_ *cobra.Command, args []string) (err error) { // before a new archive is made for it
 				if args[0] != "-" {

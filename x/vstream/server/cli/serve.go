@@ -34,9 +34,13 @@ func serveCommand() *cobra.Command {
 It verifies the chain from the home's trust root, and keeps all streams' history in an archive that
 outlives the node's pruning. Readers reach it with --server and its HTTP address. A line that starts
 with "listening" gives the addresses; GET /readyz says when the archive has caught up.
-SIGHUP reads the TLS certificate again.
+Without --node it follows the nodes of config/reader.toml, or else that of config/client.toml.
+
+SIGHUP reads the TLS certificate again, and keeps the old one if that fails. After SIGTERM, requests
+have 2 seconds to end, and the process ends within 5. The log goes to standard error.
 
 Its settings, and --node and --server, may also stand in config/server.toml under the flags' names.
+Flags win, and relative paths in the file start at the home. Times may be in days, such as 90d.
 Witnesses, headers, the CA file and the request time-out stand in config/reader.toml.`,
 		Example: cmdline.Examples("serve --node http://localhost:26657",
 			"serve --db postgres://vstream@localhost/streams --http-address 0.0.0.0:26660 --cors-origin '*'",

@@ -56,7 +56,9 @@ func restoreCommand() *cobra.Command {
 		Long: `Fill a new archive from a backup, in SQLite or PostgreSQL, whichever the backup came from.
 
 It never overwrites an archive that is in use. Listeners go on from where they stood at the backup,
-so they deliver again what was acknowledged since.`,
+so they deliver again what was acknowledged since.
+
+A backup is an SQLite file with a checksum. Restore it with a release that has the same schema version.`,
 		Example: cmdline.Examples("archive restore archive.backup", "archive restore archive.backup --db postgres://vstream@localhost/streams"),
 		Args:    cobra.ExactArgs(1),
 		PreRunE: func(cmd *cobra.Command, args []string) error { // before a new archive is made for it
