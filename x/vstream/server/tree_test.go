@@ -99,7 +99,11 @@ func testExportedEdges(t *testing.T, db string) {
 func testFalseEdge(t *testing.T, db string) {
 	chain, s := prunedServer(t, dbtest.SQLite(t))
 	require.NoError(t, s.Close())
-	execute(t, s.Config.DB, "UPDATE tree SET hash = zeroblob(32) WHERE subtree = 32") // the first 32 leaves
+	execute(t, s.Config.DB, "DELETE FROM tree WHERE subtree = 32") // the first 32 leaves
+	forged := openArchive(t, s.Config.DB)
+	require.NoError(t, forged.Update(t.Context(), func(tx *archive.Tx) error {
+		return tx.AddEdges(forged.State().LogFirst, archive.Hashes{32: make([]byte, 32)})
+	}))
 	copyArchive(t, s.Config.DB, db)
 	publishRange(chain, price, 51, 70) // so that no peak of the chain's is in the archive
 	_, err := maintain.Verify(t.Context(), openArchive(t, db), s.Config.Reader)

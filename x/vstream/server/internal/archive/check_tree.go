@@ -63,30 +63,6 @@ func (tx *Tx) requireHashes(want Hashes, origin string) error {
 	return err
 }
 
-// checkedHashes is [Tx.hashes] that holds each hash to its parent, or else to its halves.
-func (tx *Tx) checkedHashes(subtrees []Subtree) (Hashes, error) {
-	slices.Sort(subtrees)
-	subtrees = slices.Compact(subtrees)
-	var wanted []Subtree
-	for _, s := range subtrees {
-		wanted = append(wanted, s, s.sibling(), s.parent(), s-s.width()/2, s+s.width()/2)
-	}
-	held, err := tx.hashes(wanted)
-	if err != nil {
-		return nil, err
-	}
-	for _, s := range subtrees {
-		child := s
-		if held[s.parent()] == nil || held[s.sibling()] == nil {
-			child -= s.width() / 2
-		}
-		if stored, computed := held[child.parent()], held.parentOf(child); stored != nil && computed != nil && !bytes.Equal(stored, computed) {
-			return nil, damagef(Site{Tree: true}, "its tree's hash for the log's %s does not follow from the two halves", child.parent())
-		}
-	}
-	return held, nil
-}
-
 // CompareTree compares the tree with a trusted head of its log. Later has the journal's
 // digests from the archive's end up to that head, as far as they are known.
 func (tx *Tx) CompareTree(head *journal.Log, later map[uint64]types.Digest) error {

@@ -204,7 +204,7 @@ func (p *Prover) toRoot(paths ...*serverv1.EntryPath) (int, error) {
 			wanted = append(wanted, s.peaks()...)
 		}
 	}
-	held, err := p.tx.checkedHashes(wanted)
+	held, err := p.tx.hashes(wanted)
 	if err != nil {
 		return 0, err
 	}

@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"math/bits"
 	"slices"
 
@@ -25,6 +28,21 @@ func (s Subtree) parent() Subtree  { return min(s, s.sibling()) + s.width() }
 func (s Subtree) String() string {
 	first := (s - s.width()) / 2
 	return fmt.Sprintf("leaves %d to %d", uint64(first), uint64(first+s.width()-1))
+}
+
+// seal returns a hash as it is stored, followed by a checksum. Nothing else would show
+// damage to a peak, and readers take a server that gives a wrong path for a liar.
+func (s Subtree) seal(hash []byte) []byte {
+	sum := crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(slices.Clip(hash), uint64(s)))
+	return binary.BigEndian.AppendUint32(slices.Clip(hash), sum)
+}
+
+func (s Subtree) unseal(sealed []byte) (hash []byte, _ error) {
+	hash = sealed[:max(len(sealed)-crc32.Size, 0)]
+	if !bytes.Equal(sealed, s.seal(hash)) {
+		return nil, damagef(Site{Tree: true}, "its tree's hash for the log's %s fails its checksum", s)
+	}
+	return hash, nil
 }
 
 // span is the leaves from start up to end that lie under one node of an RFC 6962 tree.

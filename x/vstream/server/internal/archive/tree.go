@@ -154,7 +154,7 @@ func (tx *Tx) join(fresh Hashes) (int, error) {
 				}
 				continue
 			}
-			rows, held[s], lone[s] = append(rows, int64(s), fresh[s]), fresh[s], true
+			rows, held[s], lone[s] = append(rows, int64(s), s.seal(fresh[s])), fresh[s], true
 			if parent := held.parentOf(s); parent != nil {
 				parents[s.parent()] = parent
 				delete(lone, s)
@@ -203,9 +203,11 @@ func (tx *Tx) hashes(subtrees []Subtree) (Hashes, error) {
 func (tx *Tx) readHashes(into Hashes, where string, args ...any) error {
 	return tx.each(func(rows *sql.Rows) error {
 		var subtree int64
-		var hash []byte
-		err := rows.Scan(&subtree, &hash)
-		into[Subtree(subtree)] = hash
+		var sealed []byte
+		err := rows.Scan(&subtree, &sealed)
+		if err == nil {
+			into[Subtree(subtree)], err = Subtree(subtree).unseal(sealed)
+		}
 		return err
 	}, "SELECT subtree, hash FROM tree WHERE "+where, args...)
 }

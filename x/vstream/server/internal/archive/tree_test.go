@@ -137,6 +137,35 @@ func TestAnEdgeFromAnyoneMustLeadToTheTree(t *testing.T) {
 	require.Equal(t, 21, l.nearest("a/x", 1, 30))
 }
 
+// A peak has no parent to contradict it, and an edge has no halves either.
+func TestADamagedHashIsNeitherServedNorBuiltUpon(t *testing.T) {
+	for name, c := range map[string]struct{ first, size, subtree int }{
+		"a peak":      {0, 6, 4},
+		"a last leaf": {0, 7, 13},
+		"an edge":     {5, 6, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLogged(t, dbtest.SQLite(t), 9)
+			l.add(l.blocks[c.first:c.size]...)
+			l.addLog(c.size)
+			l.update(func(tx *archive.Tx) error {
+				rows, err := tx.Exec("UPDATE tree SET hash = (SELECT hash FROM tree WHERE subtree = 11) WHERE subtree = ?", c.subtree)
+				require.EqualValues(t, 1, rows)
+				return err
+			})
+			err := l.archive.View(t.Context(), func(tx *archive.Tx) error {
+				p, err := tx.Prover(uint64(c.size))
+				require.NoError(t, err)
+				_, err = p.Nearest("a/x", 6)
+				return err
+			})
+			require.ErrorIs(t, err, archive.ErrDamaged)
+			err = l.archive.Update(t.Context(), func(tx *archive.Tx) error { return tx.AddBlocks(l.blocks[c.size:]...) })
+			require.ErrorIs(t, err, archive.ErrDamaged)
+		})
+	}
+}
+
 func BenchmarkPathInALargeFlush(b *testing.B) {
 	l := newLogged(b, dbtest.SQLite(b), 0)
 	flush := make([]blocktest.Publication, 200_000)
