@@ -74,28 +74,25 @@ type Unavailable struct {
 	Busy    int
 	Failed  int
 
-	hope       time.Duration // how long those that are behind or failed are worth waiting for
+	returning  bool // one that has worked is behind, or went down lately
+	stranger   bool // one that has never answered was first asked lately
 	catchingUp bool
 }
 
-const (
-	// hopeForStranger is short, since a source that has never answered may be a dead address.
-	hopeForStranger = 5 * time.Second
-	// hopeForRestart is for a source that has worked, and may be the only one with old history.
-	hopeForRestart = 2 * time.Minute
-)
+// hopeForRestart is how long a source that is down or behind is waited for, since it may
+// be the only one with old history.
+const hopeForRestart = 2 * time.Minute
 
-// hope returns how long a source that does not answer is worth waiting for: not at all,
-// once it has been down for that long.
-func (r record) hope() time.Duration {
-	hope := hopeForStranger
-	if r.admitted {
-		hope = hopeForRestart
+// hope returns how long the sources that did not deny something are worth waiting for. A
+// stranger may be a dead address, so it never uses up a read's patience.
+func (u *Unavailable) hope(patience time.Duration) time.Duration {
+	switch {
+	case u.returning:
+		return hopeForRestart
+	case u.stranger:
+		return min(hopeForRestart, patience/2)
 	}
-	if r.failure != nil && time.Since(r.downSince) > hope {
-		return 0
-	}
-	return hope
+	return 0
 }
 
 func (u *Unavailable) Error() string {
@@ -121,11 +118,14 @@ func exhausted[S Source](endpoints []*Endpoint[S], outcomes map[*Endpoint[S]]err
 		case lacks && !missing.behind:
 			u.Missing++
 		case lacks:
-			u.Behind, u.hope = u.Behind+1, hopeForRestart
+			u.Behind, u.returning = u.Behind+1, true
 		case transport.MeaningOf(reason) == transport.Busy:
 			u.Busy++
 		default:
-			u.Failed, u.hope = u.Failed+1, max(u.hope, state.hope())
+			u.Failed++
+			if state.failure == nil || time.Since(state.downSince) <= hopeForRestart {
+				u.returning, u.stranger = u.returning || state.admitted, u.stranger || !state.admitted
+			}
 			u.catchingUp = u.catchingUp || errors.Is(reason, ErrCatchingUp)
 		}
 		u.Reasons = append(u.Reasons, e.Name()+": "+reason.Error())

@@ -75,7 +75,7 @@ func (s *Seeker) Seek(ctx context.Context, op func() error) error {
 			s.since = time.Now()
 		}
 		waited := time.Since(s.since)
-		if waited >= u.hope && (s.denials >= denialRounds && waited >= s.AtLeast || unbroken && time.Since(began) >= s.Patience) {
+		if waited >= u.hope(s.Patience) && (s.denials >= denialRounds && waited >= s.AtLeast || unbroken && time.Since(began) >= s.Patience) {
 			return &Denial{u.Reasons}
 		}
 		return err

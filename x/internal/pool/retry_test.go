@@ -15,10 +15,19 @@ import (
 // scripted is a source whose answer depends on how long the search has run.
 type scripted func(elapsed time.Duration) error
 
-func (scripted) Name() string                            { return "scripted" }
-func (scripted) ChainID(context.Context) (string, error) { return "chain", nil }
-func (scripted) Height(context.Context) (int64, error)   { return 1, nil }
-func (scripted) Close()                                  {}
+var errUnreachable = errors.New("it does not even name its chain")
+
+func (scripted) Name() string                          { return "scripted" }
+func (scripted) Height(context.Context) (int64, error) { return 1, nil }
+func (scripted) Close()                                {}
+
+func (s scripted) ChainID(context.Context) (string, error) {
+	bubbleStart := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	if err := s(time.Since(bubbleStart)); errors.Is(err, errUnreachable) {
+		return "", err
+	}
+	return "chain", nil
+}
 
 func TestWhenADenialIsAGap(t *testing.T) {
 	const never = time.Hour
@@ -48,6 +57,9 @@ func TestWhenADenialIsAGap(t *testing.T) {
 		"another restarts":                 {until(time.Minute, down), Seeker{Patience: Forever}, "found"},
 		"patience ends before it is back":  {until(time.Minute, down), Seeker{Patience: 20 * time.Second}, "unavailable"},
 		"another stays down":               {until(never, down), Seeker{Patience: Forever}, "gap"},
+		"another is down at first":         {until(time.Minute, errUnreachable), Seeker{Patience: Forever}, "found"},
+		"an address is dead":               {until(never, errUnreachable), Seeker{Patience: Forever}, "gap"},
+		"and patience is short":            {until(never, errUnreachable), Seeker{Patience: 20 * time.Second}, "gap"},
 		"another is behind":                {until(time.Minute, Behindf("behind")), Seeker{Patience: Forever}, "found"},
 		"another is busy for long":         {until(10*time.Minute, busy), Seeker{Patience: Forever}, "found"},
 		"and fails now and then":           {hiccups, Seeker{Patience: Forever}, "found"},
