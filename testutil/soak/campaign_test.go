@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -101,6 +102,7 @@ func TestCampaign(t *testing.T) {
 	c.startPartitionedListener(from)
 	c.startWebhook(from)
 	c.inject(random, *faultCount-c.injectedTotal())
+	require.False(t, t.Failed(), "the campaign ends at its first failure")
 	c.clearProviders()
 	changes.Wait()
 	c.awaitUpgrade()
@@ -112,7 +114,12 @@ func TestCampaign(t *testing.T) {
 	truth := c.readTruth(observer)
 	began := time.Now()
 	if !c.awaitReaders(truth) { // before the servers are killed, which would hide that one hangs
-		t.Error("the readers did not finish once the faults had ended")
+		for _, s := range c.servers {
+			s.signal(syscall.SIGQUIT) // so that its log shows where
+		}
+		c.sleep(time.Second)
+		c.check(truth)
+		t.Fatal("the readers did not finish once the faults had ended")
 	}
 	t.Logf("The readers finished %s after the publishers.", time.Since(began).Round(time.Second))
 	c.startLateReaders(from)
