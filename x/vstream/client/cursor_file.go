@@ -29,6 +29,9 @@ const (
 // a few cursors among many adds a line; any other replaces the file atomically. It is safe
 // for concurrent use, within one process. A save that finds another writer's cursors in
 // the file fails with [ErrBadCursor].
+//
+// Lines are added only above 32 cursors, and one that a crash cut short is ignored. The first
+// release refuses a file with added lines.
 type CursorFile struct {
 	path    string
 	mu      sync.Mutex

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// MaxReceiptBytes bounds a receipt's file.
+	// MaxReceiptBytes bounds a receipt's file. The largest value and flush take under 1 MiB
+	// of that, and a header with 150 validators about 34 KiB.
 	MaxReceiptBytes = 8 << 20
 
 	receiptVersion    = 1

@@ -53,7 +53,7 @@ file as the output: what is in a pipe is lost if its reader crashes.
 
 ` + timeHelp + `
 With --until it ends by itself, once the chain has passed that time. With --since and a saved cursor,
---after or --from-height, it starts at whichever is later.`,
+--after or --from-height, it starts at whichever is later. --since does not go with --from-height next.`,
 		Example: cmdline.Examples("follow ticker/blocks --limit 5", "follow dex/trades --cursor trades.cursor", "follow oracle/price/atom --lossy",
 			"follow --prefix dex/ --where 'bid.price >= 10' --from-height next", "follow dex/trades --since 2026-01-02 --until 2026-01-03"),
 		Args: cobra.ArbitraryArgs,

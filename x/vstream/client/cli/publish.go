@@ -26,13 +26,23 @@ const publishHelp = `Publish each line of FILE, or of standard input, as one val
 
 With --many there is no NAME. Each line is {"stream": NAME, "value": TEXT}, or an array of those,
 which is committed whole or not at all. "value_base64" gives a binary value, and "kind": "finish"
-or "fail" ends the stream. Each stream keeps its order.
+or "fail" ends the stream. Any other field is refused. Each stream keeps its order.
 
 Lines are packed into transactions within the chain's limits, and sent as soon as the input goes
 quiet. The command returns when all are committed, and prints a summary as JSON. No time-out,
 restart or change of node drops or repeats a value.
 
-The input is UTF-8, or UTF-16 with a byte order mark, with any line ending. Blank lines are skipped.
+The input is UTF-8, or UTF-16 with a byte order mark, with any line ending. A value is its line's
+UTF-8 bytes, with any spaces around them. Byte order marks at the start of a line, and a line with
+only Ctrl-Z, are left out. Blank lines are skipped, but count in line numbers. Another encoding, a
+zero byte or a value above the chain's limit is refused by line number, and the stream stays open.
+
+With --finish or --fail, each line waits for the next one or for the end of the input. The reason
+for a failure may be any text, even with --json.
+
+--dry-run lists up to 20 bad lines, or else simulates every transaction and prints the gas and fees.
+It checks neither the balance nor the node's lowest price. After --timeout, what was sent is still
+watched until it expires. A busy provider is waited for however long it takes.
 
 With --first-sequence or --after-height a run can be repeated after it was killed: the values that
 the streams already have are compared with the input, and only the rest is sent.`

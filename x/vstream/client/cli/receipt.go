@@ -73,7 +73,8 @@ It verifies from the home's trust root, or from the block with --hash. Take that
 trust, never from whoever sent the receipt. The hash of the receipt's own header verifies it for good, an
 earlier block's for the trusting period, and a newer block's not at all.
 
-The exit status is 5 if the receipt does not verify.`,
+The file is UTF-8, or UTF-16 with a byte order mark, as Windows PowerShell saves it. The exit status
+is 5 if the receipt does not verify.`,
 		Example: cmdline.Examples("verify receipt.json", "verify receipt.json --hash 9F86D0…"),
 		Args:    cobra.ExactArgs(1),
 		RunE: reading(func(cmd *cobra.Command, args []string) error {

@@ -42,7 +42,11 @@ export interface Sources {
   servers?: readonly string[];
   /** The RPC addresses of unmodified nodes. For a page, they must allow its origin with CORS. */
   nodes?: readonly string[];
-  /** Headers to send, such as a provider's key, under each address as it is written in `servers`, `nodes` or `witnesses`. */
+  /**
+   * Headers to send, such as a provider's key, under each address as it is written in `servers`, `nodes` or `witnesses`.
+   * A user name or password in an address is sent as Basic authentication. Messages name a source only by its scheme,
+   * host and port, with ` (2)` after a repeated name.
+   */
   headers?: Readonly<Record<string, Readonly<Record<string, string>>>>;
   /** Makes every request in place of the global `fetch`, as through a proxy. Nodes are then polled, since a WebSocket would go around it. */
   fetch?: typeof fetch;
@@ -55,7 +59,12 @@ export interface ConnectOptions extends Sources, ReadOptions {
   witnesses?: readonly string[];
   /** How long a verified header can vouch for later ones. Keep it well below the unbonding time. The default is 14 days. */
   trustingPeriod?: number;
-  /** Keeps the newest verified header, as in `localStorage`, so that trust lasts while the page is opened once in each trusting period. It also keeps any conflict between headers. */
+  /**
+   * Keeps the newest verified header, as in `localStorage`, so that trust lasts while the page is opened once in each
+   * trusting period, even if the sources have pruned that header. It is used while `trust` first gives the same root,
+   * once any witnesses have confirmed it again. Conflicting headers are kept too, under
+   * `vstream-conflict:CHAIN:HEIGHT:HASH`, or `vstream-conflict:CHAIN` if `trust` is a function.
+   */
   trustStorage?: KeyValueStorage;
   /** Turns off headers and proofs, so that a source can make up anything. */
   noVerify?: boolean;
@@ -65,7 +74,10 @@ export interface ConnectOptions extends Sources, ReadOptions {
   staleAfter?: number;
   /** How long `connect` waits for a first source. The default is 3 seconds; with 0 it does not wait, and cannot fail for want of one. */
   connectTimeout?: number;
-  /** How long `latest`, `snapshot` and `history` retry, or wait for the next header. The default is 20 seconds. */
+  /**
+   * How long `latest`, `snapshot` and `history` retry, or wait for the next header. Under a slow clock they, and the first
+   * value of `updates`, wait this long for a header that covers the newest publication. The default is 20 seconds.
+   */
   timeout?: number;
   /** How long a source has for a small request. A large one gets up to three times as long, and more while its reply keeps coming. The default is 10 seconds. */
   requestTimeout?: number;
@@ -79,7 +91,11 @@ export interface ConnectOptions extends Sources, ReadOptions {
   onWarning?: (message: string) => void;
 }
 
-/** Up to 4,096 streams by ID, or every stream whose ID starts with some text. */
+/**
+ * Up to 4,096 streams by ID, or every stream but the journal whose ID starts with some text. Through a server, a change
+ * costs only what changed. From a node, or with up to four IDs, all are proved again, and a node that lies in its listing
+ * can delay a prefix's change by 20 seconds.
+ */
 export type Selection = readonly string[] | { prefix: string };
 
 /** Asks sources that are run by different people for a root. */

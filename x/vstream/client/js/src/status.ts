@@ -6,7 +6,7 @@ import type { VstreamError } from "./errors.js";
  * - `absent`: the stream is proved not to exist, so far.
  * - `live`: the stream is open, and its state is verified by a recent header.
  * - `stale`: the newest header that any source has is older than `staleAfter`.
- * - `reconnecting`: no source answers. The reader keeps trying.
+ * - `reconnecting`: no source answers. The reader keeps trying, and at once when the page comes online or into view.
  * - `finished`, `failed`: the stream has ended with an entry of that kind.
  * - `verification-failed`: only liars are left, two headers conflict, trust has expired, or a list is past its limit. The reader has stopped.
  */

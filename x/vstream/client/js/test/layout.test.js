@@ -6,7 +6,12 @@ import { build } from "esbuild";
 import typescript from "typescript";
 import { packageRoot } from "./support/needs.js";
 
-/** A folder imports only from itself and from those before it. "." holds the types and rules that all share. */
+/**
+ * A folder imports only from itself and from those before it. "." holds the types and rules that all share, and "journal"
+ * the pure rules of leaves, roots and paths. "source" asks nodes and servers, "verify" checks headers and proofs, "walk"
+ * reads history, "watch" wakes followers, "client" joins them, and "receipt" builds on that. "publish" and "listener"
+ * use the transport of "source".
+ */
 const layers = ["protobuf.ts", "gen", ".", "journal", "source", "verify", "walk", "watch", "filter", "client", "receipt", "index.ts", "receipts.ts", "node.ts", "publish", "publish.ts", "listener", "listener.ts"];
 const layerOf = (file) => layers.indexOf(file.includes("/") || layers.includes(file) ? file.split("/")[0] : ".");
 
