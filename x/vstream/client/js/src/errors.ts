@@ -3,7 +3,7 @@ import type { Entry } from "./entry.js";
 /** What went wrong. These are the kinds of the Go client. */
 export type ErrorKind = "not-found" | "gap" | "verification" | "trust-expired" | "unavailable" | "bad-request" | "closed" | "decode";
 
-/** The base of every error that the package throws. An aborted read throws its signal's reason instead. */
+/** The base of every error of reading, and of bad arguments anywhere. An aborted read throws its signal's reason instead. */
 export abstract class VstreamError extends Error {
   abstract readonly kind: ErrorKind;
 }
@@ -14,7 +14,13 @@ export class NotFoundError extends VstreamError {
   readonly kind = "not-found";
 }
 
-/** No source has the last of these sequences, and without it the earlier ones cannot be verified. */
+/**
+ * No source has the last of these sequences, and without it the earlier ones cannot be verified.
+ *
+ * Each source that has reached the height was asked up to 40 times, in case it is a load balancer. One that is busy or
+ * behind, or fails only on this request, holds a gap back. One that is down does so for two minutes, or if it has never
+ * answered, for at most half the `timeout` of a read that has one.
+ */
 export class GapError extends VstreamError {
   override readonly name = "GapError";
   readonly kind = "gap";
@@ -43,6 +49,7 @@ export class VerificationError extends VstreamError {
   readonly kind = "verification";
 
   constructor(
+    /** Its scheme, host and port, with " (2)" and so on after a name that is repeated. No key is in it. */
     readonly source: string,
     readonly reason: string,
     /** What was sent, in protobuf: a StreamCell, ProofOps or a LightBlock. */
@@ -60,7 +67,7 @@ export class TrustExpiredError extends VstreamError {
   readonly kind = "trust-expired";
 }
 
-/** No source could answer in time. Trying again may help. */
+/** No source could answer in time. Trying again may help, unless the message says that a validator's key is not ed25519. */
 export class UnavailableError extends VstreamError {
   override readonly name: string = "UnavailableError";
   readonly kind = "unavailable";

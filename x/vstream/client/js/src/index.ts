@@ -31,7 +31,6 @@ export {
 export type { Clause, Operand } from "./filter/clause.js";
 export type { Filter, Filters } from "./filter/matcher.js";
 export type {
-  Between,
   ConnectOptions,
   FollowOptions,
   Fork,

@@ -9,11 +9,10 @@
  * }
  * ```
  *
+ * The entries' type, `text`, `json`, `decode` and `BadRequestError` are those of `@vstream/client`.
+ *
  * @packageDocumentation
  */
-export { decode, type Decoder, json, text } from "./decode.js";
-export type { Entry, Kind } from "./entry.js";
-export { BadRequestError, DecodeError } from "./errors.js";
 export { ListenerError, type ListenerErrorKind } from "./listener/errors.js";
 export { Listeners } from "./listener/listeners.js";
 export type { ListenersOptions } from "./listener/server.js";

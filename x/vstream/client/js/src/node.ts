@@ -12,7 +12,7 @@ import { type CursorStore, formatCursor, type KeyValueStorage, parseCursor } fro
 import { BadRequestError } from "./errors.js";
 import { ignore } from "./scope.js";
 
-/** Returns a store that keeps each stream's cursor in a folder, which it makes if need be. A save returns once it is on disk. */
+/** Returns a store that keeps each stream's cursor in a folder, which it makes if need be. A save returns once it is on disk. Give a folder to one process at a time. */
 export function fileCursors(folder: string): CursorStore {
   const pathOf = filesIn(folder);
   /** The last save of each file that is still under way. The next waits for it, or the older might win. */

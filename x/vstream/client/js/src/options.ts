@@ -33,12 +33,13 @@ export interface ShownTrust {
 /**
  * Supplies a root when a client connects. It is asked again, with `expired`, when the newest trusted header
  * has expired or no source has the headers that lead on from it. Whatever it returns is believed.
+ * It then has six times `requestTimeout` to answer, and reads retry while it fails.
  */
 export type TrustFunction = (request: { expired: boolean; signal?: AbortSignal }) => TrustRoot | ShownTrust | Promise<TrustRoot | ShownTrust>;
 
 /** Where to read. Reads go to the source that is furthest ahead, and move on if it fails. */
 export interface Sources {
-  /** The HTTP addresses of stream servers. */
+  /** The HTTP addresses of stream servers. As with nodes, a key may be in the path, query, user name or password, and is never shown. */
   servers?: readonly string[];
   /** The RPC addresses of unmodified nodes. For a page, they must allow its origin with CORS. */
   nodes?: readonly string[];
@@ -54,6 +55,7 @@ export interface Sources {
 
 /** Where to read and what to trust. A source and the trust root are required. Times are in milliseconds. */
 export interface ConnectOptions extends Sources, ReadOptions {
+  /** A header vouches for later ones only for `trustingPeriod`, so a root that is shipped with a page needs a function. */
   trust?: TrustRoot | ShownTrust | TrustFunction;
   /** Nodes that are asked only for headers. If there are any, no header is believed until one confirms it. */
   witnesses?: readonly string[];
@@ -79,7 +81,7 @@ export interface ConnectOptions extends Sources, ReadOptions {
    * value of `updates`, wait this long for a header that covers the newest publication. The default is 20 seconds.
    */
   timeout?: number;
-  /** How long a source has for a small request. A large one gets up to three times as long, and more while its reply keeps coming. The default is 10 seconds. */
+  /** How long a source has for a small request. A large one gets up to three times as long, and more while its reply comes at 64 kB/s. The default is 10 seconds. */
   requestTimeout?: number;
   /** How often followers ask for news, in case an event was lost. One request serves all streams. The default is 1 second. */
   pollInterval?: number;
@@ -103,7 +105,7 @@ export interface QuorumOptions extends Sources, ReadOptions, Pick<ConnectOptions
   chainId: string;
   /** How many must agree, from 2 up. So many together can make up a whole chain. */
   quorum: number;
-  /** By default it is the newest that so many have. */
+  /** Of the root. By default it is the newest that so many have. */
   height?: Integer;
 }
 
@@ -142,7 +144,7 @@ export interface SinceOptions extends FollowOptions, Between {
   onProgress?: (verified: bigint, total: bigint) => void;
 }
 
-/** Where one stream branches from another. The parent's name is the source's word, and its entries are verified. */
+/** Where one stream branches from another. The entries are verified, but not the kinship: anyone can copy a stream's values and get its digests. */
 export interface Fork {
   stream: string;
   parent: string;
@@ -162,7 +164,7 @@ export interface HistoryOptions extends ReadOptions, Between {
 export interface SubscribeOptions extends FollowOptions, Between {
   /** The first block to deliver. By default it is the next, or the first of `since`. */
   fromHeight?: Integer;
-  /** Resumes after the match or the checkpoint that had this cursor, in place of `fromHeight`. */
+  /** Resumes after the match or the checkpoint that had this cursor, even inside a block, in place of `fromHeight`. It is refused under other filters. */
   after?: Cursor;
   /**
    * Resumes from the store's cursor, in place of `after` and `fromHeight` if it has one, and saves each

@@ -9,7 +9,6 @@
  *
  * @packageDocumentation
  */
-export { BadRequestError } from "./errors.js";
 export { PublishError, type PublishErrorKind } from "./publish/errors.js";
 export type { PublisherOptions, Signer } from "./publish/options.js";
 export { connectPublisher, type Publisher } from "./publish/publisher.js";

@@ -37,8 +37,9 @@ export interface SelectionState extends State {
 
 /** Several streams as they all stood after one block. */
 export interface Snapshot {
+  /** Of that block. */
   height: bigint;
-  /** The time of the header that proved it. */
+  /** The time of the header that proved it, unless verification is off. */
   time?: string;
   /** Each stream's newest entry, in order of ID. Any other selected stream is proved not to exist. */
   entries: ReadonlyMap<string, Entry>;

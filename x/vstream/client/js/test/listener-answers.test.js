@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
-import { Listeners, text } from "../dist/listener.js";
+import { text } from "../dist/index.js";
+import { Listeners } from "../dist/listener.js";
 
 const token = "s3cr3t-0123456789";
 const entry = { stream: "a/b", sequence: 1, height: 2, time: "2026-01-02T03:04:05Z", kind: "update", value: "v", digest: "ab".repeat(32) };

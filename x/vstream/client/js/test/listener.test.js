@@ -9,7 +9,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { inspect } from "node:util";
 import { build } from "esbuild";
 import WebSocket from "ws";
-import { Listeners, text } from "../dist/listener.js";
+import { text } from "../dist/index.js";
+import { Listeners } from "../dist/listener.js";
 import { launch } from "./support/browser.js";
 import { binary, run, startCommand, startDev, temporaryFolder } from "./support/dev.js";
 import { call } from "./support/harness.js";
@@ -275,7 +276,8 @@ const tests = {
 
   async "a program with Node's own WebSocket consumes, and exits when its loop ends"(t, setUp, chain, token) {
     const { name } = await setUp({ values: ["v1"] });
-    const program = `import { Listeners, text } from "@vstream/client/listener";
+    const program = `import { text } from "@vstream/client";
+      import { Listeners } from "@vstream/client/listener";
       const { SERVER, TOKEN } = process.env;
       for await (const batch of new Listeners({ servers: [SERVER], token: TOKEN, headers: { [SERVER]: { "X-Api-Key": "key" } } }).consume("${name}")) {
         console.log(text(batch.entries[0]), await batch.ack());
@@ -302,7 +304,7 @@ const tests = {
       const seen = [(await listeners.update("${name}", { options: { batchSize: 1, window: 2 } })).options.window];
       for await (const batch of listeners.consume("${name}")) {
         const answer = seen.length === 1 ? batch.nack("not yet") : batch.ack();
-        if (seen.push(vstream.text(batch.entries[0]) + " " + (await answer)) === 4) break;
+        if (seen.push(new TextDecoder().decode(batch.entries[0].value) + " " + (await answer)) === 4) break;
       }
       return [...seen, await open("wrong").consume("${name}").next().catch((error) => error.kind)];
     })()`);

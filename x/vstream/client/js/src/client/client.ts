@@ -39,6 +39,12 @@ export interface Listed {
 /**
  * Reads any number of streams, sharing its connections and its verified headers among them.
  * Its iterators do nothing until a loop starts, and release everything when it ends.
+ *
+ * While it follows anything it holds one waiting connection to each source: a long poll to a server, or a WebSocket
+ * to a node. The first two subscriptions or live snapshots on a server each hold one more, and get only their own part
+ * of a block. Further subscriptions fetch whole blocks, and further snapshots read as from a node.
+ *
+ * A header may be up to 10 seconds ahead of this machine's clock. Under a slower clock values come late.
  */
 export class Client {
   readonly #reader: Reader;
@@ -83,7 +89,13 @@ export class Client {
     return table.take();
   }
 
-  /** Yields a snapshot, and another whenever any of its streams has changed or appeared. Like `updates`, it skips what is outdated. */
+  /**
+   * Yields a snapshot, and another whenever any of its streams has changed or appeared. Like `updates`, it skips what
+   * is outdated. It never ends by itself.
+   *
+   * Through a server a change costs only what changed. From a node, or with up to four IDs, all is proved again,
+   * and a node that lies in its listing can delay a prefix's change by up to a third of `staleAfter`.
+   */
   snapshots(selection: Selection, options: FollowOptions = {}): AsyncIterableIterator<Snapshot> {
     return this.#iterate(options, (scope, reporter) => new Table(this.#reader, scope, new Selected(selection)).follow(reporter));
   }
@@ -136,7 +148,7 @@ export class Client {
 
   /**
    * Returns the branch points in a stream's history, newest first, without reading it. It has only
-   * those that a server's paths prove: `history` also meets the ones from before the log.
+   * those that a server has paths for: `history` also meets the ones from before the log.
    */
   async forks(id: string, options: ReadOptions = {}): Promise<Fork[]> {
     checkId(id);
@@ -147,6 +159,9 @@ export class Client {
   /**
    * Yields every entry that any of 1 to 16 filters matches, block by block, and proves through
    * the journal that none is left out. It yields what a fork publishes, not what it inherited.
+   *
+   * From a node it needs each block's state, and its results or else a listing of all streams. A listing cannot
+   * tell apart several flushes in one block, so without its results such a block is a gap.
    */
   subscribe(filters: Filters, options: SubscribeOptions = {}): AsyncIterableIterator<Match> {
     return this.#iterate(options, (scope, reporter) =>

@@ -51,6 +51,7 @@ export async function unverifiedRoot(options: Sources & ReadOptions & { height?:
 /**
  * Returns a root on which a quorum of sources agree. That trusts no validator and no earlier root, only that
  * fewer than `quorum` of them lie together. Sources of one provider, or behind one proxy, are one source.
+ * It throws an UnavailableError if too few agree, and a VerificationError if two quorums disagree.
  */
 export async function quorumRoot(options: QuorumOptions): Promise<{ chainId: string; height: bigint; hash: string }> {
   const { chainId, quorum, servers, nodes, headers, fetch, requestTimeout, onWarning } = options;

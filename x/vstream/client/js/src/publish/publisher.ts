@@ -20,7 +20,7 @@ const connectTimeout = 3000;
 /** For so long the nodes must lack a resumed stream's history before that is an error, in milliseconds. */
 const historyPatience = 3000;
 
-/** Returns a publisher once any node has answered for the right chain. */
+/** Returns a publisher once any node has answered for the right chain, which may take 3 seconds. Close it when done. */
 export async function connectPublisher(options: PublisherOptions): Promise<Publisher> {
   const { nodes, headers = {}, chainId = "", onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
   const settings = settingsOf(options);
@@ -55,7 +55,8 @@ export async function connectPublisher(options: PublisherOptions): Promise<Publi
 
 /**
  * Writes the streams of one account, of each of which it must be the only writer. Writes are
- * committed in the order of the calls, and those that are waiting share a transaction.
+ * committed in the order of the calls. One transaction is under way at a time, and the writes that
+ * wait for it share the next. Nothing bounds how many wait, so await some of them.
  *
  * A write that is malformed or above a limit makes its call throw a BadRequestError at once, and
  * changes nothing. Any other failure stops the publisher: all the writes before it are committed,
@@ -88,7 +89,7 @@ export class Publisher {
     return this.publishAtomic([write]).then(([result]) => result as Published);
   }
 
-  /** Commits the writes in one transaction, or none of them. */
+  /** Commits the writes in one transaction, or none of them. Together they may have 450 KiB, within the chain's limits for each stream. */
   publishAtomic(writes: readonly Write[]): Promise<Published[]> {
     if (!isList(writes)) throw new BadRequestError("an atomic group must be an array of at least one write");
     return this.enqueue(writes.map((write) => itemOf(this.stream(write?.name), write)));

@@ -4,7 +4,7 @@ import type { Entry } from "../entry.js";
 import { quote } from "../errors.js";
 import { idFault } from "../id.js";
 
-/** The most that a receipt may have. */
+/** The most bytes that a receipt may have: 8 MiB. */
 export const maxReceiptBytes = 8 << 20;
 export const maxEarlierHeaders = 100;
 const version = 1;

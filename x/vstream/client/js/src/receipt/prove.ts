@@ -31,6 +31,7 @@ export class NoPathError extends UnavailableError {
  * Returns the receipt of an entry under the newest header. Proving again renews it. It needs a
  * stream server. For an entry that a fork inherited, the receipt is that of the ancestor that
  * published it. It also carries the client's trust root, so a checker with that root needs nothing else.
+ * It throws a NotFoundError if there is no such entry, and a {@link NoPathError} if the entry has no receipt.
  */
 export async function prove(client: Client, id: string, sequence: Integer, options: ReadOptions = {}): Promise<Receipt> {
   const reader = Client.readerOf(client);

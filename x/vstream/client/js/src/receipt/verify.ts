@@ -33,7 +33,7 @@ export interface Checker {
   trust: { hash: string | Uint8Array; chainId?: string; height?: Integer };
   /** How long an earlier header vouches for the receipt's, in milliseconds. The default is 14 days. */
   trustingPeriod?: number;
-  /** Replaces the clock. */
+  /** The time by which an earlier header expires. The default is the present. */
   now?: Date;
 }
 
@@ -46,7 +46,7 @@ export class OtherRootError extends VerificationError {
   }
 }
 
-/** Checks a receipt with no network. It throws a VerificationError, which may be an {@link OtherRootError}, or a TrustExpiredError. */
+/** Checks a receipt with no network, and keeps no state. It throws a VerificationError, which may be an {@link OtherRootError}, or a TrustExpiredError. */
 export function verifyReceipt(receipt: string | Uint8Array, checker: Checker): Receipt {
   const { trust, trustingPeriod, now = new Date() } = (checker as Partial<Checker> | undefined) ?? {};
   if (typeof receipt !== "string" && !(receipt instanceof Uint8Array)) throw new BadRequestError("a receipt is the file's text or bytes");
