@@ -29,6 +29,7 @@ import (
 
 const (
 	backlogCells = 10_000
+	provedSample = 300
 	storePath    = "/store/" + types.StoreKey + "/key"
 )
 
@@ -76,10 +77,10 @@ func readerConfig(network *localnet.Network, nodes ...string) client.Config {
 }
 
 func catchupSpeed(ctx context.Context, r *report, network *localnet.Network) error {
-	const provedSample, delayedSample = 300, 40
+	const delayedSample = 40
 	costs, err := fastest(ctx, 5,
 		sinceTrial(ctx, readerConfig(network, network.RPC)),
-		provedCellsTrial(ctx, network, provedSample),
+		provedCellsTrial(ctx, readerConfig(network, network.RPC)),
 		unverifiedTrial(ctx, network.RPC, backlogCells),
 		batchedTrial(ctx, network.RPC))
 	if err != nil {
@@ -169,17 +170,17 @@ func unverifiedTrial(ctx context.Context, url string, cells int) trial {
 	}
 }
 
-// provedCellsTrial proves each cell against its own header from CometBFT's light
+// provedCellsTrial proves provedSample cells, each against its own header from CometBFT's light
 // client. It goes upward from the root, which is that client's cheapest way.
-func provedCellsTrial(ctx context.Context, network *localnet.Network, cells int64) trial {
+func provedCellsTrial(ctx context.Context, config client.Config) trial {
 	return func() (cost, error) {
-		node, err := rpchttp.New(network.RPC, "/websocket")
+		node, err := rpchttp.New(config.Nodes[0], "/websocket")
 		if err != nil {
 			return cost{}, err
 		}
-		source := lighthttp.NewWithClient(network.ChainID(), node)
-		root := light.TrustOptions{Period: client.DefaultTrustingPeriod, Height: network.TrustHeight, Hash: network.TrustHash}
-		headers, err := light.NewClient(ctx, network.ChainID(), root, source, []provider.Provider{source}, lightdb.New(cmtdb.NewMemDB(), ""))
+		source := lighthttp.NewWithClient(config.Trust.ChainID, node)
+		root := light.TrustOptions{Period: client.DefaultTrustingPeriod, Height: config.Trust.Height, Hash: config.Trust.Hash}
+		headers, err := light.NewClient(ctx, config.Trust.ChainID, root, source, []provider.Provider{source}, lightdb.New(cmtdb.NewMemDB(), ""))
 		if err != nil {
 			return cost{}, err
 		}
@@ -187,7 +188,7 @@ func provedCellsTrial(ctx context.Context, network *localnet.Network, cells int6
 		path := merkle.KeyPath{}.AppendKey([]byte(types.StoreKey), merkle.KeyEncodingURL).AppendKey(key, merkle.KeyEncodingHex).String()
 		proofs := rootmulti.DefaultProofRuntime()
 		return timed(func() error {
-			for height := int64(2); height < 2+cells; height++ {
+			for height := root.Height + 1; height <= root.Height+provedSample; height++ {
 				res, err := node.ABCIQueryWithOptions(ctx, storePath, key, rpcclient.ABCIQueryOptions{Height: height, Prove: true})
 				if err != nil {
 					return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -19,7 +18,6 @@ import (
 
 const (
 	relayValues      = 1000
-	relayValueBytes  = 100
 	relaySampleCells = 30
 	relayQuietBlocks = 100
 	relayKey         = "relayer"
@@ -27,35 +25,69 @@ const (
 	relayPatience    = 20 * time.Minute
 )
 
-// relayBench is two real chains, of which the destination mirrors a stream of the source.
-type relayBench struct {
-	source, destination *localnet.Network
-	copies              *client.Client
-}
-
-func relaySuite(ctx context.Context, r *report) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, relayPatience)
-	defer cancel()
-	var b relayBench
-	if b.source, err = localnet.Start(ctx, localnet.Config{ChainID: "source", BlockTime: 5 * time.Millisecond}); err != nil {
-		return err
-	}
-	defer b.source.Close()
-	for range relayValues {
-		if err := b.publish(ctx); err != nil {
+func relaySuite(ctx context.Context, r *report) error {
+	return withNetwork(ctx, localnet.Config{ChainID: "source", BlockTime: 5 * time.Millisecond}, func(network *localnet.Network) error {
+		owner := network.Address(localnet.Key)
+		costs, err := measureRelay(ctx, relaySource{reader: readerConfig(network, network.RPC), stream: owner + "/" + relayStream, publish: func() error {
+			_, err := network.Commit(ctx, localnet.Key, &types.MsgUpdateState{Owner: owner, Name: relayStream, Values: [][]byte{[]byte(benchValue)}})
+			return err
+		}})
+		if err != nil {
 			return err
 		}
-	}
-	if b.destination, err = localnet.Start(ctx, localnet.Config{ChainID: "destination", Keys: []string{relayKey}}); err != nil {
-		return err
-	}
-	defer b.destination.Close()
-	if b.copies, err = client.Dial(ctx, readerConfig(b.destination, b.destination.RPC)); err != nil {
-		return err
-	}
-	defer b.copies.Close()
+		r.add("relay_gas_saving", costs.baselineGas/costs.backlogGas, atLeast(20))
+		r.add("relay_backlog_gas_per_value", costs.backlogGas, noTarget)
+		r.add("relay_baseline_gas_per_value", costs.baselineGas, noTarget)
+		r.add("relay_backlog_transactions", float64(costs.backlogTxs), noTarget)
+		r.add("relay_idle_transactions", float64(costs.idleTxs), atMost(0))
+		return nil
+	})
+}
 
-	source, err := client.Dial(ctx, readerConfig(b.source, b.source.RPC))
+// relaySource is a chain with a stream to copy.
+type relaySource struct {
+	reader  client.Config
+	stream  string
+	publish func() error // one value, in a block and a cell of its own
+}
+
+// relayCosts count whole transactions, failed ones too, but not creating the light client. Gas is for one value.
+type relayCosts struct {
+	backlogGas, baselineGas float64
+	backlogTxs, idleTxs     int
+}
+
+// relayBench is a real chain that mirrors a stream of the source.
+type relayBench struct {
+	relaySource
+	destination *localnet.Network
+	copies      *client.Client
+}
+
+// measureRelay publishes the backlog before the destination exists.
+func measureRelay(ctx context.Context, source relaySource) (costs relayCosts, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, relayPatience)
+	defer cancel()
+	for range relayValues {
+		if err := source.publish(); err != nil {
+			return costs, err
+		}
+	}
+	err := withNetwork(ctx, localnet.Config{ChainID: "destination", Keys: []string{relayKey}}, func(destination *localnet.Network) error {
+		copies, err := client.Dial(ctx, readerConfig(destination, destination.RPC))
+		if err != nil {
+			return err
+		}
+		defer copies.Close()
+		return relayBench{source, destination, copies}.run(ctx, &costs)
+	})
+	return costs, err
+}
+
+func (b relayBench) run(ctx context.Context, costs *relayCosts) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	source, err := client.Dial(ctx, b.reader)
 	if err != nil {
 		return err
 	}
@@ -66,12 +98,13 @@ func relaySuite(ctx context.Context, r *report) (err error) {
 	}
 	relay, err := relayer.Dial(ctx, relayer.Config{
 		Source: source, Node: b.destination.RPC, Signer: signer, PollInterval: 50 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
+		UnbondingPeriod: 21 * 24 * time.Hour, // which a simulated chain cannot tell
 	})
 	if err != nil {
 		return err
 	}
 	defer relay.Close()
-	start := &mirror.MsgStart{Owner: b.destination.Address(localnet.Key), ClientID: relay.ClientID(), Stream: b.stream()}
+	start := &mirror.MsgStart{Owner: b.destination.Address(localnet.Key), ClientID: relay.ClientID(), Stream: b.stream}
 	if _, err := b.destination.Commit(ctx, localnet.Key, start); err != nil {
 		return err
 	}
@@ -84,22 +117,12 @@ func relaySuite(ctx context.Context, r *report) (err error) {
 	group.Go(func() error { return relay.Run(ctx) })
 	group.Go(func() error {
 		defer cancel()
-		return b.measure(ctx, r, from)
+		return b.measure(ctx, costs, from)
 	})
 	return group.Wait()
 }
 
-func (b relayBench) stream() string { return b.source.Address(localnet.Key) + "/" + relayStream }
-
-// publish waits for its commit, so each value has a block and a cell of its own.
-func (b relayBench) publish(ctx context.Context) error {
-	_, err := b.source.Commit(ctx, localnet.Key, &types.MsgUpdateState{
-		Owner: b.source.Address(localnet.Key), Name: relayStream, Values: [][]byte{bytes.Repeat([]byte("v"), relayValueBytes)},
-	})
-	return err
-}
-
-func (b relayBench) measure(ctx context.Context, r *report, from int64) error {
+func (b relayBench) measure(ctx context.Context, costs *relayCosts, from int64) error {
 	last, err := b.copies.WaitFor(ctx, mirror.Stream(1), relayValues)
 	if err != nil {
 		return err
@@ -112,10 +135,7 @@ func (b relayBench) measure(ctx context.Context, r *report, from int64) error {
 	// A relayer that keeps up sends one client update and one proof for each cell.
 	from = last.Height
 	for range relaySampleCells {
-		if err := b.publish(ctx); err != nil {
-			return err
-		}
-		if last, err = b.copies.WaitFor(ctx, mirror.Stream(1), last.Sequence+1); err != nil {
+		if last, err = b.copyOneMore(ctx, last); err != nil {
 			return err
 		}
 	}
@@ -135,21 +155,16 @@ func (b relayBench) measure(ctx context.Context, r *report, from int64) error {
 	if err != nil {
 		return err
 	}
-	// The relayer was idle, not dead.
-	if err := b.publish(ctx); err != nil {
-		return err
-	}
-	if _, err := b.copies.WaitFor(ctx, mirror.Stream(1), last.Sequence+1); err != nil {
-		return err
-	}
+	*costs = relayCosts{float64(backlogGas) / relayValues, float64(sampleGas) / relaySampleCells, backlogTxs, idleTxs}
+	_, err = b.copyOneMore(ctx, last) // the relayer was idle, not dead
+	return err
+}
 
-	perValue, perCell := float64(backlogGas)/relayValues, float64(sampleGas)/relaySampleCells
-	r.add("relay_gas_saving", perCell/perValue, atLeast(20))
-	r.add("relay_backlog_gas_per_value", perValue, noTarget)
-	r.add("relay_baseline_gas_per_value", perCell, noTarget)
-	r.add("relay_backlog_transactions", float64(backlogTxs), noTarget)
-	r.add("relay_idle_transactions", float64(idleTxs), atMost(0))
-	return nil
+func (b relayBench) copyOneMore(ctx context.Context, last client.Entry) (client.Entry, error) {
+	if err := b.publish(); err != nil {
+		return last, err
+	}
+	return b.copies.WaitFor(ctx, mirror.Stream(1), last.Sequence+1)
 }
 
 // spent adds up all transactions, failed ones too, in the destination's blocks after one height through another.

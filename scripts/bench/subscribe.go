@@ -188,6 +188,7 @@ func measureFanout(ctx context.Context, r *report) error {
 		servers   [2]*fanoutServer // ours, then the floor
 		audiences [2]<-chan receipt
 		delays    [2][]time.Duration
+		spreads   [2][]time.Duration // from the round's first receipt, which leaves out ingest
 		err       error
 	)
 	chain := newFeed()
@@ -219,7 +220,10 @@ func measureFanout(ctx context.Context, r *report) error {
 				return err
 			}
 			if round >= fanoutWarmRounds {
-				delays[i] = append(delays[i], measured...)
+				first := slices.Min(measured)
+				for _, delay := range measured {
+					delays[i], spreads[i] = append(delays[i], delay), append(spreads[i], delay-first)
+				}
 			}
 		}
 	}
@@ -229,6 +233,7 @@ func measureFanout(ctx context.Context, r *report) error {
 	}
 	ours, floor := p99(delays[0]), p99(delays[1])
 	r.add("fanout_p99_over_floor", ratio(ours, floor), atMost(2))
+	r.add("fanout_spread_over_floor", ratio(p99(spreads[0]), p99(spreads[1])), noTarget)
 	r.add("fanout_p99_ms", cost{time: ours}.milliseconds(), noTarget)
 	r.add("fanout_floor_p99_ms", cost{time: floor}.milliseconds(), noTarget)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/vstream-zone/vstream/app/ticker"
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 )
@@ -15,7 +16,8 @@ func hundredValidators() simchain.Options {
 
 // validatorsSuite repeats what depends on the size of a header, with as many validators as a mainnet has.
 func validatorsSuite(ctx context.Context, r *report) error {
-	return errors.Join(delaysWithValidators(ctx, r), trafficWithValidators(ctx, r), firstEntryWithValidators(ctx, r))
+	return errors.Join(delaysWithValidators(ctx, r), trafficWithValidators(ctx, r), firstEntryWithValidators(ctx, r),
+		catchupWithValidators(ctx, r), relayWithValidators(ctx, r))
 }
 
 func delaysWithValidators(ctx context.Context, r *report) error {
@@ -58,4 +60,33 @@ func firstEntryWithValidators(ctx context.Context, r *report) error {
 		}
 		return err
 	})
+}
+
+func catchupWithValidators(ctx context.Context, r *report) error {
+	chain := newSimulatedWith(hundredValidators())
+	defer chain.close()
+	for i := 0; i < backlogCells && ctx.Err() == nil; i++ {
+		chain.Publish(ticker.Stream, benchValue)
+	}
+	chain.Advance(1)
+	costs, err := fastest(ctx, 3, sinceTrial(ctx, chain.reader), provedCellsTrial(ctx, chain.reader))
+	if err == nil {
+		r.add("validators_catchup_node_speedup", ratio(costs[1].time/provedSample, costs[0].time/backlogCells), noTarget)
+	}
+	return err
+}
+
+func relayWithValidators(ctx context.Context, r *report) error {
+	chain := newSimulatedWith(hundredValidators())
+	defer chain.close()
+	costs, err := measureRelay(ctx, relaySource{reader: chain.reader, stream: logStream, publish: func() error {
+		chain.Publish(logStream, benchValue)
+		chain.Advance(1) // for the header that proves it
+		return nil
+	}})
+	if err == nil {
+		r.add("validators_relay_gas_saving", costs.baselineGas/costs.backlogGas, noTarget)
+		r.add("validators_relay_baseline_gas_per_value", costs.baselineGas, noTarget)
+	}
+	return err
 }
