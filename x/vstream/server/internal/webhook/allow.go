@@ -63,6 +63,9 @@ func parseRule(text string) (r rule, ok bool) {
 }
 
 func (r rule) names(host string, port uint16) bool {
+	if strings.Contains(host, ":") { // an IPv6 address, whose zone may end like any name
+		return false
+	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
 	return r.hasPort(port) && r.name != "" && (host == r.name || r.name[0] == '.' && strings.HasSuffix(host, r.name))
 }
