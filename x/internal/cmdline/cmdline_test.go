@@ -64,6 +64,7 @@ func TestBadSettingsShowNoKey(t *testing.T) {
 		"[headers]\n'a.example' = 's3cr3t'":                              "a colon",
 		"[headers]\n'a.example' = \"A: s3cr3t\\nB: 1\"":                  "line break",
 		"[headers]\n'http://a.b/s3cr3t' = []\n'http://a.b/s3cr3t' = []":  "already defined",
+		"'https://me:a s3cr3t@a.example' = 'a password with a space'":    "no such setting",
 		"nodes = [https://me:s3cr3t@a.example]":                          "line 1",
 		"'https://me:12/s3cr3t@a.example/s3cr3t?s3cr3t#s3cr3t' = 'A: 1'": "no such setting",
 	} {

@@ -12,7 +12,8 @@ import (
 var (
 	variable = regexp.MustCompile(`\$\{\w+\}`)
 	// anyURL ends before a space or an unescaped quote, and before any punctuation there.
-	anyURL = regexp.MustCompile(`\w+://(\\.|[^\s"])*[^\s".,:;)]`)
+	// It goes past a space if an @ follows, since that space may be in a password.
+	anyURL = regexp.MustCompile(`\w+://((\\.|[^"\n])*@)?(\\.|[^\s"])*[^\s".,:;)]`)
 )
 
 // expand replaces each ${NAME} with that environment variable. Any other $ stays, since a
