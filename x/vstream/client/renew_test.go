@@ -3,6 +3,9 @@ package client_test
 import (
 	"context"
 	"errors"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -186,4 +189,39 @@ func TestAQuickLiarDoesNotKeepASlowSourceFromAQuorum(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, rootOf(chain, chain.Height()), root)
 	}
+}
+
+// The false branch changes all its validators, so only a header from before the fork can judge the true one.
+func TestAForkIsNoticedUnderARenewedRoot(t *testing.T) {
+	t.Parallel()
+	chain := oldChain(t)
+	root, branch := rootOf(chain, chain.Height()), chain.Branch(chain.Height())
+	branch.Commit(simchain.Block{NextValidators: simchain.NewValidators(50, 4)})
+	branch.Publish(feed, "false")
+	branch.Advance(2)
+	forked := branch.Node().URL()
+	var witnessed atomic.Value
+	witnessed.Store(forked)
+	witness := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		target, _ := url.Parse(witnessed.Load().(string))
+		r.SetURL(target)
+	}})
+	t.Cleanup(witness.Close)
+
+	config := configFor(chain, forked)
+	config.Witnesses = []string{witness.URL}
+	config.TrustFunc = func(context.Context) (client.TrustRoot, error) { return root, nil }
+	r := dial(t, config)
+	entry, err := r.Latest(deadline(t), feed)
+	require.NoError(t, err)
+	require.Equal(t, "false", string(entry.Value), "nothing contradicts it")
+
+	chain.Advance(6)
+	witnessed.Store(chain.Node().URL())
+	branch.Advance(2)
+	eventually(t, func() bool {
+		_, err = r.Latest(deadline(t), feed)
+		return err != nil
+	})
+	require.ErrorContains(t, err, "both are validly signed")
 }

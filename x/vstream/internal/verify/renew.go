@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	cmttypes "github.com/cometbft/cometbft/types"
@@ -36,7 +37,7 @@ func asPruned(err error) error {
 // renewal is what a [Light] knows of newer roots. Its lock is held while one is asked for.
 type renewal struct {
 	sync.Mutex
-	adopted int64 // the height of the last root that was taken
+	root atomic.Pointer[cmttypes.LightBlock] // the last that was taken
 
 	// The sources that have no way on from a trusted height, and when the first said so.
 	pruned      map[*source.Endpoint]bool
@@ -69,9 +70,9 @@ func (l *Light) renew(ctx context.Context, e *source.Endpoint, height, newest in
 	r := &l.renewal
 	r.Lock()
 	defer r.Unlock()
-	switch {
-	case height < r.adopted:
-		return pool.Behindf("trust was renewed at height %d, and nothing vouches for height %d", r.adopted, height)
+	switch root := r.root.Load(); {
+	case root != nil && height < root.Height:
+		return pool.Behindf("trust was renewed at height %d, and nothing vouches for height %d", root.Height, height)
 	case height < newest:
 		return cause
 	case l.Height() > newest:
@@ -104,7 +105,11 @@ func (l *Light) renew(ctx context.Context, e *source.Endpoint, height, newest in
 	if err != nil {
 		return err
 	}
-	r.adopted, r.until = root.Height, time.Time{}
+	r.until = time.Time{}
 	l.opts.Logger.Info("took a newer trust root", "height", root.Height, "hash", root.Hash().String())
-	return l.trust(e.Name(), root)
+	if err := l.trust(e.Name(), root); err != nil {
+		return err
+	}
+	r.root.Store(root)
+	return nil
 }

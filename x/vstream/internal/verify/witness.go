@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -54,14 +55,14 @@ func (l *Light) crossCheck(ctx context.Context, from *source.Endpoint, trusted, 
 
 // checkRival verifies a header that differs from ours at its height. The trusted header
 // that ours came from may itself be on the other side of the fork, or be ours, so
-// the root is tried too.
+// the root is tried too: the last that was taken, if trust was renewed.
 func (l *Light) checkRival(ctx context.Context, e *source.Endpoint, trusted, rival *cmttypes.LightBlock) (err error) {
 	if trusted.Height < rival.Height {
 		err = l.skip(ctx, e.Source, trusted, rival)
 	} else if err = l.signedByBoth(trusted.ValidatorSet, rival); err != nil {
 		err = headerLie(rival, "its header at height %d is not the trusted one: %.300q", rival.Height, err.Error())
 	}
-	if root := l.Root(); errors.Is(err, pool.ErrLie) && root != trusted && l.checkUnexpired(root) == nil {
+	if root := cmp.Or(l.renewal.root.Load(), l.Root()); errors.Is(err, pool.ErrLie) && root.Height < trusted.Height && l.checkUnexpired(root) == nil {
 		return l.skip(ctx, e.Source, root, rival)
 	}
 	return err
