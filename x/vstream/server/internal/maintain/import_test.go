@@ -12,6 +12,7 @@ import (
 	"github.com/cosmos/gogoproto/jsonpb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/journal"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/blocktest"
 	"github.com/vstream-zone/vstream/x/vstream/types"
@@ -57,6 +58,24 @@ func sample(tb testing.TB) ([]byte, *archive.Block) {
 	return export[:len(export)-endRecordBytes], last
 }
 
+// sampleWithTree returns an unsealed export of version 2, in which an edge stands in for four blocks.
+func sampleWithTree(tb testing.TB) []byte {
+	var maker blocktest.Maker
+	a, head := emptyArchive(tb), types.NewLogHead(nil)
+	require.NoError(tb, a.Update(tb.Context(), func(tx *archive.Tx) error {
+		for height := range int64(6) {
+			block := maker.Block(height+1, blocktest.Flush{{ID: "a/x"}})
+			if head = head.Append(types.Digest(block.Journal.Digest), false); height >= 4 {
+				require.NoError(tb, tx.AddBlocks(block))
+			}
+		}
+		return tx.AddLog(&journal.Log{First: head.FirstSequence, Size: head.Leaves, Peaks: head.Peaks})
+	}))
+	export := exportOf(tb, a)
+	require.True(tb, bytes.HasPrefix(export, []byte(exportName+withTree)))
+	return export[:len(export)-endRecordBytes]
+}
+
 func TestAnExportsHeightIsNotBelieved(t *testing.T) {
 	records, _ := sample(t)
 	claim, err := (&serverv1.StatusResponse{ArchiveHeight: 1000}).Marshal()
@@ -68,11 +87,12 @@ func TestAnExportsHeightIsNotBelieved(t *testing.T) {
 }
 
 // FuzzImport checks that a file changes nothing, or gives an archive whose own export
-// can be imported. It is sealed if it starts like an export, to get past the checksum.
+// can be imported, tree and all. It is sealed if it starts like an export, to get past the checksum.
 func FuzzImport(f *testing.F) {
 	records, last := sample(f)
 	f.Add(records)
 	f.Add([]byte(exportName))
+	f.Add(sampleWithTree(f))
 	state := types.DefaultGenesis()
 	state.Streams = append(slices.Clone(last.Cells), types.Stream{ID: types.JournalID, Cell: last.Journal})
 	genesis, err := new(jsonpb.Marshaler).MarshalToString(state)
@@ -93,5 +113,10 @@ func FuzzImport(f *testing.F) {
 		_, err := Import(t.Context(), copied, bytes.NewReader(exportOf(t, a)))
 		require.NoError(t, err)
 		require.Equal(t, a.State().Position, copied.State().Position)
+		edges, err := archive.Read(t.Context(), a, (*archive.Tx).Edges)
+		require.NoError(t, err)
+		copiedEdges, err := archive.Read(t.Context(), copied, (*archive.Tx).Edges)
+		require.NoError(t, err)
+		require.Equal(t, edges, copiedEdges)
 	})
 }
