@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -21,6 +22,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/vstream-zone/vstream/testutil/simchain"
+	"github.com/vstream-zone/vstream/x/vstream/client/filter"
+	"github.com/vstream-zone/vstream/x/vstream/client/listener"
 	"github.com/vstream-zone/vstream/x/vstream/server"
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/servertest"
 	"github.com/vstream-zone/vstream/x/vstream/types/serverv1"
@@ -105,6 +108,9 @@ func TestTransports(t *testing.T) {
 		require.Equal(t, allowed, header.Get("Access-Control-Allow-Origin"))
 	}
 
+	tooLong, _, _ := call(http.MethodGet, "/healthz?"+strings.Repeat("x", 48<<10), "", "")
+	require.Equal(t, http.StatusRequestHeaderFieldsTooLarge, tooLong, "with TLS, the gate cannot see a busy connection's headers")
+
 	roots := web.Transport.(*http.Transport).TLSClientConfig.RootCAs
 	conn, err := grpc.NewClient(s.GRPCAddress(), grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots})))
 	require.NoError(t, err)
@@ -132,4 +138,29 @@ func TestTransports(t *testing.T) {
 	require.Equal(t, http.StatusOK, code)
 	node.Start()
 	waitReady(http.StatusOK)
+}
+
+func TestMetricsKeepOneTeamsListenersFromAnother(t *testing.T) {
+	_, s, _ := startWith(t, func(*server.Config) {})
+	file, err := os.ReadFile(s.Config.Listeners.TokenFile)
+	require.NoError(t, err)
+	operator := strings.TrimSpace(string(file))
+	c, err := listener.New(listener.Config{Servers: []string{s.URL()}, Token: operator})
+	require.NoError(t, err)
+	_, err = c.Create(t.Context(), listener.Definition{Name: "payroll", Filters: []filter.Filter{{Prefixes: []string{"oracle/"}}}})
+	require.NoError(t, err)
+	team, err := c.CreateToken(t.Context(), listener.Token{Name: "team", Role: listener.RoleManage, Listeners: "team-"})
+	require.NoError(t, err)
+
+	for _, token := range []string{"", team.Secret, operator} {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL()+"/metrics", nil)
+		require.NoError(t, err)
+		req.Header.Set("Authorization", "Bearer "+token)
+		res, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		text, err := io.ReadAll(res.Body)
+		require.NoError(t, errors.Join(err, res.Body.Close()))
+		require.Contains(t, string(text), "vstream_listeners 1")
+		require.Equal(t, token == operator, strings.Contains(string(text), "payroll"))
+	}
 }

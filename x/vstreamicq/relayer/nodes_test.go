@@ -2,6 +2,7 @@ package relayer_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	clienttypes "github.com/cosmos/ibc-go/v10/modules/core/02-client/types"
@@ -66,6 +68,47 @@ func testSmallBodies(f fixture) {
 	require.Zero(f, f.show(impossible).Query.Cursor.Sequence)
 }
 
+// After a spell of 413s, the relayer goes back to many values, and many queries, in one transaction.
+func testPassingLimit(f fixture) {
+	proxy := faultproxy.Start(f, f.destination.RPC)
+	proxy.Set(faultproxy.Fault{Name: faultproxy.CapRequest, Index: 20_000})
+	r := f.dial(relayer.Config{Nodes: []string{proxy.URL()}})
+	values := func(count int) [][]byte { return slices.Repeat([][]byte{bytes.Repeat([]byte("x"), 1000)}, count) }
+	makeBacklog := func() {
+		f.publish(f.update("long", values(23)...))
+		f.publish(f.update("long", values(1)...))
+	}
+	waitIdle := func(sequence uint64, queries ...uint64) {
+		for _, query := range queries {
+			f.waitCursor(query, sequence)
+		}
+		f.until(func() bool { return r.metric("backlog") == 0 })
+	}
+	makeBacklog()
+	long, a, b := f.mirror(r.ClientID(), "long"), f.mirror(r.ClientID(), "a"), f.mirror(r.ClientID(), "b")
+	r.start()
+	waitIdle(24, long)
+	f.publish(f.update("a", values(8)...), f.update("b", values(8)...))
+	waitIdle(8, a, b)
+	require.Positive(f, proxy.Fired(faultproxy.CapRequest))
+
+	proxy.Clear()
+	for round, took := uint64(1), uint64(0); took != 1; round++ {
+		require.Less(f, round, uint64(20), "a block of two streams still takes %d transactions", took)
+		before := f.transactions()
+		f.publish(f.update("a", values(5)...), f.update("b", values(5)...))
+		waitIdle(8+5*round, a, b)
+		took = f.transactions() - before
+	}
+
+	before := f.transactions()
+	proxy.Set(faultproxy.Fault{Name: faultproxy.Stall})
+	makeBacklog()
+	proxy.Clear()
+	waitIdle(48, long)
+	require.LessOrEqual(f, f.transactions()-before, uint64(2), "at most one for each block")
+}
+
 func testPeriods(f fixture) {
 	const unbonding = 48 * time.Hour
 	f.source = localnet.New(f, localnet.Config{ChainID: "hasty", EditState: func(encoding app.Encoding, state app.GenesisState) error {
@@ -94,23 +137,38 @@ func testPeriods(f fixture) {
 	dial(relayer.Config{UnbondingPeriod: 21 * 24 * time.Hour})
 	_, log = dial(relayer.Config{})
 	require.Contains(f, log, "the client trusts for too long")
+}
 
-	// A node that answers from another store, which would say that there is no staking.
+// No single node can say that a chain has no x/staking.
+func testDeniedStaking(f fixture) {
 	honest, err := url.Parse(f.source.RPC)
 	require.NoError(f, err)
-	liar := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		if r.SetURL(honest); r.Out.Body != nil {
-			body, _ := io.ReadAll(r.Out.Body)
-			body = bytes.ReplaceAll(body, []byte("/store/staking/"), []byte("/store/vstream/"))
-			r.Out.Body = io.NopCloser(bytes.NewReader(body))
-		}
-	}})
-	defer liar.Close()
-	reader, err := client.Dial(f.Context(), client.Config{Nodes: []string{liar.URL}, Trust: trustRoot(f.source), Timeout: localnet.Patience})
-	require.NoError(f, err)
-	defer reader.Close()
-	_, err = reader.UnbondingTime(f.Context())
-	require.ErrorIs(f, err, client.ErrVerification)
+	var asked atomic.Bool
+	answeringFrom := func(store string) string {
+		liar := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+			if r.SetURL(honest); r.Out.Body != nil {
+				body, _ := io.ReadAll(r.Out.Body)
+				asked.CompareAndSwap(false, bytes.Contains(body, []byte("/store/staking/")))
+				r.Out.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte("/store/staking/"), []byte("/store/"+store+"/"))))
+			}
+		}})
+		f.Cleanup(liar.Close)
+		return liar.URL
+	}
+	ask := func(nodes ...string) error {
+		reader, err := client.Dial(f.Context(), client.Config{Nodes: nodes, Trust: trustRoot(f.source), Timeout: localnet.Patience})
+		require.NoError(f, err)
+		defer reader.Close()
+		_, err = reader.UnbondingTime(f.Context())
+		return err
+	}
+	denier := answeringFrom("nothing")
+	f.until(func() bool { // the pool may begin with either
+		require.NoError(f, ask(denier, f.source.RPC))
+		return asked.Load()
+	})
+	require.ErrorIs(f, ask(denier), errors.ErrUnsupported)
+	require.ErrorIs(f, ask(answeringFrom("vstream")), client.ErrVerification)
 }
 
 // A query for a later height is owed nothing, however long its stream is.

@@ -43,6 +43,8 @@ func TestRelayer(t *testing.T) {
 		"providers":     testProviders,
 		"failover":      testFailover,
 		"small-bodies":  testSmallBodies,
+		"passing-limit": testPassingLimit,
+		"staking":       testDeniedStaking,
 		"periods":       testPeriods,
 		"waiting":       testWaiting,
 	}

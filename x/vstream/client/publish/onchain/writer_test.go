@@ -1,10 +1,17 @@
 package onchain_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -221,6 +228,19 @@ func testWriter(t *testing.T, network *localnet.Network) {
 		f.requireValues("1")
 	})
 
+	run(t, network, "an index that only the second node has", func(f fixture) {
+		second := faultproxy.Start(f, network.RPC)
+		noBlocks, lacking := fault{Name: faultproxy.Forbidden, Method: "block"}, fault{Name: faultproxy.UnknownError, Method: "tx", Other: "tx (AB) not found"}
+		f.proxy.Set(noBlocks, lacking)
+		second.Set(noBlocks)
+		f.waitFor(func() bool { // the pool may begin with either
+			f.mustUpdate(f.open(publish.Config{Nodes: []string{f.proxy.URL(), second.URL()}}), "1")
+			return f.proxy.Fired(faultproxy.UnknownError) > 0
+		})
+	})
+
+	run(t, network, "a node that is behind the one that opened the stream", testSimulationBehind)
+
 	run(t, network, "the height to resume from", func(f fixture) {
 		old, err := network.Height(f.Context())
 		require.NoError(f, err)
@@ -269,4 +289,31 @@ func testWriter(t *testing.T, network *localnet.Network) {
 		_, err = publish.Dial(f.Context(), publish.Config{Nodes: []string{f.proxy.URL(), other}, Signer: signer, ChainID: network.ChainID()})
 		require.ErrorContains(f, err, "correct the chain ID or the node")
 	})
+}
+
+// Behind a balancer, only the nodes that are asked to open the stream have its last value.
+func testSimulationBehind(f fixture) {
+	node, err := url.Parse(f.proxy.URL())
+	require.NoError(f, err)
+	var refused atomic.Bool
+	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte("/app/simulate")) && !refused.Swap(true) {
+			fmt.Fprintf(w, `{"result":{"response":{"codespace":%q,"code":%d}}}`, types.ModuleName, types.ErrWrongSequence.ABCICode())
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		httputil.NewSingleHostReverseProxy(node).ServeHTTP(w, r)
+	}))
+	defer balancer.Close()
+
+	writer := f.writer(publish.Config{Node: balancer.URL}, publish.WriterOptions{})
+	old, err := f.network.Height(f.Context())
+	require.NoError(f, err)
+	f.mustUpdate(f.open(publish.Config{Node: f.network.RPC}), "1")
+	f.proxy.Set(fault{Name: faultproxy.Lag, Height: old, Method: "/app/version", Times: 1})
+	require.NoError(f, f.write(writer, []publish.Entry{f.entry("", "2")}))
+	require.True(f, refused.Load())
+	require.Positive(f, f.proxy.Fired(faultproxy.Lag))
+	require.Equal(f, []string{"1", "2"}, f.values(f.id))
 }

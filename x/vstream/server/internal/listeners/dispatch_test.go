@@ -5,7 +5,9 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +31,25 @@ func TestPartitionsNeverChange(t *testing.T) {
 	d := new(definition)
 	d.Options.Partitions = 1 << 30
 	require.Equal(t, 0xbf9cf968%(1<<30), d.partitionOf("foobar"), "a test vector of FNV-1a")
+}
+
+// A socket's writer runs beside the dispatcher, so it must never find a batch in flight whose
+// predecessor is void. There are so many that it gets a look in the middle.
+func TestNoBatchOutlivesTheOneBeforeIt(t *testing.T) {
+	l, s := new(lane), new(Subscription)
+	for range 3000 {
+		b := &Batch{lane: l, to: s, step: new(step)}
+		l.flight, s.flight = append(l.flight, b), append(s.flight, b)
+		s.offer(b)
+	}
+	oldest, newest := l.flight[0], l.flight[len(l.flight)-1]
+	var voiding sync.WaitGroup
+	defer voiding.Wait()
+	voiding.Go(l.void)
+	for oldest.InFlight() {
+		runtime.Gosched()
+	}
+	require.False(t, newest.InFlight())
 }
 
 var models = flag.Uint64("models", 400, "random runs of the dispatcher")
