@@ -65,6 +65,25 @@ func (m *StreamCell) Validate() error {
 	var last Digest
 	for _, last = range m.Digests() { //nolint:revive // only the last digest is wanted
 	}
+	return m.validateDigest(last)
+}
+
+// ValidDigests is [StreamCell.Validate] for a caller who wants each value's digest too.
+func (m *StreamCell) ValidDigests() ([]Digest, error) {
+	if err := m.validateShape(); err != nil {
+		return nil, err
+	}
+	digests := make([]Digest, len(m.Values))
+	for offset, digest := range m.Digests() {
+		digests[offset] = digest
+	}
+	if err := m.validateDigest(digests[len(digests)-1]); err != nil {
+		return nil, err
+	}
+	return digests, nil
+}
+
+func (m *StreamCell) validateDigest(last Digest) error {
 	if last != Digest(m.Digest) {
 		return wrapf(ErrInvalidCell, "its values give digest %s, but it states %x", last, m.Digest)
 	}

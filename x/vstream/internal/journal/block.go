@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,8 @@ type Block struct {
 	// Cells are those of the streams that changed, in order of ID. The journal's is not among them.
 	Cells []types.Stream
 
-	trees []flushTree // of the leaves, once HashLeaves has run
+	trees   []flushTree                          // of the leaves, once HashLeaves has run
+	digests map[*types.StreamCell][]types.Digest // once CheckCellsAndKeepDigests has run
 }
 
 // Position returns the sequence of the block's last journal entry.
@@ -63,7 +65,26 @@ func (b *Block) Check() error {
 }
 
 // CheckCells verifies only that the cells are those of the leaves.
-func (b *Block) CheckCells() error {
+func (b *Block) CheckCells() error { return b.checkCells((*types.StreamCell).Validate) }
+
+// CheckCellsAndKeepDigests is [Block.CheckCells], and spares [Block.Digests] the hashing.
+func (b *Block) CheckCellsAndKeepDigests() error {
+	b.digests = make(map[*types.StreamCell][]types.Digest, len(b.Cells))
+	return b.checkCells(func(cell *types.StreamCell) (err error) {
+		b.digests[cell], err = cell.ValidDigests()
+		return err
+	})
+}
+
+// Digests is [types.StreamCell.Digests] for one of the block's cells.
+func (b *Block) Digests(cell *types.StreamCell) iter.Seq2[int, types.Digest] {
+	if kept := b.digests[cell]; kept != nil {
+		return slices.All(kept)
+	}
+	return cell.Digests()
+}
+
+func (b *Block) checkCells(validate func(*types.StreamCell) error) error {
 	flushed := map[string][]types.JournalLeaf{}
 	for _, leaves := range b.Leaves {
 		for _, leaf := range leaves {
@@ -77,7 +98,7 @@ func (b *Block) CheckCells() error {
 		if i > 0 && b.Cells[i-1].ID >= stream.ID {
 			return errors.New("its cells are not in order of ID")
 		}
-		if err := checkCell(stream.Cell, flushed[stream.ID]); err != nil {
+		if err := checkCell(stream.Cell, flushed[stream.ID], validate); err != nil {
 			return fmt.Errorf("the cell of %.255q: %w", stream.ID, err)
 		}
 	}
@@ -111,11 +132,11 @@ func CheckFlush(sequence uint64, value []byte, leaves []types.JournalLeaf) error
 	return nil
 }
 
-func checkCell(cell *types.StreamCell, leaves []types.JournalLeaf) error {
+func checkCell(cell *types.StreamCell, leaves []types.JournalLeaf, validate func(*types.StreamCell) error) error {
 	if cell == nil || len(leaves) == 0 {
 		return errors.New("it is absent, or the journal does not list it")
 	}
-	if err := cell.Validate(); err != nil {
+	if err := validate(cell); err != nil {
 		return err
 	}
 	if cell.FirstSequence() != leaves[0].FirstSequence || types.Digest(cell.Digest) != leaves[len(leaves)-1].Digest {

@@ -29,6 +29,8 @@ type Query struct {
 	Only *Selection
 	// Outlines has a huge block come without its cells, for [Archive.Pieces] to read.
 	Outlines bool
+	// Digests keeps those that the check computes, for a caller who needs each entry's.
+	Digests bool
 	// Trimmed also gives, as outlines, the blocks from which retention has removed some
 	// cells. Without it they are missing, unless Only names none of those streams.
 	Trimmed bool

@@ -110,10 +110,14 @@ func (tx *Tx) fill(page *Page, q Query, end uint64) error {
 		cells[position] = append(cells[position], stream)
 		return decoded{stream.Cell}.Scan([]byte(raw))
 	}, "SELECT block, stream, cell"+from+" ORDER BY block, stream", args...)
+	check := (*Block).CheckCells
+	if q.Digests {
+		check = (*Block).CheckCellsAndKeepDigests
+	}
 	for i := 0; i < len(page.Blocks) && err == nil; i++ {
 		b := page.Blocks[i]
 		b.Cells = cells[b.Position()]
-		err = damaged(b, b.CheckCells())
+		err = damaged(b, check(b))
 	}
 	return err
 }

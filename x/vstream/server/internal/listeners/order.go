@@ -21,10 +21,13 @@ func inOrder(block *archive.Block) iter.Seq[placed] {
 	return func(yield func(placed) bool) {
 		left := map[string][]client.Entry{}
 		for _, stream := range block.Cells {
-			for entry := range client.Entries("", stream.ID, stream.Cell) {
+			cell := stream.Cell
+			entry := client.Entry{Stream: stream.ID, Height: cell.Height, Time: cell.Time}
+			for i, digest := range block.Digests(cell) {
+				entry.Sequence, entry.Kind, entry.Value, entry.Digest = cell.FirstSequence()+uint64(i), client.Kind(cell.Kind(i)), cell.Values[i], digest
 				if len(block.Leaves) > 1 {
 					left[stream.ID] = append(left[stream.ID], entry)
-				} else if !yield(placed{entry, stream.Cell, archive.Place{Stream: stream.ID, Sequence: entry.Sequence}}) {
+				} else if !yield(placed{entry, cell, archive.Place{Stream: stream.ID, Sequence: entry.Sequence}}) {
 					return
 				}
 			}
