@@ -5,17 +5,26 @@ import (
 	"math"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/vstream-zone/vstream/x/vstream/server/internal/archive"
 )
 
-// stepsAhead keeps delivery going while a planner reads its next page.
-const stepsAhead = 8
+// A planner runs ahead by about a page of full batches, so that delivery goes on while it
+// reads the next. Of batches with room left it makes only a few: a slow subscriber is
+// better served by full ones later.
+const (
+	bytesAhead = 2 * pageBytes
+	stepsAhead = 64
+	shortAhead = 8
+)
 
 // feed is the worker's side of a lane: its planner, and its dealings with the database.
 type feed struct {
-	steps       chan *step    // closed if the planner fails
-	planErr     error         // set before that
-	news        chan struct{} // the listener's streams have new blocks
+	steps       chan *step          // closed if the planner fails
+	room        *semaphore.Weighted // for the weights of those
+	planErr     error               // set before that
+	news        chan struct{}       // the listener's streams have new blocks
 	rounds      chan *round
 	stopPlanner context.CancelFunc
 
@@ -24,20 +33,25 @@ type feed struct {
 	failure    error     // why its last state was not stored
 }
 
-// plan runs a lane's planner, a few steps ahead of delivery.
+// plan runs a lane's planner, ahead of delivery.
 func (w *worker) plan(l *lane, marks map[string]archive.Mark) {
 	ctx, cancel := context.WithCancel(w.engine.running)
 	l.steps, l.news, l.rounds, l.stopPlanner = make(chan *step, stepsAhead), make(chan struct{}, 1), make(chan *round, 1), cancel
+	l.room = semaphore.NewWeighted(bytesAhead)
+	batchSize := w.Options.BatchSize
 	p := newPlanner(w.engine.archive, w.definition, l.Partition, marks, func(s *step) error {
-		select {
-		case l.steps <- s:
-			if len(l.steps) <= 1 { // with more waiting, the worker was woken for an earlier one
-				signal(w.wake)
-			}
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
+		least := bytesAhead / stepsAhead
+		if s.size() < batchSize {
+			least = bytesAhead / shortAhead
 		}
+		s.weight = int64(min(max(cap(s.entries), least), bytesAhead))
+		if err := l.room.Acquire(ctx, s.weight); err != nil {
+			return err
+		}
+		if l.steps <- s; len(l.steps) <= 1 { // with more waiting, the worker was woken for an earlier one
+			signal(w.wake)
+		}
+		return nil
 	})
 	go func() {
 		err := p.pass(ctx, math.MaxUint64)
@@ -66,6 +80,7 @@ func (w *worker) pull(l *lane) {
 		select {
 		case s, ok := <-l.steps:
 			if ok {
+				l.room.Release(s.weight)
 				l.enqueue(s)
 				continue
 			}

@@ -43,6 +43,7 @@ type step struct {
 	parked      *archive.Parked // the entry that this replays, if it does
 	// uncopied counts the deliveries that may yet read the entries.
 	uncopied atomic.Int32
+	weight   int64 // its share of bytesAhead
 
 	after archive.Checkpoint
 	marks map[string]archive.Mark // those that changed; the zero mark is none
@@ -165,7 +166,7 @@ func (p *planner) skip(quiet *changes) {
 // read plans one page of an unread span, and reports whether the span changed.
 func (p *planner) read(ctx context.Context, i int) (bool, error) {
 	s := p.at.Unread[i]
-	query := archive.Query{After: s.After, Only: &p.only, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks), Outlines: true}
+	query := archive.Query{After: s.After, Only: &p.only, MaxBytes: pageBytes, MaxBlocks: int(p.pageBlocks), Outlines: true, Digests: true}
 	if s.Last > 0 {
 		query.MaxBlocks = int(min(s.Last-s.After, p.pageBlocks))
 	}
