@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/vstream-zone/vstream/x/vstream/internal/jsonstring"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -16,13 +17,13 @@ import (
 // "value" if it is UTF-8, and otherwise "value_base64".
 func (e Entry) AppendJSON(text []byte) []byte {
 	// This is several times as fast as encoding/json, and the listeners' client is fastest with this very layout.
-	text = appendEscaped(append(text, `{"stream":"`...), e.Stream)
+	text = jsonstring.Append(append(text, `{"stream":"`...), []byte(e.Stream))
 	text = strconv.AppendUint(append(text, `","sequence":`...), e.Sequence, 10)
 	text = strconv.AppendInt(append(text, `,"height":`...), e.Height, 10)
 	text = e.Time.UTC().AppendFormat(append(text, `,"time":"`...), time.RFC3339Nano)
 	text = append(append(text, `","kind":"`...), e.Kind.String()...)
 	if utf8.Valid(e.Value) {
-		text = appendEscaped(append(text, `","value":"`...), e.Value)
+		text = jsonstring.Append(append(text, `","value":"`...), e.Value)
 	} else {
 		text = base64.StdEncoding.AppendEncode(append(text, `","value_base64":"`...), e.Value)
 	}
@@ -31,36 +32,6 @@ func (e Entry) AppendJSON(text []byte) []byte {
 
 // MarshalJSON gives the form of [Entry.AppendJSON].
 func (e Entry) MarshalJSON() ([]byte, error) { return e.AppendJSON(nil), nil }
-
-// appendEscaped also escapes Unicode's line and paragraph separators, at which some readers split lines.
-func appendEscaped[T string | []byte](text []byte, value T) []byte {
-	const separatorLead = 0xE2
-	start := 0
-	for i := 0; i < len(value); i++ {
-		c := value[i]
-		if c >= ' ' && c != '"' && c != '\\' && (c != separatorLead || i+2 >= len(value) || value[i+1] != 0x80 || value[i+2]&^1 != 0xA8) {
-			continue
-		}
-		text = append(append(text, value[start:i]...), '\\')
-		switch c {
-		case '"', '\\':
-			text = append(text, c)
-		case '\n':
-			text = append(text, 'n')
-		case '\r':
-			text = append(text, 'r')
-		case '\t':
-			text = append(text, 't')
-		case separatorLead:
-			i += 2
-			text = append(append(text, "u202"...), '8'+value[i]&1)
-		default:
-			text = hex.AppendEncode(append(text, "u00"...), []byte{c})
-		}
-		start = i + 1
-	}
-	return append(text, value[start:]...)
-}
 
 // UnmarshalJSON reads the form that MarshalJSON writes.
 func (e *Entry) UnmarshalJSON(data []byte) error {

@@ -5,10 +5,10 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
+	"github.com/vstream-zone/vstream/x/vstream/internal/jsonstring"
 )
 
 // decoder decodes one connection's messages.
@@ -30,7 +30,7 @@ func (d *decoder) decode(text []byte) (*message, error) {
 
 // scanBatch decodes a plain batch in exactly the layout that the server writes, many
 // times faster than encoding/json, which would take longer than the ack's sync. For any
-// other text it returns nil. It does not look for control characters, which JSON forbids.
+// other text it returns nil. Only in values does it look for control characters, which JSON forbids.
 func (d *decoder) scanBatch(text []byte) *Batch {
 	d.rest, d.broken, d.values = text, false, d.values[:0]
 	if !d.skip(`{"jsonrpc":"2.0","method":"vstream_subscription","params":{"subscription":`) {
@@ -77,8 +77,9 @@ func (d *decoder) entries() []client.Entry {
 		}
 		start := len(d.values)
 		if d.skip(`,"value":"`) {
-			d.unescape()
-			d.check(utf8.Valid(d.values[start:]))
+			var ok bool
+			d.values, d.rest, ok = jsonstring.Cut(d.values, d.rest)
+			d.check(ok && utf8.Valid(d.values[start:]))
 		} else {
 			var err error
 			d.values, err = base64.StdEncoding.AppendDecode(d.values, d.quoted(`,"value_base64":`))
@@ -139,30 +140,4 @@ func (d *decoder) plain(after string) []byte {
 	content := d.quoted(after)
 	d.check(bytes.IndexByte(content, '\\') < 0 && utf8.Valid(content))
 	return content
-}
-
-// unescape adds the rest of a string to the values. It leaves the rare escapes to encoding/json.
-func (d *decoder) unescape() {
-	text, values := d.rest, d.values
-	if end := bytes.IndexByte(text, '"'); end >= 0 && bytes.IndexByte(text[:end], '\\') < 0 {
-		d.values, d.rest = append(d.values, text[:end]...), text[end+1:]
-		return
-	}
-	for i := 0; i+1 < len(text); i++ {
-		c := text[i]
-		if c == '"' {
-			d.values, d.rest = values, text[i+1:]
-			return
-		} else if c == '\\' {
-			if i++; text[i] == '"' || text[i] == '\\' {
-				c = text[i]
-			} else if known := strings.IndexByte("nrt", text[i]); known >= 0 {
-				c = "\n\r\t"[known]
-			} else {
-				break
-			}
-		}
-		values = append(values, c)
-	}
-	d.broken = true
 }
