@@ -74,7 +74,7 @@ func readLine(text *bufio.Reader, limit int, end *byte) (raw []byte, err error) 
 		chunk, _ := text.Peek(text.Buffered())
 		if chunk[0] == '\n' && *end == '\r' {
 			chunk, *end = chunk[:1], '\n'
-		} else if at := bytes.IndexAny(chunk, "\r\n"); at >= 0 {
+		} else if at := indexEnding(chunk); at >= 0 {
 			raw, *end = append(raw, chunk[:at]...), chunk[at]
 			_, err = text.Discard(at + 1)
 			return raw, err
@@ -84,6 +84,15 @@ func readLine(text *bufio.Reader, limit int, end *byte) (raw []byte, err error) 
 		_, _ = text.Discard(len(chunk)) // it is buffered
 	}
 	return raw, nil
+}
+
+// indexEnding is bytes.IndexAny for CR and LF, and several times as fast.
+func indexEnding(text []byte) int {
+	first, _, found := bytes.Cut(text, []byte("\n"))
+	if cr := bytes.IndexByte(first, '\r'); cr >= 0 || !found {
+		return cr
+	}
+	return len(first)
 }
 
 // value's errors complete a sentence that starts with the line's number.

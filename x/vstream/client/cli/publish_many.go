@@ -8,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/client/publish"
+	"github.com/vstream-zone/vstream/x/vstream/internal/jsonstring"
 	"github.com/vstream-zone/vstream/x/vstream/types"
 )
 
@@ -70,11 +72,36 @@ func (m member) text(name string) (text string, _ error) {
 type manyParser struct {
 	line    bytes.Reader
 	decoder *json.Decoder // nil after a bad line, of which it may hold the rest
+
+	name, value []byte // of the last usual line
 }
 
-// parse's errors complete a sentence that starts with the line's number.
+// scanUsual reads a line of exactly the form {"stream": "NAME", "value": "TEXT"}, with any
+// spaces, many times faster than the decoder. It reports false for any other.
+func (p *manyParser) scanUsual(text []byte) bool {
+	ok := true
+	expect := func(tokens ...string) {
+		for i := 0; i < len(tokens) && ok; i++ {
+			text, ok = bytes.CutPrefix(bytes.TrimLeft(text, " "), []byte(tokens[i]))
+		}
+	}
+	if expect("{", `"stream"`, ":", `"`); ok {
+		p.name, text, ok = jsonstring.Cut(p.name[:0], text)
+	}
+	if expect(",", `"value"`, ":", `"`); ok {
+		p.value, text, ok = jsonstring.Cut(slices.Grow(p.value[:0], len(text)), text)
+	}
+	expect("}")
+	return ok && len(text) == 0
+}
+
+// parse returns entries whose values last until its next call. Its errors complete a sentence
+// that starts with the line's number.
 func (p *manyParser) parse(text []byte, owner string) ([]publish.Entry, error) {
-	text = bytes.TrimSpace(text)
+	if text = bytes.TrimSpace(text); p.scanUsual(text) {
+		e := publish.Entry{Name: string(p.name), Value: p.value, Kind: types.EndStateOpen}
+		return []publish.Entry{e}, checkName(e.Name, owner)
+	}
 	objects := make([]manyEntry, 1)
 	var into any = &objects[0]
 	if text[0] == '[' {
@@ -118,14 +145,9 @@ func (m manyEntry) entry(owner string) (e publish.Entry, _ error) {
 	value, valueErr := m.Value.text("value")
 	encoded, encodedErr := m.Base64.text("value_base64")
 	kindName, kindErr := m.Kind.text("kind")
-	switch err := cmp.Or(nameErr, valueErr, encodedErr, kindErr); {
-	case err != nil:
+	if err := cmp.Or(nameErr, valueErr, encodedErr, kindErr, checkName(name, owner)); err != nil {
 		return e, err
-	case name == "":
-		return e, errors.New(`names no "stream"; ` + manyForm)
-	case strings.HasPrefix(name, owner+"/"):
-		return e, fmt.Errorf(`has the whole ID in "stream"; leave out %s/`, owner)
-	case (m.Value.raw == nil) == (m.Base64.raw == nil):
+	} else if (m.Value.raw == nil) == (m.Base64.raw == nil) {
 		return e, errors.New(`needs either "value" or "value_base64"`)
 	}
 	kind := client.KindUpdate
@@ -140,4 +162,13 @@ func (m manyEntry) entry(owner string) (e publish.Entry, _ error) {
 		}
 	}
 	return e, nil
+}
+
+func checkName(name, owner string) error {
+	if name == "" {
+		return errors.New(`names no "stream"; ` + manyForm)
+	} else if first, _, found := strings.Cut(name, "/"); found && first == owner {
+		return fmt.Errorf(`has the whole ID in "stream"; leave out %s/`, owner)
+	}
+	return nil
 }

@@ -81,7 +81,7 @@ func (e *engine) vet(ctx context.Context, p *parcel) error {
 	trial := e.newParcel(p.params)
 	for _, t := range p.streams {
 		if !t.vetted {
-			trial.add(&group{entries: []entry{{Entry{Kind: types.EndStateOpen}, t}}})
+			trial.add(newGroup(0, entry{Entry{Kind: types.EndStateOpen}, t}))
 		}
 	}
 	if len(trial.groups) == 0 {

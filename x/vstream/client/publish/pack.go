@@ -126,7 +126,7 @@ func (p *parcel) sizeWith(g *group) size {
 // share is a stream's part of a parcel.
 type share struct {
 	load
-	entries []entry
+	entries []*entry // those of its groups, until they are finished
 	groups  int
 	last    *group
 	branch  uint64 // the parent's sequence, once a fork is committed
@@ -150,13 +150,13 @@ func (p *Publisher) newParcel(params types.Params) *parcel {
 
 func (p *parcel) add(g *group) {
 	p.size, p.groups = p.sizeWith(g), append(p.groups, g)
-	for _, e := range g.entries {
+	for i, e := range g.entries {
 		s := p.shares[e.track]
 		if s == nil {
 			s = new(share)
 			p.shares[e.track], p.streams = s, append(p.streams, e.track)
 		}
-		if s.entries, s.load = append(s.entries, e), s.with(e); s.last != g {
+		if s.entries, s.load = append(s.entries, &g.entries[i]), s.with(e); s.last != g {
 			s.groups, s.last = s.groups+1, g
 		}
 	}
@@ -254,7 +254,7 @@ func (p *parcel) messages(checked bool) (msgs []sdk.Msg, err error) {
 	for _, t := range p.streams {
 		entries := p.shares[t].entries
 		first, last := entries[0], entries[len(entries)-1]
-		var values [][]byte
+		values := make([][]byte, 0, p.shares[t].values)
 		for _, e := range entries[:p.shares[t].values] {
 			values = append(values, e.Value)
 		}

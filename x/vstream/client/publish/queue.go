@@ -80,6 +80,16 @@ type group struct {
 	done     bool
 	failures int  // of the transactions that it was in
 	reread   bool // its streams were read again, at one height
+
+	// only holds the entry of a group that has just one. That is most groups, and
+	// spares each an allocation and many cache misses.
+	only [1]entry
+}
+
+func newGroup(number int, entries ...entry) *group {
+	g := &group{number: number}
+	g.entries = append(g.only[:0], entries...)
+	return g
 }
 
 // size is about the memory that a group takes.
@@ -145,7 +155,7 @@ func (q *queue) finish(g *group) (removed int) {
 			delete(q.active, t)
 		}
 	}
-	g.done, g.entries = true, nil
+	g.done, g.entries, g.only = true, nil, [1]entry{}
 	for len(q.groups) > 0 && q.groups[0].done {
 		q.groups[0], q.groups, removed = nil, q.groups[1:], removed+1
 	}

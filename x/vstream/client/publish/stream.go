@@ -115,7 +115,7 @@ func (s *Stream) publish(ctx context.Context, entries ...Entry) (uint64, error) 
 		if err := checkValue(e.limits.params, each.Value); err != nil {
 			return s.Sequence(), err
 		}
-		groups[i] = &group{number: i + 1, entries: []entry{{each, s.track}}}
+		groups[i] = newGroup(i+1, entry{each, s.track})
 	}
 	e.arrivals = groups
 	err := e.run(ctx)

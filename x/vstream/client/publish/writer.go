@@ -254,7 +254,7 @@ func (w *Writer) group(entries []Entry) (g *group, fresh map[string]*track, err 
 	if len(entries) == 0 {
 		return nil, nil, types.ErrNoValues.Wrap("the group is empty")
 	}
-	g = &group{number: w.groups + 1, entries: make([]entry, len(entries))}
+	g = newGroup(w.groups + 1)
 	for i, e := range entries {
 		t := cmp.Or(w.tracks[e.Name], fresh[e.Name])
 		if t == nil {
@@ -267,7 +267,7 @@ func (w *Writer) group(entries []Entry) (g *group, fresh map[string]*track, err 
 			fresh[e.Name] = t
 		}
 		e.Name, e.Value, e.Kind = t.name, bytes.Clone(e.Value), cmp.Or(e.Kind, types.EndStateOpen)
-		if g.entries[i] = (entry{e, t}); e.Kind < types.EndStateOpen || e.Kind > types.EndStateFailed {
+		if g.entries = append(g.entries, entry{e, t}); e.Kind < types.EndStateOpen || e.Kind > types.EndStateFailed {
 			return nil, nil, fmt.Errorf("%d is not a kind of entry", e.Kind)
 		}
 		if err := g.entries[i].checkFork(); err != nil {
