@@ -20,8 +20,8 @@ import (
 
 const maxReasonBytes = 1000
 
-// ErrEnded says that a subscriber has ended its own subscription.
-var ErrEnded = errors.New("the subscription has ended")
+// errEnded says that a subscriber has left, or that the server is stopping.
+var errEnded = errors.New("the subscription has ended")
 
 // Subscription is one subscriber's attachment to a listener.
 type Subscription struct {
@@ -139,7 +139,7 @@ func (d *definition) admit(s *Subscription) error {
 }
 
 // Take returns the next batch to send, or nil if there is none. An error says why the
-// subscription has ended: it is [ErrEnded] or a [*listener.Error].
+// subscription has ended: a [*listener.Error] is for the subscriber to hear.
 func (s *Subscription) Take() (batch *Batch, ended error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -242,7 +242,7 @@ func (s *Subscription) Lose() { s.end(fault) }
 func (s *Subscription) end(how blame) {
 	_ = s.worker.ask(func(now time.Time) (*lane, error) { // It fails only if the worker has detached everybody.
 		s.worker.detach(s, how, now)
-		s.close(ErrEnded)
+		s.close(errEnded)
 		return nil, nil
 	}).wait()
 }

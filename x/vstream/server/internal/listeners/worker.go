@@ -150,7 +150,7 @@ func (w *worker) turn() {
 		o.lane, o.err = o.request(now)
 	}
 	if w.engine.running.Err() != nil {
-		w.dismiss(now, func(*Subscription) error { return ErrEnded })
+		w.dismiss(now, func(*Subscription) error { return errEnded })
 	}
 	w.expire(now)
 	if audience := w.audience(); w.newStall && audience.Stalled == audience.Subscribers && w.elsewhere.Subscribers > 0 {
