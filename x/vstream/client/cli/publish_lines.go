@@ -43,7 +43,7 @@ func (f lineFormat) scan(input io.Reader) iter.Seq2[line, error] {
 		limit += f.maxBytes
 	}
 	return func(yield func(line, error) bool) {
-		text := bufio.NewReader(textfile.NewReader(input))
+		text := bufio.NewReader(textfile.NewReader(bufio.NewReaderSize(input, 64<<10))) // the decoder would read 4 KiB at a time
 		var end byte
 		for number := 1; ; number++ {
 			raw, readErr := readLine(text, limit, &end)
