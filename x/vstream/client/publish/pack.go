@@ -213,22 +213,32 @@ func (p *parcel) next(t *track) *group {
 	return t.waiting[taken]
 }
 
+// wouldSplit reports whether a stream that the parcel lacks is too large for it, and not for an empty one.
+func (p *parcel) wouldSplit(t *track, limit int) bool {
+	bytes := p.publisher.messageSize(entry{track: t}) + t.backlog
+	return p.shares[t] == nil && bytes <= limit && p.bytes+bytes > limit
+}
+
 // pack returns the next parcel, which may be empty. It starts with the group that has waited
 // longest, and goes on with that group's streams, so that the others stay free for further parcels.
 func (e *engine) pack() *parcel {
 	var free []*track
+	backlog := 0
 	for t := range e.active {
 		if !t.flying {
-			free = append(free, t)
+			free, backlog = append(free, t), backlog+t.backlog
 		}
 	}
 	slices.SortFunc(free, func(a, b *track) int { return b.waiting[0].number - a.waiting[0].number })
 
 	p := e.newParcel(e.limits.params)
+	// The rest of a stream that is split waits for the next block. That delays the end, unless there is more to send anyway.
+	keepWhole := backlog <= maxFlying*e.limits.bytes
 	for len(free) > 0 {
-		g := p.next(free[len(free)-1])
+		t := free[len(free)-1]
+		g := p.next(t)
 		// The first is taken whatever its size, so that the chain gets to name the limit.
-		if g == nil || e.stopped(g) || !p.ready(g) || len(p.groups) > 0 && p.overfull(g) != nil {
+		if g == nil || e.stopped(g) || !p.ready(g) || len(p.groups) > 0 && p.overfull(g) != nil || keepWhole && p.wouldSplit(t, e.limits.bytes) {
 			free = free[:len(free)-1]
 			continue
 		}

@@ -25,6 +25,7 @@ type track struct {
 	since    int64    // if positive, sequence is yet to be set to what it was at this height
 
 	waiting []*group // those with entries for it, in order
+	backlog int      // the encoded size of their values for it
 	closing bool     // the last of them ends it
 	flying  bool     // the first of them are in a parcel
 }
@@ -126,6 +127,7 @@ func (q *queue) admit(g *group) {
 		if last := len(t.waiting) - 1; last < 0 || t.waiting[last] != g {
 			t.waiting = append(t.waiting, g)
 		}
+		t.backlog += encodedSize(e.Value)
 		t.closing, q.active[t] = t.closing || e.terminal(), struct{}{}
 	}
 	q.groups = append(q.groups, g)
@@ -147,6 +149,7 @@ func (q *queue) exhausted() bool { return len(q.groups) == 0 || q.stopped(q.grou
 func (q *queue) finish(g *group) (removed int) {
 	for _, e := range g.entries {
 		t := e.track
+		t.backlog -= encodedSize(e.Value)
 		if t.ended = t.ended || e.terminal(); len(t.waiting) > 0 && t.waiting[0] == g {
 			t.waiting[0], t.waiting = nil, t.waiting[1:]
 		}
@@ -164,7 +167,7 @@ func (q *queue) finish(g *group) (removed int) {
 
 func (q *queue) clear() {
 	for t := range q.active {
-		t.waiting, t.closing, t.flying = nil, false, false
+		t.waiting, t.backlog, t.closing, t.flying = nil, 0, false, false
 	}
 	*q = queue{active: map[*track]struct{}{}}
 }
