@@ -6,6 +6,8 @@ export interface Codec<T> {
   encode(message: Partial<T>, writer?: BinaryWriter): BinaryWriter;
   /** Refuses what Go refuses, since both must give one verdict. Bytes are views of the input. */
   decode(input: Uint8Array): T;
+  /** Decodes from the reader's position up to `end`. A reader for each inner message would cost more than its fields. */
+  read(reader: BinaryReader, end: number): T;
 }
 
 /** Each scalar's wire type and zero value, under the name of its method in the reader and the writer. */
@@ -30,7 +32,7 @@ const delimited = 2;
 
 const wireTypeOf = (type: Type): number => (typeof type === "string" ? scalars[type][0] : delimited);
 
-const read = (reader: BinaryReader, type: Type): unknown => (typeof type === "string" ? reader[type]() : type.decode(reader.bytes()));
+const read = (reader: BinaryReader, type: Type): unknown => (typeof type === "string" ? reader[type]() : type.read(reader, reader.uint32() + reader.pos));
 
 function write(writer: BinaryWriter, type: Type, value: unknown): void {
   if (typeof type === "string") writer[type](value as never);
@@ -50,7 +52,9 @@ export function message<T>(table: Record<keyof T, Field>): Codec<T> {
     zero: rule || typeof type !== "string" ? undefined : scalars[type][1],
   }));
   const byNumber = new Map(fields.map((field) => [field.number, field]));
-  return {
+  const zeros = Object.fromEntries(fields.map(({ name, zero }) => [name, zero]));
+  const lists = fields.filter(({ repeated }) => repeated);
+  const codec: Codec<T> = {
     encode(message, writer = new BinaryWriter()) {
       for (const { name, number, type, wireType, repeated, zero } of fields) {
         const value: unknown = message[name as keyof T];
@@ -63,10 +67,13 @@ export function message<T>(table: Record<keyof T, Field>): Codec<T> {
       return writer;
     },
 
-    decode(input) {
-      const message: Record<string, unknown> = {};
-      for (const { name, repeated, zero } of fields) message[name] = repeated ? [] : zero;
-      for (const reader = new BinaryReader(input); reader.pos < reader.len; ) {
+    decode: (input) => codec.read(new BinaryReader(input), input.length),
+
+    read(reader, end) {
+      if (end > reader.len) throw new Error("malformed protobuf");
+      const message: Record<string, unknown> = { ...zeros };
+      for (const { name } of lists) message[name] = [];
+      while (reader.pos < end) {
         const tag = reader.uint32();
         const field = byNumber.get(tag >>> 3);
         const wireType = tag & 7;
@@ -80,9 +87,10 @@ export function message<T>(table: Record<keyof T, Field>): Codec<T> {
         } else {
           throw new Error("malformed protobuf");
         }
-        if (reader.pos > reader.len) throw new Error("malformed protobuf");
+        if (reader.pos > end) throw new Error("malformed protobuf");
       }
       return message as T;
     },
   };
+  return codec;
 }

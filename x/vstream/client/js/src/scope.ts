@@ -69,6 +69,12 @@ export class Scope {
     }
   }
 
+  /** Calls the listener after a delay, unless the scope ends first. */
+  after(millis: number, listener: () => void): void {
+    const timer = setTimeout(listener, timerDelay(millis));
+    this.onEnd(() => clearTimeout(timer));
+  }
+
   /** Ends the scope after a delay. The result starts the delay again, with that length if it is given one. */
   watchdog(millis: number): (millis?: number) => void {
     let timer: ReturnType<typeof setTimeout> | undefined;

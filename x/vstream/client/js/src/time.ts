@@ -24,11 +24,17 @@ export function toTimestamp(time: bigint): Timestamp {
   return { seconds: (time - nanos) / second, nanos: Number(nanos) };
 }
 
+/** A block's entries all have one time. */
+let lastFormatted = { time: 0n, text: "1970-01-01T00:00:00Z" };
+
 /** Formats as Go's RFC3339Nano does in UTC. */
 export function formatTime(time: bigint): string {
-  const { seconds, nanos } = toTimestamp(time);
-  const fraction = nanos === 0 ? "" : "." + String(nanos).padStart(9, "0").replace(/0+$/, "");
-  return `${new Date(Number(seconds) * 1000).toISOString().slice(0, 19)}${fraction}Z`;
+  if (time !== lastFormatted.time) {
+    const { seconds, nanos } = toTimestamp(time);
+    const fraction = nanos === 0 ? "" : "." + String(nanos).padStart(9, "0").replace(/0+$/, "");
+    lastFormatted = { time, text: `${new Date(Number(seconds) * 1000).toISOString().slice(0, 19)}${fraction}Z` };
+  }
+  return lastFormatted.text;
 }
 
 export function parseTime(text: string): bigint {

@@ -89,7 +89,7 @@ export async function* follow(reader: Reader, scope: Scope, id: string, reporter
   const waiter = reader.watcher.watch(scope, [id]);
   // No change announces the end, so from then on every block is read.
   const end = until === undefined ? Infinity : toMillis(until);
-  if (until !== undefined) scope.sleep(Math.max(end - Date.now(), 0) + timerSlack).then(() => waiter.askForAudit(), ignore);
+  if (until !== undefined) scope.after(Math.max(end - Date.now(), 0) + timerSlack, () => waiter.askForAudit());
   for (let announced = false; ; committed = false) {
     let snapshot: Snapshot;
     try {

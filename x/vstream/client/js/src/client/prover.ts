@@ -1,4 +1,3 @@
-import { toHex } from "../bytes.js";
 import { FutureHeightError, quote, UnavailableError } from "../errors.js";
 import { ProofOps } from "../gen/tendermint/crypto/proof.js";
 import { logKey, streamKey } from "../id.js";
@@ -226,8 +225,7 @@ export class Prover {
 /** Throws a lie unless a proof holds under the header, if there is one. */
 function check(block: Block | undefined, name: string, key: Uint8Array, proof: Proof): void {
   if (!block) return;
-  const { appHash } = block.header;
-  judge(`its proof of ${name} does not hold against app hash ${toHex(appHash)}`, () => checkProof(appHash, key, proof), () => ProofOps.encode(proof).finish());
+  judge(`its proof of ${name} does not hold under the header at height ${block.height}`, () => checkProof(block.header.appHash, key, proof), () => ProofOps.encode(proof).finish());
 }
 
 /**

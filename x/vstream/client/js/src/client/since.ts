@@ -48,7 +48,10 @@ export class Since {
     const onVerified = (sequence: bigint) => {
       if (sequence > verified) onProgress?.((verified = sequence) - after, head.sequence - after);
     };
-    for await (const cells of this.read.reader.budget.spend((share) => new Backlog(this.read, share, head, after, onVerified).cells(snapshot))) {
+    // A follower that keeps up has no backlog, and thousands may follow at once.
+    const keepsUp = head.holds(after + 1n);
+    if (keepsUp) onVerified(head.sequence);
+    for await (const cells of keepsUp ? [[head]] : this.read.reader.budget.spend((share) => new Backlog(this.read, share, head, after, onVerified).cells(snapshot))) {
       if (cells instanceof GapError) {
         this.skip(cells);
         continue;

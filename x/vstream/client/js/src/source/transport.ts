@@ -104,7 +104,7 @@ export class Transport {
   async open(scope: Scope, { path, type, accept = type, body }: Post): Promise<Response> {
     scope.check();
     const controller = new AbortController();
-    scope.onEnd(() => controller.abort());
+    scope.onEnd(() => controller.abort(scope.reason));
     try {
       const [url, sent] = [this.address.url(path), body()];
       const get = typeof sent === "string";

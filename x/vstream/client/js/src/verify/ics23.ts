@@ -49,8 +49,10 @@ function existenceRoot(spec: Spec, { key, value, leaf, path }: ExistenceProof): 
     throw new Error("a leaf is not of the tree's form");
   }
 
-  let hash = sha256(new BinaryWriter().raw(leaf.prefix).bytes(key).bytes(sha256(value)).finish());
-  for (const [i, { hash: algorithm, prefix, suffix }] of path.entries()) {
+  let hash: Uint8Array = sha256(new BinaryWriter().raw(leaf.prefix).bytes(key).bytes(sha256(value)).finish());
+  let layer = 0;
+  for (const { hash: algorithm, prefix, suffix } of path) {
+    layer++;
     if (
       algorithm !== sha256Hash ||
       prefix[0] === 0 ||
@@ -58,12 +60,25 @@ function existenceRoot(spec: Spec, { key, value, leaf, path }: ExistenceProof): 
       prefix.length > spec.maxPrefix + spec.childSize ||
       suffix.length % spec.childSize !== 0 ||
       // What follows the header is the child's length, after the left child if this is the right.
-      (spec.iavl && ![1, 1 + spec.childSize].includes(afterIavlHeader(prefix, i + 1)))
+      (spec.iavl && ![1, 1 + spec.childSize].includes(afterIavlHeader(prefix, layer)))
     ) {
-      throw new Error(`step ${i + 1} of a path is not of the tree's form`);
+      throw new Error(`step ${layer} of a path is not of the tree's form`);
     }
-    hash = sha256(concat(prefix, hash, suffix));
+    hash = innerHash(prefix, hash, suffix);
   }
+  return hash;
+}
+
+/** Recent inner nodes, each in the place that its child's first 12 bits choose. The proofs of one state share most of theirs. */
+const recentNodes: { prefix: Uint8Array; child: Uint8Array; suffix: Uint8Array; hash: Uint8Array }[] = [];
+
+function innerHash(prefix: Uint8Array, child: Uint8Array, suffix: Uint8Array): Uint8Array {
+  const place = ((child[0] ?? 0) << 4) | ((child[1] ?? 0) >> 4);
+  const known = recentNodes[place];
+  if (known && equal(known.child, child) && equal(known.prefix, prefix) && equal(known.suffix, suffix)) return known.hash;
+  const hash = sha256(concat(prefix, child, suffix));
+  // A view would keep the whole reply alive, and no honest suffix is longer.
+  if (suffix.length <= iavlSpec.childSize) recentNodes[place] = { prefix: new Uint8Array(prefix), child, suffix: new Uint8Array(suffix), hash };
   return hash;
 }
 
@@ -71,14 +86,15 @@ function existenceRoot(spec: Spec, { key, value, leaf, path }: ExistenceProof): 
 function afterIavlHeader(prefix: Uint8Array, layer: number): number {
   let at = 0;
   for (const least of [layer, 0, 0]) {
-    let zigzag = 0n;
-    for (let shift = 0n, more = true; more; shift += 7n) {
+    const negative = (prefix[at] ?? 0) % 2 === 1;
+    let zigzag = 0; // only a number that is far above `least` is rounded
+    for (let weight = 1, more = true; more; weight *= 128) {
       const byte = prefix[at++];
-      if (byte === undefined || (shift === 63n && byte > 1)) throw new Error("an IAVL node has a malformed number");
-      zigzag |= BigInt(byte & 0x7f) << shift;
+      if (byte === undefined || (weight === 2 ** 63 && byte > 1)) throw new Error("an IAVL node has a malformed number");
+      zigzag += (byte & 0x7f) * weight;
       more = byte >= 0x80;
     }
-    if (zigzag % 2n === 1n || zigzag / 2n < least) throw new Error("an IAVL node has an impossible height, size or version");
+    if (negative || zigzag < 2 * least) throw new Error("an IAVL node has an impossible height, size or version");
   }
   return prefix.length - at;
 }

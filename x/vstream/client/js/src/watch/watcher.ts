@@ -36,8 +36,9 @@ export class Waiter {
     return this.audit || (this.first > 0n && this.readable >= this.first) || (this.anyBlock && this.readable > this.height);
   }
 
-  hear(report: Report, lag: bigint): void {
-    this.readable = max(this.readable, report.height - lag);
+  /** `readable` is the highest height whose state the report's source can prove. */
+  hear(report: Report, readable: bigint): void {
+    this.readable = max(this.readable, readable);
     for (const id of this.ids) {
       const change = report.changes.get(id);
       if (!change || change.sequence <= this.sequenceOf(id)) continue;
@@ -136,7 +137,8 @@ export class Watcher {
 
   private hear(endpoint: Endpoint, report: Report): void {
     endpoint.height = report.height;
-    for (const waiter of this.waiters) waiter.hear(report, this.options.lag);
+    const readable = report.height - this.options.lag;
+    for (const waiter of this.waiters) waiter.hear(report, readable);
   }
 
   private auditAll(): void {
