@@ -173,6 +173,20 @@ test("a pruned node's word is no gap while another source is busy, failing or be
   }
 });
 
+test("an archive node that is down when a follower starts holds a gap back", async (t) => {
+  const chain = await feedChain(8);
+  const [archive, pruned] = [await chain.node(), await chain.node()];
+  await Promise.all([archive.stop(), pruned.pruneState(1, 4)]);
+  const client = await dial(t, chain, [pruned, archive], { timeout: 4000 });
+  const now = Date.now;
+  t.mock.method(Date, "now", () => now() + 60_000);
+  const gaps = [];
+  const followed = values(client.since(feed, { onGap: (gap) => gaps.push(gap) }), 1);
+  assert.equal((await take(client.history(feed))).error?.kind, "gap", "a read with a time-out waits for half of it");
+  await archive.start();
+  assert.deepEqual([await followed, gaps], [["v1"], []]);
+});
+
 test("a false imported flag does not make a witness of a node that is behind", async (t) => {
   const chain = await feedChain(30);
   const [pruned, behind] = [await chain.node(), await chain.node()];

@@ -8,8 +8,7 @@ export const grace = 1000;
 // A source that takes longer than the grace counts as slow for so many times as long, up to a limit.
 const slowFactor = 30;
 const longestSlow = 300_000;
-// An address that has never answered may be dead. A source that has may be restarting, and the only one with old history.
-const hopeForStranger = 5000;
+/** How long a source that is down is waited for before a gap. It may be restarting, and the only one with old history. */
 const hopeForRestart = 120_000;
 
 /** A source, with what the pool has learned of it. */
@@ -29,7 +28,8 @@ export class Endpoint {
   private slowEnds = 0;
   private readonly rests = new Backoff(500, 30_000);
   private failingSince: number | undefined = Date.now();
-  private hope = hopeForStranger;
+  /** Whether it has never answered, so that its address may be dead. */
+  private stranger = true;
 
   constructor(readonly source: Source) {}
 
@@ -51,14 +51,14 @@ export class Endpoint {
     return oldest !== undefined && Date.now() - oldest.began >= grace;
   }
 
-  /** Whether it has done nothing but fail for so long that the others' word is enough for a gap. */
-  get givenUp(): boolean {
-    return this.failingSince !== undefined && Date.now() - this.failingSince >= this.hope;
-  }
-
   /** The higher, the sooner it is asked. A slow one must be two blocks ahead to come first, since any may be one ahead for a moment. */
   get rank(): number {
     return this.healthy ? Math.max(Number(this.height), 0) - (Date.now() < this.slowEnds || this.overdue ? 1.5 : 0) : -2;
+  }
+
+  /** Whether it has done nothing but fail for so long that the others' word is enough for a gap. A read that is `impatient` waits no longer for a stranger. */
+  givenUp(impatient: boolean): boolean {
+    return this.failingSince !== undefined && (Date.now() - this.failingSince >= hopeForRestart || (impatient && this.stranger));
   }
 
   /** Returns an error's message without the source's secrets. All that is said of a source passes through here. */
@@ -73,7 +73,7 @@ export class Endpoint {
 
   answered(): void {
     this.failure = this.failingSince = undefined;
-    this.hope = hopeForRestart;
+    this.stranger = false;
     this.rests.reset();
   }
 
@@ -81,7 +81,7 @@ export class Endpoint {
     const busy = means(error, "busy");
     if (busy) this.rests.reset(); // its transport sets the pace
     if (!this.resting) this.restEnds = Date.now() + this.rests.next(); // calls that fail together count once
-    if (error instanceof Declined) this.hope = hopeForRestart;
+    if (error instanceof Declined) this.stranger = false;
     this.failure = this.explain(error);
     this.failingSince = busy ? undefined : (this.failingSince ?? Date.now());
   }

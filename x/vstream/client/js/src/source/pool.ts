@@ -81,11 +81,11 @@ export class Pool {
       const start = (endpoint: Endpoint) => {
         const asked = Date.now();
         running.add(endpoint);
-        scope.sleep(grace).then(() => {
+        scope.after(grace, () => {
           if (!running.has(endpoint)) return;
           endpoint.took(grace);
           startNext();
-        }, ignore);
+        });
         this.try(scope, endpoint, op).then(resolve, (error: unknown) => {
           if (scope.ended || error instanceof VstreamError) return reject(error);
           if (!(error instanceof Missing)) endpoint.took(Date.now() - asked);
@@ -113,10 +113,11 @@ export class Pool {
   seek<T>(scope: Scope, op: Op<T>, { patience, preferred, gap, onFailure }: Search): Promise<T> {
     let rounds = 0;
     return this.retry(scope, patience, () => this.any(scope, op, preferred()), async (error, waited) => {
-      rounds = this.allDeny(error) ? rounds + 1 : 0;
+      const impatient = waited >= patience / 2;
+      rounds = this.allDeny(error, impatient) ? rounds + 1 : 0;
       const confirmable = [...error.denials.values()].every((denial) => denial.confirm);
       if (rounds >= (confirmable ? 1 : denialRounds)) {
-        if (await this.confirm(scope, error)) throw gap(error.reasons);
+        if ((await this.confirm(scope, error)) && this.allDeny(error, impatient)) throw gap(error.reasons);
         rounds = 0;
       }
       await onFailure?.(error, waited);
@@ -124,8 +125,8 @@ export class Pool {
   }
 
   /** A source that is busy or behind, or that fails while it answers other requests, may have what the others lack. */
-  private allDeny({ denials }: NoAnswer): boolean {
-    const agrees = (endpoint: Endpoint) => endpoint.lie ?? (denials.has(endpoint) ? !(denials.get(endpoint) instanceof NotYet) : endpoint.givenUp);
+  private allDeny({ denials }: NoAnswer, impatient: boolean): boolean {
+    const agrees = (endpoint: Endpoint) => endpoint.lie ?? (denials.has(endpoint) ? !(denials.get(endpoint) instanceof NotYet) : endpoint.givenUp(impatient));
     return denials.size > 0 && this.sources.every(agrees);
   }
 
@@ -141,7 +142,7 @@ export class Pool {
     });
     const results = await Promise.allSettled(checks);
     scope.check();
-    return results.every(({ status }) => status === "fulfilled") && this.allDeny(error);
+    return results.every(({ status }) => status === "fulfilled");
   }
 
   /**
@@ -162,7 +163,7 @@ export class Pool {
         awaited.delete(endpoint);
         if (error instanceof VstreamError) reject(error);
         else if (succeeded && awaited.size === 0) resolve();
-        else if (succeeded) scope.sleep(grace).then(resolve, ignore);
+        else if (succeeded) scope.after(grace, resolve);
         else if (outcomes.size === asked.length) reject(exhausted(endpoints, outcomes));
       };
       if (asked.length === 0) reject(exhausted(endpoints, outcomes));
