@@ -46,6 +46,7 @@ export function fileStorage(folder: string): KeyValueStorage {
       try {
         fs.writeFileSync(draft, value, { flush: true });
         fs.renameSync(draft, path);
+        syncFolderNow(dirname(path));
       } finally {
         fs.rmSync(draft, { force: true });
       }
@@ -91,4 +92,15 @@ async function syncFolder(path: string): Promise<void> {
   if (process.platform === "win32") return;
   const folder = await fs.promises.open(path);
   await folder.sync().finally(() => folder.close());
+}
+
+/** Is {@link syncFolder} for a caller that cannot wait. */
+function syncFolderNow(path: string): void {
+  if (process.platform === "win32") return;
+  const folder = fs.openSync(path, "r");
+  try {
+    fs.fsyncSync(folder);
+  } finally {
+    fs.closeSync(folder);
+  }
 }

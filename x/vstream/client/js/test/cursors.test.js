@@ -1,6 +1,7 @@
 // Cursors in files, and on a subscription's matches.
 import assert from "node:assert/strict";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import fs, { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -52,6 +53,24 @@ test("a damaged file or a failed save is an error, never the start", async (t) =
   }
   rmSync(folder, { recursive: true });
   await assert.rejects(store.save({ stream: feed, sequence: 8n }), { code: "ENOENT" });
+});
+
+test("a save syncs the folder once the file has its name", { skip: process.platform === "win32" }, async (t) => {
+  const folder = newFolder(t);
+  const synced = [];
+  const record = (descriptor) => fs.fstatSync(descriptor).isDirectory() && synced.push(readdirSync(folder).filter((name) => name.endsWith(".json")).length);
+  const handle = await fs.promises.open(tmpdir());
+  await handle.close();
+  t.mock.method(Object.getPrototypeOf(handle), "sync", async function () {
+    record(this.fd);
+  });
+  t.mock.method(fs, "fsyncSync", record);
+  syncBuiltinESMExports();
+  t.after(() => [t.mock.restoreAll(), syncBuiltinESMExports()]);
+
+  await fileCursors(folder).save({ stream: feed, sequence: 1n });
+  fileStorage(folder).setItem("vstream-conflict:simchain", "{}");
+  assert.deepEqual(synced, [1, 2]);
 });
 
 test("without localStorage, the error names the store to use", { skip: "localStorage" in globalThis }, () => {

@@ -115,6 +115,23 @@ test("a conflict outlasts a function's next root, until its key is removed", asy
   assert.equal(await read(2), "true");
 });
 
+test("a run that resumed from storage and renewed its trust still judges a fork with other validators", async (t) => {
+  const chain = await feedChain(3);
+  const [honest, trustStorage] = [await chain.node(), memoryStorage()];
+  let renewed;
+  const trust = shipped(chain, () => chain.root(renewed));
+  assert.equal(await latest(t, chain, [honest], { trust, trustStorage }), "v3");
+
+  const now = Date.now;
+  t.mock.method(Date, "now", () => now() + 15 * day);
+  renewed = await chain.blocks([{ age: -15 * day }]);
+  const branch = await chain.branch();
+  await chain.blocks([{ writes: [update(feed, "true")] }, {}, {}]);
+  await branch.blocks([{ writes: [update(feed, "false")], nextValidators: [50, 4] }, {}, {}]);
+  const witnesses = [(await branch.node()).url];
+  await assert.rejects(latest(t, chain, [honest], { trust, trustStorage, witnesses, timeout: 0 }), { kind: "verification", message: /both are validly signed/ });
+});
+
 test("a quick liar can neither age a quorum's root nor keep a slow source from voting", async () => {
   const chain = await feedChain(20);
   const branch = await chain.branch(10);

@@ -1,7 +1,7 @@
 // Many streams at one height: by ID, and as a list that no source can shorten.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ProofsRequest } from "../dist/gen/vstream/server/v1/archive.js";
+import { ProofsRequest, ProofsResponse, StreamsResponse } from "../dist/gen/vstream/server/v1/archive.js";
 import { text } from "../dist/index.js";
 import { Chain, finish, fork, startProxy, update } from "./support/harness.js";
 import { archived, dial, eventually, seeded } from "./support/reading.js";
@@ -77,6 +77,21 @@ test("a source cannot hide a stream", async (t) => {
       assert.deepEqual(await list(proxy, node), ids);
     }
   }
+});
+
+test("nor can it make a reader hold unchecked proofs of streams that it invents", async (t) => {
+  const { chain, server } = await chainOf(["dex/a", "dex/z"]);
+  let invented = 0;
+  const liar = await startRelay(t, server, async ({ url, body, pass }) => {
+    if (url === "/v1/streams") return new Response(StreamsResponse.encode({ streams: named("dex/m", 500).map((id) => ({ id })) }).finish());
+    if (url !== "/v1/proofs") return undefined;
+    const { keys } = ProofsRequest.decode(body);
+    const { proofs } = ProofsResponse.decode(new Uint8Array(await (await pass()).arrayBuffer()));
+    const padded = proofs.map((proof, i) => (keys[i]?.startsWith("dex/m") && ++invented ? { ...proof, value: new Uint8Array(1000) } : proof));
+    return new Response(ProofsResponse.encode({ proofs: padded }).finish());
+  });
+  await assert.rejects((await dial(t, chain, [liar])).snapshot({ prefix: "dex/" }), { kind: "verification", message: /its proof of the list after "dex\/m0000/ });
+  assert.ok(invented <= 100, `${invented} proofs came before the first was checked`);
 });
 
 test("nor can it keep a new stream from a follower", async (t) => {
