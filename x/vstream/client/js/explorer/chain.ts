@@ -1,7 +1,7 @@
 // The state of the chain as a whole: the badge at the top, and the notice that says what is wrong.
 import { type Client, type State, TrustExpiredError, UnavailableError, unverifiedRoot, VerificationError, type VerifiedHeader } from "@vstream/client";
 import { button, byId, el, setText } from "./dom.js";
-import { formatInteger, formatTime, journalId, messageOf, showStatus } from "./format.js";
+import { formatInteger, formatTime, journalId, messageOf, showStatus, visible } from "./format.js";
 import type { Root, Trust, TrustDialog } from "./trust.js";
 
 /** How often a lasting problem is looked into again, in milliseconds. */
@@ -36,6 +36,10 @@ export class ChainStatus {
   private readonly text = el("span");
   private readonly startOver = button("", () => this.dialog.startOver());
   private readonly remedies = el("span", { class: "tools" }, this.startOver, button("Give another root", () => this.dialog.open()));
+  private readonly badge = byId("verified", HTMLSpanElement);
+  private readonly replacement = new AbortController();
+  /** Aborts when another chain turns out to have taken this one's place, and its blocks pass for verified. */
+  readonly replaced = this.replacement.signal;
   private own = true;
   private state: State | undefined;
 
@@ -62,7 +66,6 @@ export class ChainStatus {
 
   /** The journal changes whenever any stream does, so its state is the chain's. */
   follow(client: Client, trust: Trust): void {
-    const badge = byId("verified", HTMLSpanElement);
     const check = async (state: State) => {
       const problem = await this.diagnose(client, trust, state);
       if (state !== this.state) return;
@@ -71,14 +74,14 @@ export class ChainStatus {
     };
     let verified: VerifiedHeader | undefined;
     this.own = trust.own;
-    setText(byId("chain", HTMLSpanElement), client.chainId);
+    setText(byId("chain", HTMLSpanElement), visible(client.chainId));
     client.watch(journalId).subscribe((state) => {
       const { status, verifiedHeight = 0n } = state;
       const current = status === "live" || status === "absent";
       // A chain that was reset with the same validators verifies again once it is higher than before.
-      if (current && verified && this.state?.status === "reconnecting") void this.hasLost(verified).then((lost) => lost && this.show(changed));
+      if (current && verified && this.state?.status === "reconnecting") void this.hasLost(verified).then((lost) => lost && this.abandon(client));
       if (current) verified = client.verified;
-      showStatus(badge, current ? "live" : status, current ? `Verified to ${formatInteger(verifiedHeight)}` : undefined);
+      showStatus(this.badge, current ? "live" : status, current ? `Verified to ${formatInteger(verifiedHeight)}` : undefined);
       void check((this.state = state));
     });
   }
@@ -93,6 +96,14 @@ export class ChainStatus {
     setText(this.title, problem?.title ?? "");
     setText(this.text, problem?.text ?? "");
     setText(this.startOver, this.own ? "Start over with the server's root" : "Start over");
+  }
+
+  /** Reading on would show the old chain's values as proved by the new one's blocks. */
+  private abandon(client: Client): void {
+    client.close();
+    showStatus(this.badge, "verification-failed");
+    this.show(changed);
+    this.replacement.abort();
   }
 
   /** What the server says here is not verified. It only chooses the words of a warning. */

@@ -39,7 +39,7 @@ export function shareTools(client: Client, current: () => Entry, ...more: HTMLEl
       const receipt = await prove(client, stream, sequence);
       downloadReceipt(receipt);
       outcome.className = "hint";
-      showMessage(outcome, receipt.entry.stream === stream ? "" : `This entry is inherited, so its receipt is that of ${shortId(receipt.entry.stream)}.`);
+      showMessage(outcome, receipt.entry.stream === stream ? "" : `The receipt is that of ${shortId(receipt.entry.stream)}, which published the same entry.`);
     } catch (error) {
       outcome.className = "error";
       showMessage(outcome, `There is no receipt. ${messageOf(error)}`);

@@ -36,9 +36,18 @@ export function counted(count: bigint | number, one: string, many = `${one}s`): 
   return `${formatInteger(count)} ${Number(count) === 1 ? one : many}`;
 }
 
+/** Joiners and variation selectors are left alone, since they shape emoji and several scripts. */
+const hidden = /(?![\n\t\p{Join_Control}\p{Variation_Selector}])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** Spells out, as JSON would, the characters that have no shape or reorder the text around them. */
+export function visible(text: string): string {
+  return text.replace(hidden, (character) => character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`));
+}
+
+/** A message may quote a link, a file or the server. */
 export function messageOf(error: unknown): string {
   if (error instanceof GapError) return `This server does not have the entries up to ${formatSequence(error.last)}.`;
-  const message = error instanceof Error ? error.message : String(error);
+  const message = visible(error instanceof Error ? error.message : String(error));
   return `${message.charAt(0).toUpperCase()}${message.slice(1)}${message.endsWith(".") ? "" : "."}`;
 }
 

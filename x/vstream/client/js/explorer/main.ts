@@ -15,7 +15,7 @@ async function start() {
   dialog.show(trust);
   const client = await connect({ servers: [server], trust: trust.root, trustStorage: ownRoot && localStorage, connectTimeout: 0 });
   chain.follow(client, trust);
-  navigate(client, server, trust);
+  navigate(client, server, trust, chain.replaced);
   return { client, trust };
 }
 

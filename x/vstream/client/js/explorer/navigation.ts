@@ -12,8 +12,8 @@ function emptyView(title: string, text: string): HTMLElement {
   return el("div", { class: "card empty" }, el("h1", { tabindex: "-1" }, title), el("p", {}, text));
 }
 
-/** Shows what the page's address names, from now on. */
-export function navigate(client: Client, server: string, trust: Trust): void {
+/** Shows what the page's address names, from now on. Once the chain is `replaced` it shows nothing. */
+export function navigate(client: Client, server: string, trust: Trust, replaced: AbortSignal): void {
   const main = byId("main", HTMLElement);
   const list = new StreamList(client);
   /** Where the user left each list. A folder's rows come later than its view, so its height is kept too. */
@@ -21,10 +21,11 @@ export function navigate(client: Client, server: string, trust: Trust): void {
   let shown: { path: string; leave: AbortController } | undefined;
 
   const view = ({ path, place }: Route, signal: AbortSignal) => {
+    if (replaced.aborted) return [emptyView("Nothing is verified", "Start over to read the server's new chain.")];
     if (!path) return [emptyView("Choose a stream", "Each value is checked in this browser against the validators' signatures before it is shown.")];
     try {
       if (isFolder(path)) return new FolderView(client, path, signal).elements;
-      return [...new StreamView(client, path, place, signal).elements, snippetCard(path, server, trust)];
+      return [...new StreamView(client, path, place, signal).elements, snippetCard(client, path, server, trust, signal)];
     } catch (error) {
       return [emptyView("That names no stream or folder", messageOf(error))];
     }
@@ -44,6 +45,7 @@ export function navigate(client: Client, server: string, trust: Trust): void {
   };
   history.scrollRestoration = "manual";
   show();
+  replaced.addEventListener("abort", show);
   addEventListener("hashchange", () => {
     show();
     if (shown?.path) main.querySelector("h1")?.focus({ preventScroll: true });

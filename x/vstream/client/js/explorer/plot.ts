@@ -1,10 +1,10 @@
 import type { Entry } from "@vstream/client";
 import { isDecimal, spread } from "./decimal.js";
 import { card, el, placeAfter, setText, svg } from "./dom.js";
-import { counted, formatInteger, formatSequence } from "./format.js";
+import { counted, formatInteger, formatSequence, visible } from "./format.js";
 import { fieldsOf, isJson } from "./json.js";
 import { entryHref } from "./route.js";
-import { textOf, visible } from "./value.js";
+import { textOf } from "./value.js";
 
 /** A menu with more stalls the page. */
 const maxFields = 10_000;

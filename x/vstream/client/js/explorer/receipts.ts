@@ -2,10 +2,9 @@ import { type Client, type Entry, TrustExpiredError, VerificationError } from "@
 import { maxReceiptBytes, OtherRootError, prove, type Receipt, verifyReceipt } from "@vstream/client/receipts";
 import { button, byId, type Child, el } from "./dom.js";
 import { downloadReceipt, entryDetail } from "./entry.js";
-import { formatInteger, formatSequence, messageOf } from "./format.js";
+import { formatInteger, formatSequence, messageOf, visible } from "./format.js";
 import { entryHref } from "./route.js";
 import { hashIn, type Trust } from "./trust.js";
-import { visible } from "./value.js";
 
 /** The members of a receipt's file that say what it is for. */
 interface Claim {

@@ -1,3 +1,4 @@
+import type { Client } from "@vstream/client";
 import { card, copyButton, el, setText, tabs } from "./dom.js";
 import type { Root, Trust } from "./trust.js";
 
@@ -61,8 +62,8 @@ vstreamd follow --home "$vstream_home" --lossy --server ${shellWord(server)} ${i
 
 let language: Language = "TypeScript";
 
-export function snippetCard(id: string, server: string, { root, own }: Trust): HTMLElement {
-  const byLanguage = snippets(id, server, root);
+export function snippetCard(client: Client, id: string, server: string, { root, own }: Trust, signal: AbortSignal): HTMLElement {
+  let byLanguage = snippets(id, server, root);
   const code = el("pre", { class: "snippet", tabindex: "0", role: "group", "aria-label": "Code" });
   const choose = (chosen: Language) => {
     language = chosen;
@@ -73,5 +74,16 @@ export function snippetCard(id: string, server: string, { root, own }: Trust): H
   const caution = el("footer", { class: "hint" }, "This root is the server's word. Check its hash against a source of your own.");
   caution.hidden = own;
   choose(language);
+
+  // The page goes on from its saved header long after the user's root has expired, and other programs cannot.
+  let renewed = false;
+  const renew = () => {
+    const { verified } = client;
+    if (renewed || !verified) return;
+    renewed = true;
+    byLanguage = snippets(id, server, { ...verified, height: String(verified.height) });
+    choose(language);
+  };
+  if (own) signal.addEventListener("abort", client.watch(id).subscribe(({ verifiedHeight }) => verifiedHeight && renew()));
   return card("Follow it from your code", [choice.element, copyButton("Copy", () => byLanguage[language])], code, caution);
 }

@@ -82,7 +82,8 @@ export class StreamList {
   private search(): void {
     this.found = this.typed ? search(this.namespaces, this.typed) : undefined;
     this.render();
-    setText(this.note, this.remark);
+    const caution = this.rows.size > 0 ? "This list is the server's word. A stream or a folder is verified when you open it." : "";
+    setText(this.note, `${this.remark} ${caution}`.trim());
   }
 
   private get remark(): string {
@@ -90,8 +91,8 @@ export class StreamList {
     if (state === "loading") return "Listing the streams…";
     if (state === "failed") return "The list cannot be refreshed.";
     if (state === "cut") return `These are the first ${formatInteger(maxListed)}. Type the start of an ID to find others.`;
-    if (this.rows.size > 0) return "This list is the server's word. A stream or a folder is verified when you open it.";
-    return this.found ? "No stream matches. Press Enter to wait for one with this ID." : "Nothing is published yet.";
+    if (this.rows.size > 0) return "";
+    return this.found ? "No stream matches. Press Enter to wait for one with this ID." : "The server lists no stream.";
   }
 
   private render(): void {

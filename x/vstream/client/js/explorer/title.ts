@@ -11,7 +11,8 @@ export function title(path: string, ...beside: HTMLElement[]): HTMLElement {
   return el("div", { class: "title" }, el("h1", { tabindex: "-1", title: path }, ...folders, name), ...beside);
 }
 
-/** Says where a stream branched off, and links to that entry of its parent. */
+/** Says where a stream branched off, and links to that entry of its parent. No proof tells a fork from a copy. */
 export function forkedFrom({ parent, sequence }: Fork): Child[] {
-  return ["Forked from ", el("a", { href: entryHref({ stream: parent, sequence }), title: parent }, `${shortId(parent)} at ${formatSequence(sequence)}`)];
+  const link = el("a", { href: entryHref({ stream: parent, sequence }), title: parent }, `${shortId(parent)} at ${formatSequence(sequence)}`);
+  return ["Forked from ", link, ", by the server's word"];
 }

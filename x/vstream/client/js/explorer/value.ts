@@ -1,6 +1,7 @@
 // Shows values, which are anybody's bytes.
 import { type Entry, text } from "@vstream/client";
 import { type Child, copyButton, el, tabs } from "./dom.js";
+import { visible } from "./format.js";
 import { indented, isJson } from "./json.js";
 
 const views = ["Text", "JSON", "Hex"] as const;
@@ -21,11 +22,6 @@ export function textOf(entry: Entry): string | undefined {
 
 const hex = (bytes: Uint8Array, separator: string) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(separator);
 const laidOut = (json: string) => Array.from(indented(json), (part) => (typeof part === "string" ? part : part.text)).join("");
-
-/** Spells out the characters that would hide, or reorder the text around them. */
-export function visible(value: string): string {
-  return value.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\ufeff]/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
 
 /** Prose takes the direction of its own script. JSON runs left to right, and each string in it is prose. */
 function directed(value: string): HTMLElement {

@@ -57,6 +57,11 @@ export async function entries(t, site) {
     }
   });
 
+  await t.test("a link cannot reorder the message that quotes it", async () => {
+    await go(page, `${long}?sequence=%E2%80%AEdeifirev`);
+    assert.match(await page.locator(".empty", { hasText: "deifirev" }).textContent(), /"\\u202edeifirev"/);
+  });
+
   await t.test("a row's link opens its entry", async () => {
     await go(page, long);
     await page.locator("summary", { hasText: "#5,027" }).click();
@@ -69,7 +74,8 @@ export async function entries(t, site) {
 
   await t.test("a fork is marked however long it is, and links to its parent at the branch point", async () => {
     await go(page, "log/fork");
-    await shows(page.locator(".forked"), `Forked from ${long} at #20`);
+    await page.locator(".forked").waitFor();
+    assert.equal(await page.locator(".forked").textContent(), `Forked from ${long} at #20, by the server's word`);
     await page.getByText("90 older entries").waitFor();
     await page.locator(".forked a").click();
     await shows(page.locator("h1, #value"), long, "v20");
@@ -115,7 +121,7 @@ async function receipts(t, site, page) {
   await go(page, "log/fork?sequence=7");
   await shows(page.locator("#value"), "v7");
   const { name, text } = await download("Download receipt");
-  await page.getByText(`its receipt is that of ${long}`).waitFor();
+  await page.getByText(`The receipt is that of ${long}, which published the same entry.`).waitFor();
   assert.equal(name, "log_long-7.receipt.json");
   await drop(text, "<img src=x>");
   await verdict("Verified", /<img src=x>.*#7 of log\/long was published .* verified against the trust root that came from this server.*v7/);

@@ -25,6 +25,18 @@ export async function folders(t, site) {
     await shows(page.locator(".members .row > :first-child"), "journal");
   });
 
+  await t.test("a tree that cannot be refreshed still says whose word it is", async (t) => {
+    let refused = false;
+    const { url } = await startRelay(t, site.server, ({ url }) => {
+      if (!url.startsWith("/v1/")) return fetch(site.server.url + url);
+      return refused && url === "/v1/streams" ? new Response("", { status: 500 }) : undefined;
+    });
+    const page = await site.open(t, "", { url });
+    await page.getByRole("treeitem").first().waitFor();
+    refused = true;
+    assert.match(await page.locator("#streams-note", { hasText: "cannot be refreshed" }).textContent(), /the server's word/);
+  });
+
   await t.test("a server cannot hide a stream from a folder", async (t) => {
     const proxy = await startProxy(site.server);
     await proxy.set({ name: "hide-stream", stream: "dex/s3" });

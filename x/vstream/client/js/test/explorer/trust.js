@@ -52,6 +52,16 @@ export async function trust(t, site) {
     await shows(page.locator("#trust-open, #value"), "Your root", "first");
   });
 
+  await t.test("the code to copy starts from a verified block, since the user's root may have expired", async (t) => {
+    const page = await site.open(t, id);
+    await shows(page.locator("#value"), "first");
+    await give(page, root);
+    await shows(page.locator("#trust-open, #value"), "Your root", "first");
+    const [, hash, height] = /hash = "(\w+)".*height: (\d+)n/s.exec(await page.locator(".snippet").textContent());
+    assert.ok(Number(height) > root.height);
+    assert.equal(hash, (await site.chain.root(Number(height))).hash);
+  });
+
   await t.test("expired trust says so, and a newer root mends it", async (t) => {
     const page = await site.open(t, id);
     await shows(page.locator("#value"), "first");
@@ -82,6 +92,7 @@ export async function trust(t, site) {
       current = await Site.start(t, site.browser, { url: current.server.url, ...reset });
       await current.publish(update(id, `chain ${current.chain.chain}`));
       await problem(page, "The chain has changed.");
+      assert.deepEqual(await page.locator('[data-status="live"]').allTextContents(), [], "the old chain's value must not pass for the new one's");
       await page.locator("#trust-open").click();
       assert.deepEqual(await fields(page), ["", "", ""]);
       await button(page, "Cancel").click();

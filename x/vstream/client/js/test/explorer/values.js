@@ -11,6 +11,7 @@ export async function values(t, site) {
     update("v/json", json),
     update("v/binary", Uint8Array.of(0, 255, 16)),
     update("v/hidden", "a\u202eb"),
+    update("v/unseen", "1\u200b0\u2060\u00ad\u3164\u2029\u{e0041} 👩‍❤️‍👩"),
     update("v/wide", ...[1, 5, 3].map(wide)),
     ...greetings.map((text, i) => update(`v/rtl${i}`, text)),
   );
@@ -35,6 +36,11 @@ export async function values(t, site) {
     await go(page, "v/hidden");
     await shows(value, "a\\u202eb");
     assert.equal(await copy(), "a\u202eb");
+  });
+
+  await t.test("characters without a shape are spelled out, but not those that join an emoji", async () => {
+    await go(page, "v/unseen");
+    assert.equal(await page.locator("#value", { hasText: "👩" }).textContent(), "1\\u200b0\\u2060\\u00ad\\u3164\\u2029\\udb40\\udc41 👩‍❤️‍👩");
   });
 
   await t.test("a right-to-left value ends in its punctuation", async () => {
