@@ -13,6 +13,7 @@ import { fromBase64, noBytes, toBase64, utf8 } from "./bytes.js";
 import { BadRequestError } from "./errors.js";
 import { MsgFail, MsgFinish, MsgFork, MsgUpdateState } from "./gen/vstream/v1/tx.js";
 import { checkId } from "./id.js";
+import { snakeCase } from "./json.js";
 import { type Integer, toInteger } from "./options.js";
 
 /** A string is published as UTF-8. */
@@ -155,8 +156,4 @@ export const aminoConverters: Record<string, AminoConverter> = Object.fromEntrie
 /** Builds a message from each field's name and zero value. */
 function mapFields(codec: Codec, fill: (field: string, zero: Fields[string]) => Fields[string]): Fields {
   return Object.fromEntries(Object.entries(codec.decode(noBytes) as Fields).map(([field, zero]) => [field, fill(field, zero)]));
-}
-
-function snakeCase(field: string): string {
-  return field.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerCase());
 }

@@ -16,3 +16,5 @@ export interface Entry {
   /** In hex. It commits to this entry and all before it. */
   digest: string;
 }
+
+export const allKinds: readonly Kind[] = ["update", "finish", "fail"];

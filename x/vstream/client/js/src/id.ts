@@ -6,9 +6,6 @@ export const storeName = "vstream";
 /** The built-in stream that commits to the streams that each block changed. */
 export const journalId = "vstream/journal";
 
-/** Whether a name is in the namespace of the journal, which has no other stream. */
-export const isReserved = (name: string): boolean => name.startsWith("vstream/");
-
 const maxIdBytes = 255;
 const alphabet = /^[\w./-]*$/;
 const badSegment = /(^|\/)\.{0,2}\//;
@@ -41,7 +38,7 @@ const address = /^([a-z]+1[02-9ac-hj-np-z]{38,}\/|[a-z]+1[02-9ac-hj-np-z]{10,}$|
 
 /** Says why a filter or a list would find nothing under a valid ID or prefix, if that is sure. */
 export function whyNoMatch(name: string): string | undefined {
-  if (isReserved(name)) return `${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`;
+  if (name.startsWith("vstream/")) return `${quote(name)} can never match, since that namespace is reserved; read ${journalId} by its ID`;
   const lower = name.replace(address, (owner) => owner.toLowerCase());
   return lower === name ? undefined : `${quote(name)} can never match, since an address in an ID is in lower case; write ${lower}`;
 }

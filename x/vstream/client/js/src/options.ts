@@ -1,7 +1,7 @@
 import { fromHex } from "./bytes.js";
 import type { Cursor, CursorStore, KeyValueStorage } from "./cursor.js";
 import type { Entry } from "./entry.js";
-import { BadRequestError, type GapError, quote, type VerificationError } from "./errors.js";
+import { BadRequestError, type GapError, quote, report, type VerificationError } from "./errors.js";
 import { maxInt64 } from "./integers.js";
 import type { State } from "./status.js";
 
@@ -39,14 +39,14 @@ export type TrustFunction = (request: { expired: boolean; signal?: AbortSignal }
 
 /** Where to read. Reads go to the source that is furthest ahead, and move on if it fails. */
 export interface Sources {
-  /** The HTTP addresses of stream servers. As with nodes, a key may be in the path, query, user name or password, and is never shown. */
+  /** The HTTP addresses of stream servers. */
   servers?: readonly string[];
   /** The RPC addresses of unmodified nodes. For a page, they must allow its origin with CORS. */
   nodes?: readonly string[];
   /**
    * Headers to send, such as a provider's key, under each address as it is written in `servers`, `nodes` or `witnesses`.
    * A user name or password in an address is sent as Basic authentication. Messages name a source only by its scheme,
-   * host and port, with ` (2)` after a repeated name.
+   * host and port, with ` (2)` after a repeated name. A browser's WebSocket takes no headers, so there such a node is polled.
    */
   headers?: Readonly<Record<string, Readonly<Record<string, string>>>>;
   /** Makes every request in place of the global `fetch`, as through a proxy. Nodes are then polled, since a WebSocket would go around it. */
@@ -66,6 +66,7 @@ export interface ConnectOptions extends Sources, ReadOptions {
    * trusting period, even if the sources have pruned that header. It is used while `trust` first gives the same root,
    * once any witnesses have confirmed it again. Conflicting headers are kept too, under
    * `vstream-conflict:CHAIN:HEIGHT:HASH`, or `vstream-conflict:CHAIN` if `trust` is a function.
+   * Later runs then fail until `trust` is a new root, or with a function until that key is removed.
    */
   trustStorage?: KeyValueStorage;
   /** Turns off headers and proofs, so that a source can make up anything. */
@@ -96,7 +97,8 @@ export interface ConnectOptions extends Sources, ReadOptions {
 /**
  * Up to 4,096 streams by ID, or every stream but the journal whose ID starts with some text. Through a server, a change
  * costs only what changed. From a node, or with up to four IDs, all are proved again, and a node that lies in its listing
- * can delay a prefix's change by 20 seconds.
+ * can delay a prefix's change by 20 seconds. A prefix may cover up to 100,000 streams and 1 GiB, and a server of the first
+ * release cannot prove one.
  */
 export type Selection = readonly string[] | { prefix: string };
 
@@ -201,15 +203,21 @@ export type Settings = typeof defaults;
 export function settingsOf(options: ConnectOptions): Settings {
   const settings = { ...defaults };
   for (const name of Object.keys(defaults) as (keyof Settings)[]) {
-    const value = options[name] ?? defaults[name];
-    const least = name === "connectTimeout" || name === "timeout" ? 0 : 1;
-    if (typeof value !== "number" || !(value >= least) || (name === "trustingPeriod" && value === Infinity)) {
-      throw new BadRequestError(`${name} is ${quote(value)}, and must be a number from ${least} up`);
-    }
-    settings[name] = value;
+    settings[name] = toNumber(name, options[name] ?? defaults[name], name === "connectTimeout" || name === "timeout" ? 0 : 1);
   }
+  if (settings.trustingPeriod === Infinity) throw new BadRequestError("trustingPeriod is Infinity, and must be a number from 1 up");
   if (options.noVerify && options.maxAge !== undefined) throw new BadRequestError("maxAge needs a verified header, and verification is off");
   return settings;
+}
+
+/** Returns the way to warn that some options ask for. */
+export function warnerOf({ onWarning = (message) => console.warn(`vstream: ${message}`) }: Pick<ConnectOptions, "onWarning">): (message: string) => void {
+  return (message) => report(() => onWarning(message));
+}
+
+export function toNumber(name: string, value: unknown, least: number, most = Infinity): number {
+  if (typeof value === "number" && value >= least && value <= most) return value;
+  throw new BadRequestError(`${name} is ${quote(value)}, and must be a number from ${least} ${most === Infinity ? "up" : `to ${most}`}`);
 }
 
 /** Says whether a value is an array of at least one. Unlike Array.isArray, it leaves the type of its items as it is. */

@@ -7,15 +7,16 @@ import { type Filters, Matcher } from "../filter/matcher.js";
 import { checkId, checkPrefix, idFault } from "../id.js";
 import { type FollowOptions, type Fork, type HistoryOptions, type Match, type ReadOptions, type Selection, type SinceOptions, type SubscribeOptions, toInteger } from "../options.js";
 import { periodOf } from "../period.js";
-import { follow, type Reader, Reporter, updates } from "./follow.js";
-import { existing, forks, history } from "./history.js";
-import type { Proved } from "./prover.js";
-import { Since } from "./since.js";
-import { Selected, Table } from "./snapshots.js";
-import { subscribe } from "./subscribe.js";
 import type { Scope } from "../scope.js";
 import type { SelectionState, Snapshot, State, Store, Watched } from "../status.js";
 import { formatTime, fromTimestamp, toMillis } from "../time.js";
+import { follow, Reporter, updates } from "./follow.js";
+import { existing, forks, history } from "./history.js";
+import type { Proved } from "./prover.js";
+import type { Reader } from "./reader.js";
+import { Since } from "./since.js";
+import { Selected, Table } from "./snapshots.js";
+import { subscribe } from "./subscribe.js";
 
 /** A block that the client has verified. It can serve as a trust root. */
 export interface VerifiedHeader {
@@ -89,13 +90,7 @@ export class Client {
     return table.take();
   }
 
-  /**
-   * Yields a snapshot, and another whenever any of its streams has changed or appeared. Like `updates`, it skips what
-   * is outdated. It never ends by itself.
-   *
-   * Through a server a change costs only what changed. From a node, or with up to four IDs, all is proved again,
-   * and a node that lies in its listing can delay a prefix's change by up to a third of `staleAfter`.
-   */
+  /** Yields a snapshot, and another whenever any of its streams has changed or appeared. Like `updates`, it skips what is outdated. It never ends by itself. */
   snapshots(selection: Selection, options: FollowOptions = {}): AsyncIterableIterator<Snapshot> {
     return this.#iterate(options, (scope, reporter) => new Table(this.#reader, scope, new Selected(selection)).follow(reporter));
   }

@@ -1,20 +1,20 @@
-import { Client } from "./client.js";
 import { BadRequestError, report } from "../errors.js";
-import { checkRoot, type ConnectOptions, type Integer, type QuorumOptions, type ReadOptions, settingsOf, type ShownTrust, type Sources, toInteger, type TrustRoot } from "../options.js";
-import type { Reader } from "./follow.js";
-import { Light } from "../verify/light.js";
-import { Prover } from "./prover.js";
-import { Renewal } from "../verify/renewal.js";
-import { SavedTrust } from "../verify/saved-trust.js";
-import { Budget } from "../walk/budget.js";
-import { Watcher } from "../watch/watcher.js";
+import { checkRoot, type ConnectOptions, type Integer, type QuorumOptions, type ReadOptions, settingsOf, type ShownTrust, type Sources, toInteger, type TrustRoot, warnerOf } from "../options.js";
 import { Scope } from "../scope.js";
 import { Address, checkHeaderKeys } from "../source/address.js";
 import { NodeSource } from "../source/node.js";
 import { ping, Pool } from "../source/pool.js";
 import { ServerSource } from "../source/server.js";
 import type { TransportOptions } from "../source/transport.js";
+import { Light } from "../verify/light.js";
+import { Renewal } from "../verify/renewal.js";
+import { SavedTrust } from "../verify/saved-trust.js";
+import { Budget } from "../walk/budget.js";
+import { Watcher } from "../watch/watcher.js";
+import { Client } from "./client.js";
+import { Prover } from "./prover.js";
 import { agreedRoot, rootAt } from "./quorum.js";
+import type { Reader } from "./reader.js";
 
 /** Returns a client once any source has answered for the right chain. The signal covers only that. Close the client when done. */
 export async function connect(options: ConnectOptions): Promise<Client> {
@@ -61,10 +61,6 @@ export async function quorumRoot(options: QuorumOptions): Promise<{ chainId: str
   const { pool } = assemble({ servers, nodes, headers, fetch, requestTimeout, onWarning, noVerify: true, onLiar: ({ message }) => warn(message) });
   pool.chainId = chainId;
   return agreedRoot(pool, pool.scope.child(options.signal), quorum, wanted, warn).finally(() => pool.scope.end());
-}
-
-function warnerOf({ onWarning = (message) => console.warn(`vstream: ${message}`) }: Pick<ConnectOptions, "onWarning">) {
-  return (message: string) => report(() => onWarning(message));
 }
 
 /** `first` is the root to start from, which `options.trust` is or has given. */

@@ -7,7 +7,8 @@ import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { ServerSource } from "../source/server.js";
 import { type Feed, judge } from "../source/source.js";
-import type { Reader, Reporter } from "./follow.js";
+import type { Reporter } from "./follow.js";
+import type { Reader } from "./reader.js";
 
 /** Whether the journal entries before this one are an earlier chain's. */
 export function marksImport(entry: Entry): boolean {

@@ -1,35 +1,13 @@
 import { newestEntry } from "../cell.js";
 import type { Entry } from "../entry.js";
 import { TrustExpiredError, UnavailableError, VerificationError } from "../errors.js";
-import type { Settings } from "../options.js";
 import { ignore, type Scope } from "../scope.js";
-import type { NoAnswer, OnFailure, Pool } from "../source/pool.js";
+import type { NoAnswer } from "../source/pool.js";
 import type { State, Status } from "../status.js";
 import { formatTime, fromTimestamp, toMillis } from "../time.js";
-import type { Light } from "../verify/light.js";
 import { ListTooLong } from "./list.js";
-import type { Proved, Prover, Snapshot } from "./prover.js";
-import type { Budget } from "../walk/budget.js";
-import type { Watcher } from "../watch/watcher.js";
-
-/** What all of a client's reads share. */
-export interface Reader {
-  settings: Settings;
-  pool: Pool;
-  /** There is none if verification is off. */
-  light: Light | undefined;
-  watcher: Watcher;
-  prover: Prover;
-  budget: Budget;
-}
-
-/** One read of a stream. */
-export interface Read {
-  reader: Reader;
-  scope: Scope;
-  id: string;
-  onFailure?: OnFailure;
-}
+import type { Proved, StreamSnapshot } from "./prover.js";
+import type { Reader } from "./reader.js";
 
 /** How long sources that work may lack what is needed before a page hears of it. */
 const quietWait = 5000;
@@ -85,13 +63,13 @@ export class Reporter {
 }
 
 /** Yields a stream's state, now and whenever it may have changed, until the stream has ended or the chain has reached the time `until`. */
-export async function* follow(reader: Reader, scope: Scope, id: string, reporter: Reporter, { committed, lossless, until }: Following): AsyncGenerator<Snapshot, void> {
+export async function* follow(reader: Reader, scope: Scope, id: string, reporter: Reporter, { committed, lossless, until }: Following): AsyncGenerator<StreamSnapshot, void> {
   const waiter = reader.watcher.watch(scope, [id]);
   // No change announces the end, so from then on every block is read.
   const end = until === undefined ? Infinity : toMillis(until);
   if (until !== undefined) scope.after(Math.max(end - Date.now(), 0) + timerSlack, () => waiter.askForAudit());
   for (let announced = false; ; committed = false) {
-    let snapshot: Snapshot;
+    let snapshot: StreamSnapshot;
     try {
       const patience = committed ? reader.settings.timeout : Infinity;
       const rather = lossless && reader.watcher.followers >= crowd ? waiter.unread : 0n;
@@ -109,7 +87,7 @@ export async function* follow(reader: Reader, scope: Scope, id: string, reporter
 }
 
 /** Whether every block after a snapshot is at or after a time. */
-async function reached({ pool }: Reader, scope: Scope, { header, height }: Snapshot, time: bigint): Promise<boolean> {
+async function reached({ pool }: Reader, scope: Scope, { header, height }: StreamSnapshot, time: bigint): Promise<boolean> {
   if (header) return header.time >= time;
   // Verification is off. If this fails, the next state is asked about.
   const unverified = await pool.any(scope, ({ source }) => source.lightBlock(scope, height)).catch(ignore);

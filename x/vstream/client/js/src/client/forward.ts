@@ -10,8 +10,8 @@ import { holderOf, lineageOf } from "../walk/lineage.js";
 import { pages } from "../walk/pages.js";
 import { Paths, serversOf } from "../walk/paths.js";
 import { forward, placeAt } from "../walk/walk.js";
-import type { Read } from "./follow.js";
-import type { Snapshot } from "./prover.js";
+import type { StreamSnapshot } from "./prover.js";
+import type { Read } from "./reader.js";
 import { walkOptions } from "./steps.js";
 
 /** A backlog of up to so many cells costs less to walk than to prove in pages. */
@@ -24,7 +24,7 @@ const stretchGrowth = 8n;
 const typicalValues = 64;
 
 /** Returns the way to servers' paths in a snapshot's log, if there is one. */
-export async function pathsAt({ reader: { pool, prover, settings }, scope, onFailure }: Read, snapshot: Snapshot): Promise<Paths | undefined> {
+export async function pathsAt({ reader: { pool, prover, settings }, scope, onFailure }: Read, snapshot: StreamSnapshot): Promise<Paths | undefined> {
   const { log } = (await prover.log(scope, snapshot).catch(ignore)) ?? {}; // whatever is wrong, the walk meets it too
   const servers = serversOf(pool);
   const hasNode = pool.sources.some((endpoint) => endpoint.healthy && !servers.includes(endpoint));
@@ -47,7 +47,7 @@ export class Backlog {
     private readonly onVerified: (sequence: bigint) => void,
   ) {}
 
-  async *cells(snapshot: Snapshot): Run {
+  async *cells(snapshot: StreamSnapshot): Run {
     if (this.length > shortBacklog && serversOf(this.read.reader.pool).some(({ healthy }) => healthy)) {
       const paths = await pathsAt(this.read, snapshot);
       if (paths) yield* this.byPaths(paths);

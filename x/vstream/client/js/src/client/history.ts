@@ -8,9 +8,9 @@ import { ignore, type Scope } from "../scope.js";
 import { type Link, linkTo } from "../source/source.js";
 import { type Lineage, lineageOf } from "../walk/lineage.js";
 import { serversOf } from "../walk/paths.js";
-import type { Read, Reader } from "./follow.js";
 import { pathsAt } from "./forward.js";
-import type { Snapshot } from "./prover.js";
+import type { StreamSnapshot } from "./prover.js";
+import type { Read, Reader } from "./reader.js";
 import { Bisection, type Boundary, seek } from "./seek.js";
 import { stepsFrom } from "./steps.js";
 
@@ -19,7 +19,7 @@ interface Start {
   sequence?: bigint;
 }
 
-export function existing(id: string, { cell, height }: Snapshot): Cell {
+export function existing(id: string, { cell, height }: StreamSnapshot): Cell {
   if (!cell) throw new NotFoundError(`no such stream: ${id} does not exist at height ${height}`);
   return cell;
 }
@@ -80,7 +80,7 @@ async function provedStart(read: Read, from: Start, onFork: OnFork): Promise<Cel
 }
 
 /** Unlike a proof at an old height, a path needs neither old state nor an old trust root. It tells of the forks that it leaps over. */
-async function startByPath(read: Read, snapshot: Snapshot, { height = maxInt64, sequence }: Start, onFork: OnFork): Promise<Link | undefined> {
+async function startByPath(read: Read, snapshot: StreamSnapshot, { height = maxInt64, sequence }: Start, onFork: OnFork): Promise<Link | undefined> {
   const paths = serversOf(read.reader.pool).length > 0 && (await pathsAt(read, snapshot));
   if (!paths) return undefined;
   const lineage = await lineageOf(paths, linkTo(read.id, existing(read.id, snapshot)), sequence ?? 1n);

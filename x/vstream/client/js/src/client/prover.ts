@@ -1,3 +1,4 @@
+import type { Cell } from "../cell.js";
 import { FutureHeightError, quote, UnavailableError } from "../errors.js";
 import { ProofOps } from "../gen/tendermint/crypto/proof.js";
 import { logKey, streamKey } from "../id.js";
@@ -9,9 +10,8 @@ import { NoAnswer, type OnFailure, type Op, ping, type Pool } from "../source/po
 import { Shared } from "../source/shared.js";
 import { decodeCell, judge, Missing, type Proof, type Report, Unable, unlessMissing } from "../source/source.js";
 import type { Block } from "../verify/block.js";
-import type { Cell } from "../cell.js";
-import { checkProof } from "../verify/proof.js";
 import type { Light } from "../verify/light.js";
+import { checkProof } from "../verify/proof.js";
 import { FromTheFuture } from "../verify/step.js";
 import type { Watcher } from "../watch/watcher.js";
 import { proveList } from "./list.js";
@@ -30,7 +30,7 @@ export interface Proved {
 }
 
 /** A stream's state after a block. */
-export interface Snapshot extends Proved {
+export interface StreamSnapshot extends Proved {
   /** There is none if the stream does not exist. */
   cell: Cell | undefined;
 }
@@ -82,7 +82,7 @@ export class Prover {
   }
 
   /** Proves a stream's cell on the source that is furthest ahead: at its tip, or `rather` at a height a little before, if it can. */
-  head(scope: Scope, { id, rather = 0n, ...read }: Patience & { id: string; rather?: bigint }): Promise<Snapshot> {
+  head(scope: Scope, { id, rather = 0n, ...read }: Patience & { id: string; rather?: bigint }): Promise<StreamSnapshot> {
     return this.newest(scope, { ...read, ids: [id] }, async (scope, endpoint, height) => {
       const early = rather >= this.lowest && rather < height && height - rather <= longestStep;
       return (early && (await this.at(scope, endpoint, rather, id).catch(unlessMissing))) || this.at(scope, endpoint, height, id);
@@ -174,7 +174,7 @@ export class Prover {
     if (through > tip && !this.pool.sources.some((other) => other.healthy && other.height >= through)) throw new FutureHeightError(through, tip);
   }
 
-  private async at(scope: Scope, endpoint: Endpoint, height: bigint, id: string): Promise<Snapshot> {
+  private async at(scope: Scope, endpoint: Endpoint, height: bigint, id: string): Promise<StreamSnapshot> {
     const { header, cells } = await this.cellsAt(scope, endpoint, height, [id]);
     return { height, header, cell: cells.get(id) };
   }
@@ -210,7 +210,7 @@ export class Prover {
   }
 
   /** Tries once to prove a stream at an old height, which takes a source that has that version and a trusted header below it. */
-  async past(scope: Scope, id: string, height: bigint): Promise<Snapshot | undefined> {
+  async past(scope: Scope, id: string, height: bigint): Promise<StreamSnapshot | undefined> {
     if (height < this.lowest) return undefined;
     try {
       return await this.pool.any(scope, (endpoint) => this.at(scope, endpoint, height, id));

@@ -8,9 +8,9 @@ import type { Published } from "../journal/path.js";
 import { type Link, linkTo } from "../source/source.js";
 import { holderOf, type Lineage, lineageOf } from "../walk/lineage.js";
 import type { Paths } from "../walk/paths.js";
-import type { Read } from "./follow.js";
 import { pathsAt } from "./forward.js";
-import type { Snapshot } from "./prover.js";
+import type { StreamSnapshot } from "./prover.js";
+import type { Read } from "./reader.js";
 import { stepsFrom } from "./steps.js";
 
 /** The place before a stream's first entry at or after some time. */
@@ -24,7 +24,7 @@ export interface Boundary {
   doubt?: GapError;
 }
 
-export async function seek(read: Read, snapshot: Snapshot, at: bigint, patience: number): Promise<Boundary> {
+export async function seek(read: Read, snapshot: StreamSnapshot, at: bigint, patience: number): Promise<Boundary> {
   const head = snapshot.cell;
   if (!head) return { sequence: 0n };
   const paths = await pathsAt(read, snapshot);

@@ -1,15 +1,15 @@
 import { toHex } from "../bytes.js";
-import { type Cursor, cursorOf } from "../cursor.js";
 import { type Cell, entriesOf } from "../cell.js";
+import { type Cursor, cursorOf } from "../cursor.js";
 import type { Entry } from "../entry.js";
 import { BadCursorError, GapError, quote } from "../errors.js";
 import { max } from "../integers.js";
 import type { SinceOptions } from "../options.js";
 import type { Period } from "../period.js";
 import { parseTime } from "../time.js";
-import type { Read } from "./follow.js";
 import { Backlog } from "./forward.js";
-import type { Snapshot } from "./prover.js";
+import type { StreamSnapshot } from "./prover.js";
+import type { Read } from "./reader.js";
 import { seek } from "./seek.js";
 
 /** Moves a cursor through a stream, delivering each entry once. */
@@ -34,7 +34,7 @@ export class Since {
   }
 
   /** Yields everything of the period between the cursor and the snapshot. */
-  async *catchUp(snapshot: Snapshot): AsyncGenerator<Entry, void> {
+  async *catchUp(snapshot: StreamSnapshot): AsyncGenerator<Entry, void> {
     this.early ??= await this.seek(snapshot);
     const { cell: head } = snapshot;
     const { stream: id, sequence: after } = this.cursor;
@@ -75,7 +75,7 @@ export class Since {
   }
 
   /** Moves the cursor to the period's start, as far as the snapshot goes, and reports whether the start is still to come. */
-  private async seek(snapshot: Snapshot): Promise<boolean> {
+  private async seek(snapshot: StreamSnapshot): Promise<boolean> {
     const { since } = this.period;
     const { stream, sequence: after, time } = this.cursor;
     if (since === undefined || (time !== undefined && parseTime(time) >= since)) return false;
@@ -111,7 +111,7 @@ export class Since {
   }
 
   /** Decides whether a cursor beyond the stream's head is worth waiting for. */
-  private checkAhead({ cell, header, height }: Snapshot): void {
+  private checkAhead({ cell, header, height }: StreamSnapshot): void {
     const { time } = this.cursor;
     if (cell && cell.end !== "update") throw this.refusal(`the stream ended at sequence ${cell.sequence}`);
     // State that is later than the cursor's entry would hold it. Earlier state is just a lagging source.

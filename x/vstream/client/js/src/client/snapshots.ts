@@ -11,8 +11,9 @@ import type { Scope } from "../scope.js";
 import type { Snapshot } from "../status.js";
 import { formatTime } from "../time.js";
 import { Flushes, marksImport } from "./flushes.js";
-import type { Reader, Reporter } from "./follow.js";
+import type { Reporter } from "./follow.js";
 import type { Patience, Proved } from "./prover.js";
+import type { Reader } from "./reader.js";
 import { Since } from "./since.js";
 
 /** The most that one subscription can name. */

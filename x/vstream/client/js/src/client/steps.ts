@@ -2,7 +2,7 @@ import { Cell } from "../cell.js";
 import { type Link, linkBefore } from "../source/source.js";
 import type { Share } from "../walk/budget.js";
 import { back, placeAt, type Step, type WalkOptions } from "../walk/walk.js";
-import type { Read } from "./follow.js";
+import type { Read } from "./reader.js";
 
 export function walkOptions({ reader: { pool }, ...read }: Read, share: Share, patience: number): WalkOptions {
   return { ...read, pool, share, patience };

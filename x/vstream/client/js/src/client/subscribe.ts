@@ -10,9 +10,10 @@ import { periodOf } from "../period.js";
 import type { Scope } from "../scope.js";
 import { type Link, linkTo } from "../source/source.js";
 import { Flushes, marksImport } from "./flushes.js";
-import { follow, type Read, type Reader, type Reporter } from "./follow.js";
+import { follow, type Reporter } from "./follow.js";
 import { pathsAt } from "./forward.js";
-import type { Snapshot } from "./prover.js";
+import type { StreamSnapshot } from "./prover.js";
+import type { Read, Reader } from "./reader.js";
 import { Bisection } from "./seek.js";
 import { Since } from "./since.js";
 import { stepsFrom } from "./steps.js";
@@ -84,7 +85,7 @@ export async function* subscribe(
 }
 
 /** Returns a trusted place in the journal from which a block is close behind. */
-async function near(read: Read, snapshot: Snapshot, height: bigint): Promise<Cell | Link | undefined> {
+async function near(read: Read, snapshot: StreamSnapshot, height: bigint): Promise<Cell | Link | undefined> {
   const head = snapshot.cell;
   if (!head || snapshot.height - height <= longWalk) return head;
   const past = await read.reader.prover.past(read.scope, journalId, height - 1n);
@@ -97,7 +98,7 @@ async function near(read: Read, snapshot: Snapshot, height: bigint): Promise<Cel
 }
 
 /** Goes back through the verified journal to the entry on the far side of a start. No source has a say in where that is. */
-async function cursorBefore(read: Read, snapshot: Snapshot, height: bigint, onGap: SubscribeOptions["onGap"]): Promise<Cursor> {
+async function cursorBefore(read: Read, snapshot: StreamSnapshot, height: bigint, onGap: SubscribeOptions["onGap"]): Promise<Cursor> {
   const { chainId } = read.reader.pool;
   const from = await near(read, snapshot, height);
   try {

@@ -1,14 +1,13 @@
 import { sha256 } from "@noble/hashes/sha2.js";
 import { toHex, utf8 } from "../bytes.js";
-import type { Kind } from "../entry.js";
+import { allKinds, type Kind } from "../entry.js";
 import { BadRequestError, describe, quote } from "../errors.js";
 import { idFault, prefixFault, whyNoMatch } from "../id.js";
 import type { Names } from "../journal/tree.js";
 import { checkSatisfiable, type Clause, Test } from "./clause.js";
-import { parseValue, Scalar, type Value } from "./value.js";
+import { parseValue, plain, Scalar, type Value } from "./value.js";
 
 const maxFilters = 16;
-const allKinds: readonly Kind[] = ["update", "finish", "fail"];
 
 /** Matches an entry if every part that is present holds. It needs a stream or a prefix, and either may match. */
 export interface Filter {
@@ -78,12 +77,7 @@ function parseFilters(text: string): unknown {
     throw new Error(`the member ${quote(key)} is repeated`);
   });
   if (parsed === undefined) throw new Error("the text is not JSON, or is nested too deep");
-  const plain = (value: Value): unknown => {
-    if (Array.isArray(value)) return value.map(plain);
-    if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, member]) => [key, plain(member)]));
-    return value.kind === "number" ? value : value.kind === "string" ? value.text : JSON.parse(value.text);
-  };
-  return plain(parsed);
+  return plain(parsed, (number) => number);
 }
 
 function names({ streams, prefixes }: Compiled, id: string): boolean {

@@ -1,5 +1,6 @@
 // JSON as filters read it. JSON.parse would round numbers, and filters compare them exactly.
 import { compare, fromUtf8, utf8 } from "../bytes.js";
+import { tokensOf } from "../json.js";
 
 const maxDepth = 128;
 export const maxExponentDigits = 15;
@@ -59,10 +60,9 @@ export function parseValue(bytes: Uint8Array, onRepeated?: (key: string) => void
     return undefined;
   }
 
-  // The text is valid, so commas, colons and white space say nothing more.
   const top: Value[] = [];
   const open: { parent: Value[] | Map<string, Value>; key?: string }[] = [];
-  for (const [token] of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]|[\w.+-]+/g)) {
+  for (const token of tokensOf(text)) {
     if (token === "]" || token === "}") {
       open.pop();
       continue;
@@ -81,6 +81,13 @@ export function parseValue(bytes: Uint8Array, onRepeated?: (key: string) => void
     if (!(value instanceof Scalar) && open.push({ parent: value }) > maxDepth) return undefined;
   }
   return top[0];
+}
+
+/** Turns a value into what JSON.parse would give, but for its numbers. */
+export function plain(value: Value, number: (scalar: Scalar) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => plain(item, number));
+  if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, member]) => [key, plain(member, number)]));
+  return value.kind === "number" ? number(value) : value.kind === "string" ? value.text : JSON.parse(value.text);
 }
 
 function scalarOf(token: string): Scalar {

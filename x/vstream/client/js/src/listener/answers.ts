@@ -2,24 +2,22 @@
 import { fromBase64, utf8 } from "../bytes.js";
 import type { Entry } from "../entry.js";
 import { describe } from "../errors.js";
-import { parseValue, type Value } from "../filter/value.js";
-import { snakeCase } from "./requests.js";
+import { parseValue, plain, type Scalar } from "../filter/value.js";
+import { snakeCase } from "../json.js";
 import type { Batch, DeliveryOptions, Gap, Info, Parked, Status, Token } from "./types.js";
 
 export type Reader<T> = (value: unknown) => T;
 
 /** Parses JSON without rounding: a number that JavaScript's cannot hold becomes a bigint, or if it is no integer a string. */
 export function parseExactly(bytes: Uint8Array): unknown {
-  const plain = (value: Value): unknown => {
-    if (Array.isArray(value)) return value.map(plain);
-    if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, member]) => [key, plain(member)]));
-    if (value.kind !== "number") return value.kind === "string" ? value.text : JSON.parse(value.text);
-    const [digits = ""] = value.text.split(/e/i);
-    if (digits.length <= 15 && Math.abs(value.decimal?.place ?? 0) < 300) return Number(value.text);
-    return /^-?\d+$/.test(value.text) ? BigInt(value.text) : value.text;
-  };
   const value = parseValue(bytes);
-  return value === undefined ? undefined : plain(value);
+  return value && plain(value, exactNumber);
+}
+
+function exactNumber({ text, decimal }: Scalar): number | bigint | string {
+  const [digits = ""] = text.split(/e/i);
+  if (digits.length <= 15 && Math.abs(decimal?.place ?? 0) < 300) return Number(text);
+  return /^-?\d+$/.test(text) ? BigInt(text) : text;
 }
 
 /** The message never shows a value, which may be a secret. */

@@ -1,6 +1,7 @@
 // Writes requests. A member that the protocol lacks is passed on, for the server to refuse by name.
 import { BadRequestError, quote } from "../errors.js";
 import type { Filters } from "../filter/matcher.js";
+import { snakeCase } from "../json.js";
 import { toInteger } from "../options.js";
 import { periodOf } from "../period.js";
 import { formatTime } from "../time.js";
@@ -14,8 +15,6 @@ class Verbatim {
 export function encodeRequest(id: number, method: string, params: unknown[]): string {
   return encode({ jsonrpc: "2.0", id, method: `vstream_${method}`, params: params.slice(0, params.findLastIndex((param) => param !== undefined) + 1) });
 }
-
-export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerCase());
 
 /** Unlike JSON.stringify it writes a bigint, and does not turn NaN into null. */
 function encode(value: unknown): string {

@@ -1,6 +1,6 @@
 import { toBase64, utf8 } from "../bytes.js";
-import { BadRequestError, describe, quote, report } from "../errors.js";
-import { isList } from "../options.js";
+import { BadRequestError, describe } from "../errors.js";
+import { isList, toNumber, warnerOf } from "../options.js";
 import type { Scope } from "../scope.js";
 import { Address, checkHeaderKeys } from "../source/address.js";
 import { errorAnswer } from "../source/json.js";
@@ -42,13 +42,12 @@ export interface ListenersOptions {
 }
 
 export function openServers(options: ListenersOptions): Server[] {
-  const { servers, headers = {}, requestTimeout: timeout = 30_000, onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
+  const { servers, headers = {}, requestTimeout = 30_000 } = options;
   const token = typeof options.token === "string" ? options.token.trim() : "";
   if (!isList(servers)) throw new BadRequestError("servers must be an array of at least one URL");
   if (!/^[!-~]+$/.test(token)) throw new BadRequestError("the token must be one word of printable ASCII, as in the server's config/server-token");
-  if (typeof timeout !== "number" || !(timeout >= 1)) throw new BadRequestError(`requestTimeout is ${quote(timeout)}, and must be a number from 1 up`);
   checkHeaderKeys(headers, servers);
-  const settings = { timeout, fetch: options.fetch, warn: (message: string) => report(() => onWarning(message)), WebSocket: options.WebSocket };
+  const settings = { timeout: toNumber("requestTimeout", requestTimeout, 1), fetch: options.fetch, warn: warnerOf(options), WebSocket: options.WebSocket };
   const names = new Set<string>();
   return servers.map((server) => new Server(String(server).replace(/\/v1\/rpc\/?(?=\?|\s*$)/, ""), headers[server], token, names, settings));
 }

@@ -1,6 +1,7 @@
 import { BadRequestError, describe } from "../errors.js";
 import type { BaseAccount } from "../gen/cosmos/auth/v1beta1/auth.js";
 import type { Params } from "../gen/vstream/v1/params.js";
+import { max, min } from "../integers.js";
 import { Backoff, type Scope } from "../scope.js";
 import { Declined, means } from "../source/meaning.js";
 import { NoAnswer } from "../source/pool.js";
@@ -109,7 +110,7 @@ export class Commit {
       if (!scope.ended) throw error;
       const stop = failure ?? (parent.ended ? aborted(parent) : this.timedOut());
       if (!this.undecided) throw stop;
-      const expiry = this.attempts.reduce((last, { draft }) => (draft.expiry > last ? draft.expiry : last), 0n);
+      const expiry = this.attempts.map(({ draft }) => draft.expiry).reduce(max, 0n);
       throw new PublishError("unknown-outcome", `a transaction was sent, and block ${expiry} is the last that may include it: ${stop.message}`, { cause: stop });
     } finally {
       scope.end();
@@ -121,7 +122,7 @@ export class Commit {
   }
 
   private lengthenLifetime(): void {
-    this.lifetime = 2n * this.lifetime < longestLifetime ? 2n * this.lifetime : longestLifetime;
+    this.lifetime = min(2n * this.lifetime, longestLifetime);
   }
 
   private timedOut(): PublishError {
@@ -196,8 +197,7 @@ export class Commit {
 
   /** A node that is to simulate or check a transaction must have the last commit, and may be a little behind the others. */
   private get leastHeight(): bigint {
-    const { committed } = this.context;
-    return committed > this.settled - 2n ? committed : this.settled - 2n;
+    return max(this.context.committed, this.settled - 2n);
   }
 
   private pack(): Group[] {
@@ -265,7 +265,7 @@ export class Commit {
       // The account has other transactions in the mempool, or had.
       const committed = this.account?.sequence ?? 0n;
       if (expected < committed) context.chain.changeSender();
-      this.accountSequence = expected > committed ? expected : committed;
+      this.accountSequence = max(expected, committed);
       throw new Wait();
     }
     if (refusal.is("expired")) {

@@ -1,4 +1,4 @@
-import { BadRequestError, quote } from "../errors.js";
+import { toNumber } from "../options.js";
 
 /** What CosmJS calls an OfflineDirectSigner, such as a DirectSecp256k1HdWallet. */
 export interface Signer {
@@ -33,7 +33,7 @@ export interface PublisherOptions {
   fees?: string;
   /** The address of an account that has granted the fees. */
   feeGranter?: string;
-  /** Multiplies the simulated gas. The default is 1.2. */
+  /** Multiplies the simulated gas. It is from 1 to 100, and the default is 1.2. */
   gasAdjustment?: number;
   /** Starts each memo. A random word of 16 characters follows, so that no two transactions are alike. */
   memo?: string;
@@ -48,20 +48,12 @@ export interface PublisherOptions {
   onWarning?: (message: string) => void;
 }
 
-/** The default, the least and the most. */
-const ranges = {
-  gasAdjustment: [1.2, 1, 100],
-  timeout: [120_000, 1, Infinity],
-  requestTimeout: [10_000, 1, Infinity],
-} as const;
+export type Settings = Required<Pick<PublisherOptions, "gasAdjustment" | "timeout" | "requestTimeout">>;
 
-export type Settings = Record<keyof typeof ranges, number>;
-
-export function settingsOf(options: PublisherOptions): Settings {
-  const checked = Object.entries(ranges).map(([name, [standard, least, most]]) => {
-    const value = options[name as keyof Settings] ?? standard;
-    if (typeof value === "number" && value >= least && value <= most) return [name, value];
-    throw new BadRequestError(`${name} is ${quote(value)}, and must be a number from ${least} ${most === Infinity ? "up" : `to ${most}`}`);
-  });
-  return Object.fromEntries(checked) as Settings;
+export function settingsOf({ gasAdjustment, timeout, requestTimeout }: PublisherOptions): Settings {
+  return {
+    gasAdjustment: toNumber("gasAdjustment", gasAdjustment ?? 1.2, 1, 100),
+    timeout: toNumber("timeout", timeout ?? 120_000, 1),
+    requestTimeout: toNumber("requestTimeout", requestTimeout ?? 10_000, 1),
+  };
 }

@@ -1,6 +1,6 @@
-import { BadRequestError, describe, report, type VerificationError } from "../errors.js";
+import { BadRequestError, describe, type VerificationError } from "../errors.js";
 import { checkId } from "../id.js";
-import { isList, toInteger } from "../options.js";
+import { isList, toInteger, warnerOf } from "../options.js";
 import { ignore, Scope } from "../scope.js";
 import { Address, checkHeaderKeys } from "../source/address.js";
 import { NoAnswer, Pool } from "../source/pool.js";
@@ -22,11 +22,11 @@ const historyPatience = 3000;
 
 /** Returns a publisher once any node has answered for the right chain, which may take 3 seconds. Close it when done. */
 export async function connectPublisher(options: PublisherOptions): Promise<Publisher> {
-  const { nodes, headers = {}, chainId = "", onWarning = (message) => console.warn(`vstream: ${message}`) } = options;
+  const { nodes, headers = {}, chainId = "" } = options;
   const settings = settingsOf(options);
   if (!isList(nodes)) throw new BadRequestError("nodes must be an array of at least one URL");
   checkHeaderKeys(headers, nodes);
-  const warn = (message: string) => report(() => onWarning(message));
+  const warn = warnerOf(options);
   const transport = { timeout: settings.requestTimeout, fetch: options.fetch, warn };
   const names = new Set<string>();
   const sources = nodes.map((node) => new TxNode(new Address(node, headers[node], names), transport));

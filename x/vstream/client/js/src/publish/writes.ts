@@ -1,6 +1,6 @@
 import { utf8 } from "../bytes.js";
 import type { Value } from "../cosmjs.js";
-import type { Kind } from "../entry.js";
+import { allKinds, type Kind } from "../entry.js";
 import { BadRequestError, quote } from "../errors.js";
 import { checkId } from "../id.js";
 import { type Integer, toInteger } from "../options.js";
@@ -91,7 +91,7 @@ export interface Group {
 }
 
 export function itemOf(stream: Stream, { value, kind = "update", sequence }: Write): Item {
-  if (!["update", "finish", "fail"].includes(kind)) throw new BadRequestError(`kind is ${quote(kind)}, and must be update, finish or fail`);
+  if (!allKinds.includes(kind)) throw new BadRequestError(`kind is ${quote(kind)}, and must be update, finish or fail`);
   if (typeof value !== "string" && !(value instanceof Uint8Array)) throw new BadRequestError("a value must be a string or a Uint8Array; use JSON.stringify for an object");
   if (typeof value === "string" && /\p{Surrogate}/u.test(value)) throw new BadRequestError(`a value for ${stream.name} has half of a surrogate pair, which UTF-8 cannot hold`);
   // The copy lets the caller use its buffer again.

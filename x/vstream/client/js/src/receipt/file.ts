@@ -3,6 +3,7 @@ import { fromBase64, fromUtf8, toBase64, utf8 } from "../bytes.js";
 import type { Entry } from "../entry.js";
 import { quote } from "../errors.js";
 import { idFault } from "../id.js";
+import { tokensOf } from "../json.js";
 
 /** The most bytes that a receipt may have: 8 MiB. */
 export const maxReceiptBytes = 8 << 20;
@@ -84,8 +85,8 @@ const halfSurrogate = /\p{Cs}/u;
 
 /** Reads valid JSON again, for what JSON.parse hides: repeated names, and how a number is spelled. */
 function parseExactly(text: string): Value {
-  const tokens = text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[\w.+-]+/g);
-  const next = () => tokens.next().value?.[0] ?? "";
+  const tokens = tokensOf(text);
+  const next = () => tokens.next().value ?? "";
   const read = (token: string, depth: number): Value => {
     if (/^\d{1,20}$/.test(token)) return BigInt(token);
     if (token.startsWith('"')) {

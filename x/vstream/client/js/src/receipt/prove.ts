@@ -1,8 +1,8 @@
 import { utf8 } from "../bytes.js";
 import { newestEntry } from "../cell.js";
 import { Client } from "../client/client.js";
-import type { Read } from "../client/follow.js";
 import { existing } from "../client/history.js";
+import type { Read } from "../client/reader.js";
 import { stepsFrom } from "../client/steps.js";
 import type { Entry } from "../entry.js";
 import { BadRequestError, describe, NotFoundError, UnavailableError, VerificationError } from "../errors.js";
@@ -15,7 +15,7 @@ import { type Link, linkTo } from "../source/source.js";
 import type { Block } from "../verify/block.js";
 import type { Light } from "../verify/light.js";
 import { holderOf, lineageOf } from "../walk/lineage.js";
-import { Paths, type Proved, serversOf } from "../walk/paths.js";
+import { Paths, type ProvedEntry, serversOf } from "../walk/paths.js";
 import { encodeReceipt, maxEarlierHeaders, maxReceiptBytes, type ReceiptFile } from "./file.js";
 import { type Receipt, verifyReceipt } from "./verify.js";
 
@@ -71,7 +71,7 @@ async function proveEntry(read: Read, light: Light, sequence: bigint): Promise<R
 }
 
 /** The stream's own path is asked for first, since an ancestry holds just as well for a stream that only copied it. */
-async function publisherOf(paths: Paths, head: Link, sequence: bigint): Promise<{ proved: Proved; heirs: string[] }> {
+async function publisherOf(paths: Paths, head: Link, sequence: bigint): Promise<{ proved: ProvedEntry; heirs: string[] }> {
   const own = await paths.nearest(head.stream, sequence);
   if (own?.sequence === sequence) return { proved: own, heirs: [] };
   const lineage = await lineageOf(paths, head, sequence);

@@ -1,5 +1,5 @@
-import { max, min } from "../integers.js";
 import type { Cell } from "../cell.js";
+import { max, min } from "../integers.js";
 
 /**
  * Chooses the heights at which to ask a node for a stream's older cells. Any height answers

@@ -2,10 +2,10 @@
 import { utf8 } from "../bytes.js";
 import { describe } from "../errors.js";
 import { max } from "../integers.js";
-import type { Scope } from "../scope.js";
 import type { Added, Flush } from "../journal/flush.js";
 import type { Leaf } from "../journal/leaves.js";
 import { maxTreeDepth, type Names, type TreeNode } from "../journal/tree.js";
+import type { Scope } from "../scope.js";
 import { array, base64, errorAnswer, hex, integer, type Json, object, parse, string } from "./json.js";
 import { Declined } from "./meaning.js";
 import { type Feed, Lie, Missing } from "./source.js";

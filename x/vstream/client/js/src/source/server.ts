@@ -1,14 +1,14 @@
 import { fromUtf8, noBytes, utf8 } from "../bytes.js";
+import type { Cell } from "../cell.js";
 import { type LightBlock, SignedHeader } from "../gen/tendermint/types/types.js";
 import { ValidatorSet } from "../gen/tendermint/types/validator.js";
 import * as api from "../gen/vstream/server/v1/archive.js";
 import type { StreamHead } from "../gen/vstream/v1/cell.js";
-import type { Codec } from "../protobuf.js";
-import type { Scope } from "../scope.js";
-import type { Cell } from "../cell.js";
 import { journalId } from "../id.js";
 import { type Added, addedBy } from "../journal/flush.js";
 import type { Names } from "../journal/tree.js";
+import type { Codec } from "../protobuf.js";
+import type { Scope } from "../scope.js";
 import type { Address } from "./address.js";
 import { Balancer } from "./balancer.js";
 import { means } from "./meaning.js";
@@ -136,12 +136,12 @@ export class ServerSource implements Source {
     return (await this.call(scope, methods.ancestry, { stream, sequence, logSize })).branches;
   }
 
-  /** Is {@link page} without the path, by a request that a cache can answer. It returns no cells if only that can tell. */
+  /** Returns the cells of {@link page} by a request that a cache can answer, or none if `page` has to be asked instead. */
   async cachedPage(scope: Scope, stream: string, sequence: bigint, until: bigint, bytes: number): Promise<Cell[]> {
     const { path, response } = methods.history;
     const read = (body: Uint8Array, status: number) => {
       try {
-        if (status === 200 && body[0] !== 0x7b) return response.decode(body).cells.map((cell) => checkCell(stream, cell));
+        if (isMessage(body, status)) return response.decode(body).cells.map((cell) => checkCell(stream, cell));
       } catch {
         return []; // the cache may be at fault
       }
@@ -272,8 +272,7 @@ export class ServerSource implements Source {
   private callOnce<Request, Response>(scope: Scope, { path, request, response }: Method<Request, Response>, message: Partial<Request>): Promise<Response | Missing> {
     const read = (body: Uint8Array, status: number) => {
       try {
-        // A provider may send its own error under status 200. None of our messages starts with a brace.
-        if (status === 200 && body[0] !== 0x7b) return response.decode(body);
+        if (isMessage(body, status)) return response.decode(body);
       } catch {
         // The refusal below shows what came instead.
       }
@@ -289,6 +288,9 @@ export class ServerSource implements Source {
     return path === methods.watch.path ? this.transport.exchange(scope, exchange, quietLimit) : this.transport.post(scope, exchange);
   }
 }
+
+/** A provider may send its own error under status 200. None of our messages starts with a brace. */
+const isMessage = (body: Uint8Array, status: number) => status === 200 && body[0] !== 0x7b;
 
 function lacks(what: string): never {
   throw new Missing(`it has ${what}`);

@@ -8,9 +8,9 @@ import { BlockID, type Commit, type CommitSig, type Header, type LightBlock } fr
 import { BlockIDFlag, SimpleValidator, type ValidatorSet } from "../gen/tendermint/types/validator.js";
 import { Consensus } from "../gen/tendermint/version/types.js";
 import { maxInt64 } from "../integers.js";
+import { merkleRoot } from "../journal/merkle.js";
 import { maxValidators, UnsupportedKey } from "../source/source.js";
 import { fromTimestamp, toTimestamp, zeroTime } from "../time.js";
-import { merkleRoot } from "../journal/merkle.js";
 
 const blockProtocol = 11n;
 const addressBytes = 20;

@@ -3,7 +3,7 @@ import { BadRequestError, TrustExpiredError, VerificationError } from "../errors
 import { LightBlock } from "../gen/tendermint/types/types.js";
 import { min } from "../integers.js";
 import type { Root } from "../options.js";
-import type { Scope } from "../scope.js";
+import { ignore, type Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { NoAnswer, type Op, type Pool } from "../source/pool.js";
 import { judge, Lie, Missing, NotYet, unlessMissing } from "../source/source.js";
@@ -248,10 +248,8 @@ export class Light {
     const others = pool.sources.filter((endpoint) => endpoint !== from && endpoint.healthy);
     const wait = pool.scope.child();
     wait.watchdog(otherSourcesWait);
-    await pool.each(wait, others, compare).then(
-      () => wait.end(),
-      () => wait.end(), // a conflict is recorded, and nothing else matters here
-    );
+    await pool.each(wait, others, compare).catch(ignore); // a conflict is recorded, and nothing else matters here
+    wait.end();
 
     if (pool.witnesses.length === 0) return;
     try {

@@ -2,9 +2,9 @@ import { equal } from "../bytes.js";
 import type { Cell } from "../cell.js";
 import { min } from "../integers.js";
 import { ignore } from "../scope.js";
-import { Lie, type Link, Missing } from "../source/source.js";
+import { Lie, type Link, Missing, unlessMissing } from "../source/source.js";
 import type { Share } from "./budget.js";
-import type { Paths, Proved } from "./paths.js";
+import type { Paths, ProvedEntry } from "./paths.js";
 
 /** How many times its bytes three decoded pages may take. */
 const pageFootprint = 64;
@@ -57,9 +57,7 @@ function page(paths: Paths, stream: string, starts: Iterable<bigint>, first: big
       const cells = await server.cachedPage(scope, stream, start, last, bytes);
       if (!cells.some((cell) => cell.holds(first))) continue;
       const { sequence } = cells.at(-1) as Cell;
-      const path = await server.path(scope, stream, sequence, paths.log.size).catch((error: unknown) => {
-        if (!(error instanceof Missing)) throw error;
-      });
+      const path = await server.path(scope, stream, sequence, paths.log.size).catch(unlessMissing);
       if (path && !falseCell(cells, paths.check(path, stream, (entry) => entry.sequence >= sequence))) return cells;
       break;
     }
@@ -72,7 +70,7 @@ function page(paths: Paths, stream: string, starts: Iterable<bigint>, first: big
 }
 
 /** Returns the last cell that does not lead up to a proved entry. */
-function falseCell(cells: Cell[], { sequence, digest }: Proved): Cell | undefined {
+function falseCell(cells: Cell[], { sequence, digest }: ProvedEntry): Cell | undefined {
   for (const cell of [...cells].reverse()) {
     if (cell.sequence !== sequence || !equal(cell.digest, digest)) return cell;
     sequence = cell.first - 1n;

@@ -7,7 +7,8 @@ import { NoAnswer, type OnFailure, type Pool } from "../source/pool.js";
 import { ServerSource } from "../source/server.js";
 import { judge, type Link, Missing } from "../source/source.js";
 
-export type Proved = Published & { path: EntryPath };
+/** An entry with the path that proved it. */
+export type ProvedEntry = Published & { path: EntryPath };
 
 /** Its methods return nothing where no server gives a path, and the caller then walks the hash chain. */
 export class Paths {
@@ -41,7 +42,7 @@ export class Paths {
   }
 
   /** Verifies a path, which must be the stream's and pass the caller's own test. Anything else is a lie. */
-  check(path: EntryPath | undefined, id: string, fits: (entry: Published) => boolean = () => true): Proved {
+  check(path: EntryPath | undefined, id: string, fits: (entry: Published) => boolean = () => true): ProvedEntry {
     const check = () => {
       if (!path) throw new Error("it is left out");
       const entry = checkPath(this.log, path);
@@ -52,8 +53,8 @@ export class Paths {
   }
 
   /** Proves the entry that a stream published under a sequence or, if no server has its path, the nearest later one that has. */
-  async nearest(id: string, sequence: bigint): Promise<Proved | undefined> {
-    let nearest: Proved | undefined;
+  async nearest(id: string, sequence: bigint): Promise<ProvedEntry | undefined> {
+    let nearest: ProvedEntry | undefined;
     await this.ask(async (server, scope) => {
       const entry = this.check(await server.path(scope, id, sequence, this.log.size), id, (entry) => entry.sequence >= sequence);
       if (!nearest || entry.sequence < nearest.sequence) nearest = entry;

@@ -1,12 +1,12 @@
 // Follows a stream's history back from a proved cell. Older cells come without proofs, from
 // any source, and count only once they hash to the digest that is already trusted.
 import { equal, toHex } from "../bytes.js";
+import type { Cell } from "../cell.js";
 import { GapError } from "../errors.js";
 import type { Scope } from "../scope.js";
 import type { Endpoint } from "../source/endpoint.js";
 import { type OnFailure, ping, type Pool } from "../source/pool.js";
 import { Lie, type Link, linkBefore, Missing, NotYet } from "../source/source.js";
-import type { Cell } from "../cell.js";
 import type { Share } from "./budget.js";
 
 /** How many of the forks behind it a walk remembers. */
