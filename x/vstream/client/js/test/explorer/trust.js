@@ -57,7 +57,7 @@ export async function trust(t, site) {
     await shows(page.locator("#value"), "first");
     await give(page, root);
     await shows(page.locator("#trust-open, #value"), "Your root", "first");
-    const [, hash, height] = /hash = "(\w+)".*height: (\d+)n/s.exec(await page.locator(".snippet").textContent());
+    const [, hash, height] = /hash = "(\w+)".*height: (\d+)n/s.exec(await page.locator(".snippet", { hasNotText: root.hash }).textContent());
     assert.ok(Number(height) > root.height);
     assert.equal(hash, (await site.chain.root(Number(height))).hash);
   });
