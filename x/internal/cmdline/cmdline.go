@@ -39,12 +39,12 @@ func IsTerminal(w io.Writer) bool {
 
 type usageError struct{ error }
 
-func (e usageError) Error() string { return Redact(e.error.Error()) }
+func (e usageError) Error() string { return redact(e.error.Error()) }
 func (e usageError) Unwrap() error { return e.error }
 func (usageError) ExitCode() int   { return 2 }
 
 // Usage gives an error the exit status of a mistake in the command line. It may quote an
-// argument, but shows no more of a URL than [Redact] does.
+// argument, but shows no more of a URL than [redact] does.
 func Usage(err error) error { return usageError{err} }
 
 // Node returns the address of a command with a single --node: the one given, or else that of

@@ -27,10 +27,10 @@ func FuzzSecrets(f *testing.F) {
 			{Fragment: secret},
 		} {
 			address.Scheme, address.Host = "https", "node.invalid"
-			require.NotContains(t, Redact(fmt.Sprintf("dial %s: parse %[1]q: invalid", address.String())), key)
+			require.NotContains(t, redact(fmt.Sprintf("dial %s: parse %[1]q: invalid", address.String())), key)
 		}
 		// People also leave a password unescaped, which makes a library quote the address.
-		require.NotContains(t, Redact(fmt.Sprintf("parse %q: invalid", "https://me:"+secret+"@node.invalid")), key)
+		require.NotContains(t, redact(fmt.Sprintf("parse %q: invalid", "https://me:"+secret+"@node.invalid")), key)
 
 		if variable.MatchString(secret) { // whose name an error does show
 			return

@@ -29,9 +29,9 @@ func expand(text string) (_ string, err error) {
 	}), err
 }
 
-// Redact cuts each URL in a text down to its scheme and host, since a key can be in any other
+// redact cuts each URL in a text down to its scheme and host, since a key can be in any other
 // part. It is for the words of libraries that quote their input.
-func Redact(text string) string {
+func redact(text string) string {
 	return anyURL.ReplaceAllStringFunc(text, func(address string) string {
 		scheme, _, _ := strings.Cut(address, "://")
 		// An @ after the host means that a slash in the password has cut the host short.

@@ -40,14 +40,14 @@ func LoadSettings(home, name string, keys *pflag.FlagSet) (found bool, _ error) 
 				path += " has a no-break space, as text pasted from a page may"
 			}
 		}
-		return true, fmt.Errorf("%s: %s", path, Redact(err.Error()))
+		return true, fmt.Errorf("%s: %s", path, redact(err.Error()))
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		flag := keys.Lookup(strings.ToLower(key))
 		if flag == nil {
 			var known []string
 			keys.VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
-			return true, fmt.Errorf("%s: there is no such setting as %.60q; there are %s", path, Redact(key), strings.Join(known, ", "))
+			return true, fmt.Errorf("%s: there is no such setting as %.60q; there are %s", path, redact(key), strings.Join(known, ", "))
 		}
 		if err := applySetting(flag, settings[key], home); err != nil {
 			return true, fmt.Errorf("%s: %s: %w", path, key, err)

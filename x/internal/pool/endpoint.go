@@ -106,8 +106,8 @@ func (e *Endpoint[S]) Banned() bool { return e.state().lie != nil }
 // Healthy reports whether the source is honest so far, and answered the last call.
 func (e *Endpoint[S]) Healthy() bool { return e.state().healthy() }
 
-// Prompt reports whether a source works and has kept nobody waiting lately.
-func (e *Endpoint[S]) Prompt() bool { return e.Healthy() && !e.state().slow() }
+// prompt reports whether a source works and has kept nobody waiting lately.
+func (e *Endpoint[S]) prompt() bool { return e.Healthy() && !e.state().slow() }
 
 // answered records that the source works, and returns the failure that this ends, if any.
 func (e *Endpoint[S]) answered() error {

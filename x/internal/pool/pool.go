@@ -172,7 +172,7 @@ func (p *Pool[S]) each(ctx context.Context, endpoints []*Endpoint[S], op Op[S], 
 	awaited := map[*Endpoint[S]]bool{}
 	firstContact := !slices.ContainsFunc(slices.Concat(p.sources, p.witnesses), (*Endpoint[S]).Healthy)
 	for _, e := range usable {
-		if firstContact || e.Prompt() {
+		if firstContact || e.prompt() {
 			awaited[e] = true
 		}
 		if !p.Go(func(ctx context.Context) { done <- outcome{e, p.Try(ctx, e, op)} }) {

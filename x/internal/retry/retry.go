@@ -15,13 +15,6 @@ func Delays(first, longest time.Duration) backoff.BackOff {
 		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
 }
 
-// ForBlock returns short delays, which pace the wait for a block. They end with the
-// context, or after limit unless that is 0.
-func ForBlock(ctx context.Context, limit time.Duration) backoff.BackOff {
-	return backoff.WithContext(backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
-		backoff.WithMaxInterval(200*time.Millisecond), backoff.WithMaxElapsedTime(limit)), ctx)
-}
-
 // Sleep waits for the delay, or returns why the context ended first.
 func Sleep(ctx context.Context, delay time.Duration) error {
 	select {

@@ -64,7 +64,7 @@ func (c *Client) QueryEach(ctx context.Context, queries []Query, limitEach int64
 	for i, q := range queries {
 		params[i] = queryParams{q.Path, hex.EncodeToString(q.Data), q.Height, q.Prove}
 	}
-	replies, err := CallEach[queryResult](ctx, c, "abci_query", params, limitEach)
+	replies, err := callEach[queryResult](ctx, c, "abci_query", params, limitEach)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ const (
 	// smallBatchTime is how long batches stay at the size that a source was found to take.
 	smallBatchTime = time.Minute
 
-	// Width is how many calls [CallEach] keeps in flight at best.
+	// Width is how many calls [callEach] keeps in flight at best.
 	Width = MaxBatch * maxInFlight
 )
 
@@ -103,9 +103,9 @@ func Call[T any](ctx context.Context, c *Client, method string, params any, limi
 	return result, err
 }
 
-// CallEach calls a method once for each of params, in batches sent side by side, and
+// callEach calls a method once for each of params, in batches sent side by side, and
 // returns the results in order.
-func CallEach[T any](ctx context.Context, c *Client, method string, params []any, limitEach int64) ([]*T, error) {
+func callEach[T any](ctx context.Context, c *Client, method string, params []any, limitEach int64) ([]*T, error) {
 	results := make([]*T, len(params))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxInFlight)

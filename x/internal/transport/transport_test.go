@@ -130,7 +130,7 @@ func requireEchoes(t *testing.T, c *Client, calls int) {
 	for i := range params {
 		params[i] = i
 	}
-	results, err := CallEach[int](t.Context(), c, "echo", params, SmallReply)
+	results, err := callEach[int](t.Context(), c, "echo", params, SmallReply)
 	require.NoError(t, err)
 	for i, result := range results {
 		require.Equal(t, i, *result)
@@ -180,7 +180,7 @@ func TestABusyProviderOnlySlowsUsDown(t *testing.T) {
 				return ""
 			})
 		}))
-		_, err := CallEach[int](t.Context(), c, "echo", make([]any, 10), SmallReply)
+		_, err := callEach[int](t.Context(), c, "echo", make([]any, 10), SmallReply)
 		require.Equal(t, Busy, MeaningOf(err))
 		requireEchoes(t, c, 10)
 	})

@@ -89,6 +89,7 @@ type Config struct {
 	OnLiar func(*VerificationError)
 }
 
+// internal has a counterpart for the server, which cannot reach it: ingest.ReaderConfig.
 func (c Config) internal() reader.Config {
 	config := reader.Config{
 		Nodes: c.Nodes, Servers: c.Servers, Witnesses: c.Witnesses,

@@ -19,7 +19,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return prometheus.CounterOpts{Name: prefix + name, Help: help}
 	}
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts(counter(name, help)) }
-	return &metrics{
+	m := &metrics{
 		transactions: with.NewCounterVec(counter("transactions_total", "Transactions sent, by result: ok, failed, dropped or unknown."), []string{"result"}),
 		errors:       with.NewCounterVec(counter("errors_total", "Problems that were waited out, by scope: query or round."), []string{"scope"}),
 		delivered:    with.NewCounter(counter("delivered_total", "Entries that this relayer delivered.")),
@@ -29,4 +29,8 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		clientExpiry: with.NewGauge(gauge("client_expiry_timestamp_seconds", "When the client expires without an update.")),
 		lastPoll:     with.NewGauge(gauge("last_poll_timestamp_seconds", "When the destination last listed the queries.")),
 	}
+	// An alert on a counter's increase misses the first error unless it has seen a zero.
+	m.errors.WithLabelValues("query")
+	m.errors.WithLabelValues("round")
+	return m
 }

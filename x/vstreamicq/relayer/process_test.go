@@ -102,6 +102,7 @@ func testKillAndRace(f fixture) {
 	require.EqualValues(f, 3*(backlog+21), f.balance(f.key, rival)-before)
 
 	require.Contains(f, f.get("http://"+metrics+"/metrics"), "vstream_relay_transactions_total{")
+	require.Contains(f, f.get("http://"+metrics+"/metrics"), `vstream_relay_errors_total{scope="query"}`)
 	for _, process := range []*clitest.Process{again, other} {
 		result := process.Stop(f)
 		require.Zero(f, result.Status, result.Stderr)

@@ -16,9 +16,9 @@ const (
 	Path = "/v1/subscribe"
 	// ContentType is that of the response.
 	ContentType = "text/event-stream"
-	// MaxEventBytes bounds every event.
-	MaxEventBytes = 1 << 20
-	// LeavesPerEvent keeps a journal entry's events within MaxEventBytes.
+	// maxEventBytes bounds every event.
+	maxEventBytes = 1 << 20
+	// LeavesPerEvent keeps a journal entry's events within maxEventBytes.
 	LeavesPerEvent = 2048
 )
 

@@ -9,7 +9,7 @@ import (
 	"io"
 )
 
-var errTooLarge = fmt.Errorf("an event is longer than the limit of %d bytes", MaxEventBytes)
+var errTooLarge = fmt.Errorf("an event is longer than the limit of %d bytes", maxEventBytes)
 
 // Reader splits a response into events.
 type Reader struct {
@@ -20,7 +20,7 @@ type Reader struct {
 // NewReader returns a reader of lines that end in LF or CRLF.
 func NewReader(r io.Reader) *Reader {
 	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, MaxEventBytes)
+	lines.Buffer(nil, maxEventBytes)
 	return &Reader{lines: lines}
 }
 
@@ -30,7 +30,7 @@ func (r *Reader) Next() (name string, data []byte, err error) {
 	r.data = r.data[:0]
 	for size := 0; r.lines.Scan(); {
 		line := r.lines.Bytes()
-		if size += len(line) + 1; size > MaxEventBytes {
+		if size += len(line) + 1; size > maxEventBytes {
 			return "", nil, errTooLarge
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))

@@ -33,7 +33,7 @@ func TestReader(t *testing.T) {
 		require.Equal(t, want, events)
 	}
 	for _, endless := range []string{"x", "data: x\n", ":\n"} {
-		_, err := readAll(strings.NewReader(strings.Repeat(endless, MaxEventBytes+1)))
+		_, err := readAll(strings.NewReader(strings.Repeat(endless, maxEventBytes+1)))
 		require.ErrorIs(t, err, errTooLarge)
 	}
 }
@@ -51,7 +51,7 @@ func FuzzReader(f *testing.F) {
 			require.Equal(t, whole[i], event)
 		}
 
-		problem := Problem{Message: string(response[:min(len(response), MaxEventBytes/8)])}
+		problem := Problem{Message: string(response[:min(len(response), maxEventBytes/8)])}
 		data, err := json.Marshal(problem)
 		require.NoError(t, err)
 		events, _ = readAll(bytes.NewReader(Encode(EventProblem, problem)))

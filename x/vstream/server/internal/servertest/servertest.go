@@ -43,11 +43,6 @@ func OnSim(chain *simchain.Chain, nodes ...*simchain.Node) client.Config {
 	return config
 }
 
-// OnNode returns the reader settings for any node, such as a localnet's.
-func OnNode(rpc, chainID string, trustHeight int64, trustHash []byte) client.Config {
-	return client.Config{Nodes: []string{rpc}, Trust: client.TrustRoot{ChainID: chainID, Height: trustHeight, Hash: trustHash}}
-}
-
 // DB chooses the archive, in place of a new SQLite file.
 func DB(location string) func(*server.Config) { return func(c *server.Config) { c.DB = location } }
 
