@@ -80,7 +80,7 @@ func catchupSpeed(ctx context.Context, r *report, network *localnet.Network) err
 	const delayedSample = 40
 	costs, err := fastest(ctx, 5,
 		sinceTrial(ctx, readerConfig(network, network.RPC)),
-		provedCellsTrial(ctx, readerConfig(network, network.RPC)),
+		provedCellsTrial(ctx, readerConfig(network, network.RPC), 2),
 		unverifiedTrial(ctx, network.RPC, backlogCells),
 		batchedTrial(ctx, network.RPC))
 	if err != nil {
@@ -170,9 +170,9 @@ func unverifiedTrial(ctx context.Context, url string, cells int) trial {
 	}
 }
 
-// provedCellsTrial proves provedSample cells, each against its own header from CometBFT's light
-// client. It goes upward from the root, which is that client's cheapest way.
-func provedCellsTrial(ctx context.Context, config client.Config) trial {
+// provedCellsTrial proves provedSample cells from a height on, each against its own header from
+// CometBFT's light client. It goes upward from the root, which is that client's cheapest way.
+func provedCellsTrial(ctx context.Context, config client.Config, first int64) trial {
 	return func() (cost, error) {
 		node, err := rpchttp.New(config.Nodes[0], "/websocket")
 		if err != nil {
@@ -188,7 +188,7 @@ func provedCellsTrial(ctx context.Context, config client.Config) trial {
 		path := merkle.KeyPath{}.AppendKey([]byte(types.StoreKey), merkle.KeyEncodingURL).AppendKey(key, merkle.KeyEncodingHex).String()
 		proofs := rootmulti.DefaultProofRuntime()
 		return timed(func() error {
-			for height := root.Height + 1; height <= root.Height+provedSample; height++ {
+			for height := first; height < first+provedSample; height++ {
 				res, err := node.ABCIQueryWithOptions(ctx, storePath, key, rpcclient.ABCIQueryOptions{Height: height, Prove: true})
 				if err != nil {
 					return err

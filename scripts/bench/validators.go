@@ -65,11 +65,12 @@ func firstEntryWithValidators(ctx context.Context, r *report) error {
 func catchupWithValidators(ctx context.Context, r *report) error {
 	chain := newSimulatedWith(hundredValidators())
 	defer chain.close()
-	for i := 0; i < backlogCells && ctx.Err() == nil; i++ {
+	first := chain.Publish(ticker.Stream, benchValue)
+	for i := 1; i < backlogCells && ctx.Err() == nil; i++ {
 		chain.Publish(ticker.Stream, benchValue)
 	}
 	chain.Advance(1)
-	costs, err := fastest(ctx, 3, sinceTrial(ctx, chain.reader), provedCellsTrial(ctx, chain.reader))
+	costs, err := fastest(ctx, 3, sinceTrial(ctx, chain.reader), provedCellsTrial(ctx, chain.reader, first))
 	if err == nil {
 		r.add("validators_catchup_node_speedup", ratio(costs[1].time/provedSample, costs[0].time/backlogCells), noTarget)
 	}

@@ -166,7 +166,7 @@ async function browses(t, dev) {
     await page.keyboard.type("/chil");
     await page.keyboard.press("Enter");
     await latest("12345678901234567890123");
-    await page.getByText("at #69. The entries below are inherited.").waitFor();
+    await page.getByText("at #69, by the server's word. The entries below are inherited.").waitFor();
     await page.getByText("19 older entries").waitFor();
     await page.locator(".entries").press("End");
     await page.keyboard.press("ArrowUp");
