@@ -33,7 +33,11 @@ import (
 
 var writeGolden = flag.String("golden", "", "write the golden files of this `name` first")
 
-const goldenRoot = "testdata/golden"
+const (
+	goldenRoot = "testdata/golden"
+	// goldenWebhookHost is never called, since its listener's stream does not exist.
+	goldenWebhookHost = "hooks.invalid"
+)
 
 // recording is what the release that wrote a set of golden files printed about them.
 type recording struct {
@@ -44,9 +48,16 @@ type recording struct {
 	Entries map[string]output
 	// Archives are by file name.
 	Archives map[string]archiveRecording
+	// ReceiptHash is that of the block under which receipt.json is proved. Format 1 has none.
+	ReceiptHash string
 }
 
-type archiveRecording struct{ Status, Verified, Listeners, Parked output }
+type archiveRecording struct {
+	Status, Verified, Listeners, Parked output
+	// Token is the secret of the one named token, which Tokens lists. Format 1 has none.
+	Token  string
+	Tokens output
+}
 
 // output is JSON lines, without the fields that time changes.
 type output []any
@@ -103,7 +114,7 @@ func (u *archiveUser) serve(t *testing.T, node string) *clitest.Process {
 	t.Helper()
 	port := clitest.FreePortBase(t)
 	u.server = fmt.Sprintf("http://127.0.0.1:%d", port)
-	process := u.Start(t, "serve", "--db", u.db, "--node", node, "--keep-headers", "5s",
+	process := u.Start(t, "serve", "--db", u.db, "--node", node, "--keep-headers", "5s", "--webhook-allow", goldenWebhookHost,
 		"--http-address", strings.TrimPrefix(u.server, "http://"), "--grpc-address", fmt.Sprintf("127.0.0.1:%d", port+1))
 	process.WaitFor(t, "listening on")
 	return process
@@ -166,6 +177,12 @@ func testGoldenSet(t *testing.T, dir string) {
 
 	unread := slices.Clone(want.Entries["log"][:len(want.Entries["log"])-goldenRead])
 	slices.Reverse(unread)
+	if want.ReceiptHash != "" {
+		requireOutput(t, unread[:1], parseOutput(t, user.Output(t, "verify", filepath.Join(dir, "receipt.json"), "--hash", want.ReceiptHash)))
+	}
+	cursorFiles, err := filepath.Glob(filepath.Join(dir, "cursor*.json"))
+	require.NoError(t, err)
+	require.NotEmpty(t, cursorFiles)
 	test := func(t *testing.T, db string, held archiveRecording) {
 		u := archiveUser{CLI: user, db: db}
 		requireOutput(t, held.Status, parseOutput(t, u.archive(t, "status")))
@@ -176,12 +193,23 @@ func testGoldenSet(t *testing.T, dir string) {
 		for name, entries := range want.Entries {
 			requireOutput(t, entries, parseOutput(t, u.Output(t, "history", want.Address+"/"+name, "--server", u.server)))
 		}
-		cursor := writeFile(t, filepath.Join(t.TempDir(), "cursor.json"), readFile(t, dir, "cursor.json"))
-		requireOutput(t, unread, parseOutput(t, u.Output(t, "follow", want.Address+"/log", "--cursor", cursor, "--server", u.server)))
+		for _, path := range cursorFiles {
+			cursor := writeFile(t, filepath.Join(t.TempDir(), "cursor.json"), readFile(t, path))
+			requireOutput(t, unread, parseOutput(t, u.Output(t, "follow", want.Address+"/log", "--cursor", cursor, "--server", u.server)))
+		}
+		if want.ReceiptHash != "" { // The stored tree still gives paths.
+			receipt := writeFile(t, filepath.Join(t.TempDir(), "receipt.json"), u.Output(t, "prove", want.Address+"/log", strconv.Itoa(goldenRead+1), "--server", u.server))
+			requireOutput(t, unread[:1], parseOutput(t, u.Output(t, "verify", receipt)))
+		}
 		if held.Listeners != nil {
 			requireOutput(t, held.Listeners, u.listeners(t))
 			requireOutput(t, held.Parked, parseOutput(t, u.listener(t, "parked", "parking")))
 			requireOutput(t, unread, parseOutput(t, u.listener(t, "consume", "halfway", "--limit", strconv.Itoa(len(unread)))))
+		}
+		if held.Token != "" {
+			requireOutput(t, held.Tokens, parseOutput(t, u.Output(t, "token", "list", "--server", u.server)))
+			token := writeFile(t, filepath.Join(t.TempDir(), "token"), held.Token)
+			requireOutput(t, unread, parseOutput(t, u.listener(t, "consume", "partitioned", "--limit", strconv.Itoa(len(unread)), "--token-file", token)))
 		}
 		require.Zero(t, running.Stop(t).Status, running.Stderr())
 	}
@@ -201,7 +229,10 @@ func testGoldenSet(t *testing.T, dir string) {
 	t.Run("export", func(t *testing.T) {
 		db, held := dbtest.SQLite(t), want.Archives["archive.db"]
 		user.Output(t, "archive", "import", filepath.Join(dir, "export.bin"), "--db", db)
-		delete(held.Status[0].(map[string]any), "height") // An import does not take the export's word for it.
+		// An import does not take the export's word for the height, has no listeners, and leaves hashing to a server.
+		for _, field := range []string{"height", "retention_held_by", "hashed_sequence"} {
+			delete(held.Status[0].(map[string]any), field)
+		}
 		test(t, db, archiveRecording{Status: held.Status, Verified: held.Verified})
 	})
 	t.Run("flags", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/testutil/dbtest"
 	"github.com/vstream-zone/vstream/testutil/needs"
+	"github.com/vstream-zone/vstream/x/vstream/client"
 )
 
 // goldenRead is how many entries of the stream "log" the golden cursor and the listener
@@ -38,6 +40,9 @@ func writeGoldenFiles(t *testing.T, dir string) {
 		r.Entries[name] = parseOutput(t, dev.Output(t, "history", dev.Address+"/"+name))
 	}
 	dev.Output(t, "follow", dev.Address+"/log", "--limit", strconv.Itoa(goldenRead), "--cursor", filepath.Join(dir, "cursor.json"))
+	writeAppendedCursor(t, dir, dev.Address+"/log")
+
+	r.ReceiptHash = writeReceipt(t, dir, dev)
 
 	sqlite := archiveUser{CLI: dev.CLI, db: dbtest.SQLite(t)}
 	r.Archives["archive.db"] = fillArchive(t, &sqlite, dev)
@@ -70,6 +75,38 @@ func writeGoldenFiles(t *testing.T, dir string) {
 	writeFile(t, filepath.Join(dir, "flags.txt"), strings.Join(commandLines(t), "\n")+"\n")
 }
 
+// writeAppendedCursor puts the golden cursor in a line that is added to a file of many.
+func writeAppendedCursor(t *testing.T, dir, stream string) {
+	single, err := client.OpenCursorFile(filepath.Join(dir, "cursor.json"))
+	require.NoError(t, err)
+	cursor, err := single.Load(t.Context(), stream)
+	require.NoError(t, err)
+	others := slices.Repeat([]client.Cursor{cursor}, 40)
+	for i := range others {
+		others[i].Stream += strconv.Itoa(i)
+	}
+	path := filepath.Join(dir, "cursor-appended.json")
+	many, err := client.OpenCursorFile(path)
+	require.NoError(t, err)
+	require.NoError(t, many.Save(t.Context(), others...))
+	before := readFile(t, path)
+	require.NoError(t, many.Save(t.Context(), cursor))
+	require.True(t, strings.HasPrefix(readFile(t, path), before), "the file was written whole")
+}
+
+// writeReceipt proves the entry after the golden cursor, and returns the hash of its block.
+func writeReceipt(t *testing.T, dir string, dev *clitest.Dev) string {
+	u := archiveUser{CLI: dev.CLI, db: dbtest.SQLite(t)}
+	running := u.serve(t, dev.RPC)
+	proved := u.Run(t, "prove", dev.Address+"/log", strconv.Itoa(goldenRead+1), "--server", u.server)
+	require.Zero(t, proved.Status, proved.Stderr)
+	require.Zero(t, running.Stop(t).Status, running.Stderr())
+	writeFile(t, filepath.Join(dir, "receipt.json"), proved.Stdout)
+	hash := regexp.MustCompile(`[0-9A-F]{64}`).FindString(proved.Stderr)
+	require.NotEmpty(t, hash)
+	return hash
+}
+
 // startChainWithGap returns a chain that has pruned the first entry of the stream "early", and prunes no more.
 func startChainWithGap(t *testing.T) *clitest.Dev {
 	dev := clitest.StartDev(t, "--no-ticker", "--no-server", "--keep-versions", "5")
@@ -83,7 +120,8 @@ func startChainWithGap(t *testing.T) *clitest.Dev {
 	return dev
 }
 
-// fillArchive leaves a listener in each state: inside a cell, stopped, with parked entries, and held by a gap.
+// fillArchive leaves a listener in each state: inside a cell, stopped, with parked entries, held by a gap,
+// partitioned, and with a webhook.
 func fillArchive(t *testing.T, u *archiveUser, dev *clitest.Dev) archiveRecording {
 	running := u.serve(t, dev.RPC)
 	stream := func(name string) string { return "--stream=" + dev.Address + "/" + name }
@@ -106,7 +144,13 @@ func fillArchive(t *testing.T, u *archiveUser, dev *clitest.Dev) archiveRecordin
 	await("held", `"held_streams":1`)
 	waiting.Stop(t)
 
+	u.listener(t, "create", "partitioned", stream("log"), "--batch-size", strconv.Itoa(goldenRead), "--window", "2", "--partitions", "3")
+	u.listener(t, "consume", "partitioned", "--limit", strconv.Itoa(goldenRead))
+	u.listener(t, "create", "webhook", stream("unused"), "--webhook", "https://"+goldenWebhookHost+"/entries")
+
 	held := archiveRecording{Listeners: u.listeners(t), Parked: parseOutput(t, u.listener(t, "parked", "parking"))}
+	held.Token = u.Output(t, "token", "create", "team", "--role", "consume", "--listeners", "part", "--prefix", dev.Address+"/", "--server", u.server)
+	held.Tokens = parseOutput(t, u.Output(t, "token", "list", "--server", u.server))
 	require.Zero(t, running.Stop(t).Status, running.Stderr())
 	held.Status, held.Verified = parseOutput(t, u.archive(t, "status")), u.verify(t, dev.RPC)
 	return held
