@@ -79,7 +79,7 @@ func readCursorText(path string) ([]byte, error) {
 	if len(text) > maxCursorFileBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxCursorFileBytes)
 	}
-	if kept, rest, _ := bytes.Cut(text, []byte{0}); !bytes.ContainsRune(bytes.TrimSpace(rest), '\n') {
+	if kept, rest, _ := bytes.Cut(text, []byte{0}); !bytes.ContainsRune(bytes.TrimRight(rest, " \t\r\n"), '\n') {
 		text = kept
 	}
 	return text, err

@@ -46,6 +46,7 @@ func FuzzCursorLines(f *testing.F) {
 	for _, end := range ends {
 		f.Add(uint16(len(whole)-end), []byte{}, true)
 		f.Add(uint16(len(whole)-end+9), []byte{0, 0}, false)
+		f.Add(uint16(len(whole)-end+1), []byte{0}, false)
 		f.Add(uint16(len(whole)-end), []byte("["), false)
 	}
 	f.Fuzz(func(t *testing.T, fromEnd uint16, damage []byte, cut bool) {
