@@ -67,12 +67,13 @@ func startServer(t *testing.T, chain *simchain.Chain, config server.Config) (str
 	s, err := server.Start(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	provable := chain.Height() - 1 // read once: a slow server never draws level with a running chain
 	eventually(t, func() bool {
 		res, err := http.Get(s.URL() + "/v1/status")
 		require.NoError(t, err)
 		defer res.Body.Close()
 		var status serverv1.StatusResponse
-		return jsonpb.Unmarshal(res.Body, &status) == nil && status.ArchiveHeight >= chain.Height()-1 && status.MissingEntries == 0
+		return jsonpb.Unmarshal(res.Body, &status) == nil && status.ArchiveHeight >= provable && status.MissingEntries == 0
 	})
 	return s.URL(), s
 }
