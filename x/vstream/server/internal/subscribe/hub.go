@@ -54,7 +54,7 @@ type Hub struct {
 // tip is the archive's state as subscribers see it: after its new blocks were cached.
 type tip struct {
 	archive.State
-	passed chan struct{} // closed once there is a newer one
+	passed chan struct{} // closed once a newer one has another position or boundary
 }
 
 // New returns a hub, which serves while [Hub.Run] runs. The limits must be valid. ChainID
@@ -69,8 +69,8 @@ func New(a *archive.Archive, chainID func() string, limits Limits, registry prom
 	return h
 }
 
-// Run wakes the subscribers for each change of the archive. When the context ends, so
-// do all subscriptions.
+// Run wakes the subscribers for each block that has entries. They learn of empty blocks
+// when a checkpoint is due. When the context ends, so do all subscriptions.
 func (h *Hub) Run(ctx context.Context) {
 	defer h.stop(errShutdown)
 	for {
@@ -79,8 +79,12 @@ func (h *Hub) Run(ctx context.Context) {
 		if last.Position < state.Position && h.seats.taken() > 0 {
 			h.readAhead(ctx, last.Position)
 		}
-		h.tip.Store(&tip{state, make(chan struct{})})
-		close(last.passed)
+		if last.Position == state.Position && last.Boundary == state.Boundary {
+			h.tip.Store(&tip{state, last.passed})
+		} else {
+			h.tip.Store(&tip{state, make(chan struct{})})
+			close(last.passed)
+		}
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -60,6 +60,17 @@ func TestQuietCheckpoints(t *testing.T) {
 	}
 }
 
+func TestEmptyBlocksWakeNobody(t *testing.T) {
+	f := newFixture(t, nil)
+	s := f.subscribe(request{}, "a/").expect("@1")
+	waiting := f.hub.tip.Load()
+	f.reach(9)
+	require.Eventually(t, func() bool { return f.hub.tip.Load().Height == 9 }, patience, time.Millisecond)
+	require.Equal(t, waiting.passed, f.hub.tip.Load().passed)
+	f.publish(10, "a/x=1")
+	s.expect("a/x#1 update 1 [0]", "@10")
+}
+
 func TestJoiningWhileBlocksArrive(t *testing.T) {
 	f := newFixture(t, func(l *Limits) { l.CacheBytes, l.MaxCatchingUp = 20_000, 1 })
 	var streams []stream

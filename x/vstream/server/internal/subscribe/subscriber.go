@@ -182,7 +182,7 @@ func (s *subscriber) run(ctx context.Context) error {
 	interval := s.hub.limits.CheckpointInterval
 	quiet := time.NewTimer(interval)
 	defer quiet.Stop()
-	for ctx.Err() == nil {
+	for expired := false; ctx.Err() == nil; {
 		tip := s.hub.tip.Load()
 		if tip.Boundary > s.boundary {
 			return problemf(sse.CodeUnavailable, "the chain restarted from an export at journal sequence %d, so heights may repeat; subscribe again", tip.Boundary)
@@ -206,18 +206,15 @@ func (s *subscriber) run(ctx context.Context) error {
 		if err := s.flush(); err != nil {
 			return err
 		}
+		if expired { // and only then, so that a busy subscriber costs no timer work for each block
+			quiet.Reset(interval - time.Since(s.checkpoint))
+			expired = false
+		}
 		select {
 		case <-tip.passed:
 		case <-ctx.Done():
-		case <-quiet.C: // it is set only here, so a busy subscriber costs no timer work for each block
-			left := interval - time.Since(s.checkpoint)
-			if left <= 0 {
-				left = interval
-				if err := s.sendCheckpoint(nil); err != nil {
-					return err
-				}
-			}
-			quiet.Reset(left)
+		case <-quiet.C:
+			expired = true
 		}
 	}
 	return context.Cause(ctx)
