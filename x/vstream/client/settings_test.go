@@ -8,8 +8,27 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/x/vstream/client/cli"
 )
+
+// The home has every reader's setting of format 2, and a saved conflict between two headers.
+func TestAReleasedHomeOpens(t *testing.T) {
+	t.Parallel()
+	user := clitest.New(t)
+	require.NoError(t, os.CopyFS(user.Home, os.DirFS("testdata/home-v2")))
+	settings, err := cli.ReadSettings(user.Home)
+	require.NoError(t, err)
+	require.Equal(t, cli.Settings{
+		Nodes: []string{"https://node.invalid"}, Servers: []string{"https://server.invalid"}, Witnesses: []string{"https://witness.invalid"},
+		TrustingPeriod: "240h", MaxAge: "30s", RequestTimeout: "15s", CAFile: "ca.pem",
+		Headers: map[string][]string{"https://node.invalid": {"X-Api-Key: example"}},
+	}, settings)
+
+	shown := user.Output(t, "trust", "show", "-o", "text")
+	require.Contains(t, shown, "240h0m0s, below the unbonding time of 504h0m0s")
+	require.Regexp(t, `its header 938FB12F\w+ at height 7 conflicts with E45B088C\w+ from http://127.0.0.1:41989`, shown)
+}
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
