@@ -34,6 +34,7 @@ func TestListeners(t *testing.T) {
 		}
 		if strings.HasSuffix(t.Name(), "postgres") {
 			tests["two servers"], tests["fence"], tests["silent subscribers"] = testTwoServers, testFence, testSilentSubscribers
+			tests["stop during a read"] = testStopDuringARead
 		}
 		runEach(t, newDB, tests)
 		t.Run("random histories", func(t *testing.T) { testRandomHistories(t, newDB) })

@@ -1,6 +1,7 @@
 package listeners_test
 
 import (
+	"database/sql"
 	"testing"
 	"time"
 
@@ -52,6 +53,33 @@ func testFence(t *testing.T, s *server) {
 	paused.stop()
 	s.restart()
 	require.Equal(t, "4", values(s.subscribe().next()))
+}
+
+// testStopDuringARead stops a server while its worker is confirming an epoch.
+func testStopDuringARead(t *testing.T, s *server) {
+	s.config.Interval = time.Hour // so that only the worker reads the listener
+	s.restart()
+	s.publish(flush{"a/x": {"1"}})
+	s.create(0, listener.Options{BatchSize: 1, Window: 2, AckTimeout: listener.Duration(time.Hour)})
+	s.subscribe().expect(1, "1")
+
+	db, err := sql.Open("pgx", s.location)
+	require.NoError(t, err)
+	defer db.Close()
+	lock, err := db.Begin()
+	require.NoError(t, err)
+	_, err = lock.Exec("LOCK TABLE listeners")
+	require.NoError(t, err)
+	time.Sleep(150 * time.Millisecond) // The last confirmation is now too old for another batch.
+	s.publish(flush{"a/x": {"2"}})
+	require.Eventually(t, func() (waiting bool) {
+		const query = "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND relation = 'listeners'::regclass AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+		return db.QueryRow(query).Scan(&waiting) == nil && waiting
+	}, patience, time.Millisecond)
+
+	time.AfterFunc(100*time.Millisecond, func() { _ = lock.Rollback() })
+	s.restart()
+	s.subscribe().expect(2, "1")
 }
 
 func testSilentSubscribers(t *testing.T, s *server) {

@@ -324,7 +324,8 @@ func (w *worker) define(d *definition, now time.Time) {
 // refresh reads the stored listener, and takes free partitions up to this server's share.
 func (w *worker) refresh() error {
 	e, asked := w.engine, time.Now()
-	ctx, cancel := context.WithTimeout(e.running, databaseTimeout)
+	// A stop must not cut this short: after an error the lanes are dropped, with their counts of deliveries.
+	ctx, cancel := context.WithTimeout(e.writing, databaseTimeout)
 	defer cancel()
 	w.stale = false
 	var stored []archive.Partition
