@@ -24,6 +24,7 @@ type conn struct {
 	patience time.Duration
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
+	late     *time.Timer // runs only while a message is due
 	body     io.Closer
 	events   *sse.Reader
 	claimed  int64 // the highest checkpoint
@@ -34,7 +35,8 @@ func dial(ctx context.Context, e *source.Endpoint, request sse.Request, names jo
 	c := &conn{endpoint: e, names: names, patience: patience}
 	c.ctx, c.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer c.bind(ctx)()
-	defer c.limitTime()()
+	c.late = time.AfterFunc(patience, func() { c.cancel(errLate) })
+	defer c.late.Stop()
 	body, err := e.Source.(*source.Server).Subscribe(c.ctx, request)
 	if err == nil {
 		c.body, c.events = body, sse.NewReader(body)
@@ -63,10 +65,6 @@ func (c *conn) bind(ctx context.Context) (unbind func() bool) {
 	return context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
 }
 
-func (c *conn) limitTime() (stop func() bool) {
-	return time.AfterFunc(c.patience, func() { c.cancel(errLate) }).Stop
-}
-
 func (c *conn) explain(err error, heardCheckpoint bool) error {
 	switch {
 	case !errors.Is(context.Cause(c.ctx), errLate):
@@ -87,7 +85,8 @@ type message struct {
 // next returns the next message other than a checkpoint. It is called only when the
 // block at the given height is known to hold one, which no checkpoint may then pass.
 func (c *conn) next(height int64) (message, error) {
-	defer c.limitTime()()
+	c.late.Reset(c.patience)
+	defer c.late.Stop()
 	for heard := false; ; heard = true {
 		if c.claimed >= height {
 			return message{}, &pool.Lie{
