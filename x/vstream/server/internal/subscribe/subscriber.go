@@ -63,11 +63,7 @@ func (h *Hub) serve(ctx context.Context, client string, as format, t transport, 
 	}
 	defer h.seats.release(client)
 	s := &subscriber{hub: h, format: as, transport: t}
-	r, err := request()
-	if err == nil {
-		err = s.open(ctx, r)
-	}
-	if err != nil {
+	if err := s.open(ctx, request); err != nil {
 		return refused(err)
 	}
 	release, err := gate.Settle(ctx)
@@ -94,7 +90,13 @@ func (h *Hub) stalled() error {
 	return problemf(sse.CodeResourceExhausted, "the subscriber read nothing for %s; resume after the last checkpoint", h.limits.StallTimeout)
 }
 
-func (s *subscriber) open(ctx context.Context, r sse.Request) (err error) {
+// open gets the request itself, so that it is off the stack while the subscription lasts. That
+// keeps a subscriber's stack within 8 KiB, past which it doubles.
+func (s *subscriber) open(ctx context.Context, request func() (sse.Request, error)) error {
+	r, err := request()
+	if err != nil {
+		return err
+	}
 	if s.matcher, err = filter.CompileStrict(r.Filters...); err != nil {
 		return problemf(sse.CodeInvalidArgument, "%v", err)
 	}
