@@ -11,15 +11,16 @@ package servertest
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/cosmos/gogoproto/jsonpb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/vstream-zone/vstream/testutil/clitest"
 	"github.com/vstream-zone/vstream/testutil/simchain"
 	"github.com/vstream-zone/vstream/x/vstream/client"
 	"github.com/vstream-zone/vstream/x/vstream/server"
@@ -62,15 +63,14 @@ func Start(tb testing.TB, reader client.Config, edits ...func(*server.Config)) *
 	tb.Helper()
 	s := &Server{tb: tb, Home: tb.TempDir()}
 	s.Config = server.DefaultConfig(s.Home)
-	s.Config.Reader, s.Config.HTTPAddress, s.Config.GRPCAddress = reader, "127.0.0.1:0", "127.0.0.1:0"
+	port := clitest.FreePortBase(tb) // one that the system chose could go to another socket during a restart
+	s.Config.Reader, s.Config.HTTPAddress, s.Config.GRPCAddress = reader, fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+1)
 	s.Config.Logger = slog.New(slog.NewTextHandler(tb.Output(), nil))
 	for _, edit := range edits {
 		edit(&s.Config)
 	}
 	s.Restart()
 	tb.Cleanup(func() { _ = s.Close() })
-	_, s.Config.HTTPAddress, _ = strings.Cut(s.URL(), "://")
-	s.Config.GRPCAddress = s.GRPCAddress()
 	return s
 }
 
